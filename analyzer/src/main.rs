@@ -1,0 +1,3 @@
+//! The `leakscan` command.
+
+fn main() {}

@@ -1,0 +1,63 @@
+//! What keeps a site's blocks alive. Holds names and types, never the user's data.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ProcessId, SiteId};
+
+/// What one look inside a Python host found for some of a site's surviving blocks.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Holder {
+    /// Where the blocks are.
+    pub process: ProcessId,
+    /// Whose blocks they are.
+    pub site: SiteId,
+    /// When the host looked.
+    pub time_ns: u64,
+    /// None when nothing could be shown; `note` then says why.
+    pub state: Option<HolderState>,
+    /// For reachable blocks, the path from a module, class or frame.
+    pub path: Option<String>,
+    /// The container that most of the blocks share.
+    pub container: Option<Container>,
+    /// The objects that are or own the blocks.
+    pub object: Option<HeldObject>,
+    /// For garbage, the types in the cycle.
+    pub cycle: Vec<String>,
+    /// The blocks that were looked for.
+    pub examined: u32,
+    /// Those of them that this record describes.
+    pub agreeing: u32,
+    /// A limit on what was shown.
+    pub note: Option<String>,
+}
+
+/// What keeps a block alive.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum HolderState {
+    /// A chain of references from a module, class or running frame.
+    Reachable,
+    /// Only a reference cycle.
+    Garbage,
+    /// No Python reference.
+    Unowned,
+}
+
+/// A Python container.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Container {
+    /// Its type.
+    pub type_name: String,
+    /// Its length.
+    pub length: Option<u64>,
+}
+
+/// A Python object that is or owns a block.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct HeldObject {
+    /// Its type.
+    pub type_name: String,
+    /// An array's or tensor's dimensions.
+    pub shape: Option<Vec<u64>>,
+    /// An array's or tensor's element type.
+    pub dtype: Option<String>,
+}

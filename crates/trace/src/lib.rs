@@ -1,0 +1,43 @@
+//! The trace file, as specified in `docs/trace-format.md`.
+//!
+//! A trace is a sequence of [`Record`]s. [`Writer`] gathers them into checksummed chunks and
+//! appends those. [`Reader`] hands them back until the file ends, however abruptly, and
+//! [`Ending`] says how it did. [`Trace`] is a whole file in memory, with every id checked.
+//!
+//! ```
+//! use leakscan_trace::{Ending, Record, Run, Trace, Writer};
+//!
+//! let mut writer = Writer::new(Vec::new())?;
+//! writer.push(&Record::Run(Run::default()))?;
+//! writer.push(&Record::End)?;
+//! writer.flush()?;
+//!
+//! let trace = Trace::read(&writer.into_inner()[..])?;
+//! assert_eq!(trace.ending, Ending::Closed);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod chunk;
+mod holder;
+mod ids;
+pub mod limits;
+mod process;
+mod reader;
+mod record;
+mod slice;
+mod stack;
+mod trace;
+mod writer;
+
+pub use chunk::VERSION;
+pub use holder::{Container, HeldObject, Holder, HolderState};
+pub use ids::{LocationId, ModuleId, NodeId, ProcessId, SiteId};
+pub use process::{Exit, ExitStatus, Origin, Process, Untraced};
+pub use reader::{Ending, ReadError, Reader};
+pub use record::{LimitSource, MemoryLimit, Mode, Notice, NoticeKind, Record, Run};
+pub use slice::{Change, EpochCount, EpochSource, Kernel, Marker, ProcessSlice, Slice};
+pub use stack::{Location, Memory, Module, Node, Site, Symbol, Thread};
+pub use trace::Trace;
+pub use writer::Writer;

@@ -1,0 +1,118 @@
+//! The records of a trace. The order of variants and fields is the stored format: only append
+//! variants to [`Record`], and raise [`VERSION`](crate::VERSION) for any other change.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EpochCount, Exit, Holder, Location, LocationId, Module, Node, Process, ProcessId};
+use crate::{Site, Slice, Symbol};
+
+/// One entry of a trace. A record refers only to ids that earlier records defined.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Record {
+    /// Always first.
+    Run(Run),
+    /// Defines the next [`ProcessId`].
+    Process(Process),
+    /// A process is gone.
+    Exit(Exit),
+    /// Defines the next [`ModuleId`](crate::ModuleId).
+    Module(Module),
+    /// Defines the next [`LocationId`].
+    Location(Location),
+    /// The functions at a native location, innermost first. Empty if its module names none.
+    Symbols(LocationId, Vec<Symbol>),
+    /// Defines the next [`NodeId`](crate::NodeId).
+    Node(Node),
+    /// Defines the next [`SiteId`](crate::SiteId).
+    Site(Site),
+    /// What changed since the previous slice.
+    Slice(Slice),
+    /// Markers that were counted, though no slice ended at them.
+    EpochCount(EpochCount),
+    /// Who held a site's blocks when a host last looked.
+    Holder(Holder),
+    /// Something that the reader of a report should know.
+    Notice(Notice),
+    /// The collector closed the trace.
+    End,
+}
+
+impl Record {
+    /// How many variants this release knows. It skips later ones.
+    pub(crate) const KINDS: u32 = 13;
+}
+
+/// What was run, where and how.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Run {
+    /// The leakscan version that recorded it.
+    pub recorder: String,
+    /// Milliseconds since 1970. Every other time is in nanoseconds since this moment.
+    pub started_unix_ms: u64,
+    /// The machine's name.
+    pub host: String,
+    /// The root process's working folder at the start.
+    pub directory: String,
+    /// How allocations were chosen.
+    pub mode: Mode,
+    /// Whether `--holders` was on.
+    pub holders: bool,
+    /// The memory that the job may use.
+    pub limit: Option<MemoryLimit>,
+    /// The allocator settings in the environment, such as `MALLOC_ARENA_MAX`.
+    pub settings: Vec<(String, String)>,
+}
+
+/// How allocations were chosen for recording.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Mode {
+    /// Everything while that is cheap, samples under load.
+    #[default]
+    Adaptive,
+    /// One sample for every so many bytes.
+    Fixed(u64),
+    /// Everything.
+    Exact,
+}
+
+/// The most memory that a job may use.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct MemoryLimit {
+    /// The limit.
+    pub bytes: u64,
+    /// What sets it.
+    pub source: LimitSource,
+}
+
+/// What sets a [`MemoryLimit`].
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum LimitSource {
+    /// The job's control group, or one above it.
+    Cgroup,
+    /// The machine's memory.
+    Machine,
+}
+
+/// A fact about the recording that bears on the report.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Notice {
+    /// The process concerned, or none for the whole run.
+    pub process: Option<ProcessId>,
+    /// What it means for the figures.
+    pub kind: NoticeKind,
+    /// A sentence for the user.
+    pub text: String,
+}
+
+/// What a [`Notice`] means for the figures.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum NoticeKind {
+    /// Nothing: it is only to be shown.
+    Information,
+    /// Events were lost, so the trace is not complete.
+    LostEvents,
+    /// CPython's free lists may have moved the blame for small objects to another line.
+    BlameMayShift,
+    /// The kernel counted an out-of-memory kill in the job's control group.
+    OutOfMemory,
+}

@@ -1,0 +1,118 @@
+//! The timeline: slices, their markers and the kernel's figures.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ProcessId, SiteId};
+
+/// What changed in all processes since the previous slice.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Slice {
+    /// When it ended.
+    pub time_ns: u64,
+    /// The marker that ended it, if one did. The state after this slice is where that epoch begins.
+    pub marker: Option<Marker>,
+    /// The processes with something new to say.
+    pub processes: Vec<ProcessSlice>,
+}
+
+/// The beginning of an epoch.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Marker {
+    /// The process that marked it.
+    pub process: ProcessId,
+    /// Where it came from.
+    pub source: EpochSource,
+    /// Counts the markers of this process and source, from 1. A flood of markers is thinned, which
+    /// leaves gaps.
+    pub number: u64,
+    /// The caller's label, or empty.
+    pub label: String,
+}
+
+/// How many markers a process and source have given so far.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct EpochCount {
+    /// The process that marked them.
+    pub process: ProcessId,
+    /// Where they came from.
+    pub source: EpochSource,
+    /// The number of the latest.
+    pub count: u64,
+}
+
+/// Where a marker came from.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum EpochSource {
+    /// `leakscan_epoch` or `leakscan.epoch`.
+    Api,
+    /// A call of the Python function that the user named.
+    Function,
+    /// Keras.
+    Keras,
+    /// Lightning.
+    Lightning,
+    /// The Transformers Trainer.
+    Transformers,
+    /// A pass over PyTorch's training loader.
+    Torch,
+    /// A progress line.
+    Output,
+}
+
+/// One process's part of a [`Slice`].
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct ProcessSlice {
+    /// Which one.
+    pub process: ProcessId,
+    /// It begins to shut down here: `exit` was called, or Python is about to finalize. Later frees
+    /// say nothing about growth.
+    pub teardown: bool,
+    /// The kernel's view at the end of the slice, when it was read. It is read for all living
+    /// processes or for none.
+    pub kernel: Option<Kernel>,
+    /// The sites whose live memory changed, in the order of their ids.
+    pub changes: Vec<Change>,
+}
+
+/// The change in a site's live memory over one slice. Sampled blocks count by their weight.
+///
+/// Summing `variance_added - variance_removed` over slices gives the variance of the site's live
+/// bytes. The variance of a difference between two moments is at most the sum of both fields over
+/// the slices between them, and at most the sum of the variances at the two moments.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Change {
+    /// Whose.
+    pub site: SiteId,
+    /// Bytes in use. Mappings and large blocks count by their resident part.
+    pub bytes: i64,
+    /// Blocks.
+    pub blocks: i64,
+    /// Bytes that are reserved but not resident, and so not in `bytes`.
+    pub untouched: i64,
+    /// The sampling variance, in bytes squared, of blocks born in the slice and alive at its end.
+    pub variance_added: u64,
+    /// The sampling variance of blocks born before the slice and freed in it.
+    pub variance_removed: u64,
+}
+
+/// The kernel's view of a process, in bytes, without leakscan's own memory.
+///
+/// Summed over the living processes, `charged` = live bytes + `overhead` + `freed_resident` +
+/// `copied` + what is unattributed. One process's terms may be negative, and each may be off by a
+/// constant, so only the growth of their sums is meaningful.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Kernel {
+    /// Its resident set, with file pages and with shared pages in full.
+    pub rss: u64,
+    /// Its share of the memory that the kernel cannot drop: anonymous, shared and swapped pages.
+    pub charged: u64,
+    /// The allocator's headers and rounding on live blocks.
+    pub overhead: u64,
+    /// The resident part of the allocator's regions, less live bytes and `overhead`. Its sampling
+    /// error is that of the live heap and Python bytes, with the opposite sign.
+    pub freed_resident: i64,
+    /// Its term in the run's copy-on-write total. Negative for a parent whose pages are shared.
+    pub copied: i64,
+    /// Its threads.
+    pub threads: u32,
+}

@@ -1,0 +1,96 @@
+//! A whole trace in memory.
+
+mod check;
+
+use std::io::Read;
+
+use crate::{Ending, EpochCount, Exit, Holder, Location, LocationId, Module, Node, NodeId, Notice};
+use crate::{NoticeKind, Process, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
+use check::{Checker, Fault};
+
+/// The records of a trace, by kind. After [`read`](Self::read), every id in it indexes its table,
+/// a node's caller precedes it, slices are in time order and everything is within the [`limits`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    /// What was run. Default if the file was cut before it.
+    pub run: Run,
+    /// By [`ProcessId`](crate::ProcessId).
+    pub processes: Vec<Process>,
+    /// In order. The number is how many slices came before the exit.
+    pub exits: Vec<(usize, Exit)>,
+    /// By [`ModuleId`](crate::ModuleId).
+    pub modules: Vec<Module>,
+    /// By [`LocationId`].
+    pub locations: Vec<Location>,
+    /// By [`LocationId`]. None for Python, and where the collector did not resolve it in time.
+    pub symbols: Vec<Option<Vec<Symbol>>>,
+    /// By [`NodeId`].
+    pub nodes: Vec<Node>,
+    /// By [`SiteId`](crate::SiteId).
+    pub sites: Vec<Site>,
+    /// In time order.
+    pub slices: Vec<Slice>,
+    /// In time order.
+    pub epoch_counts: Vec<EpochCount>,
+    /// In time order.
+    pub holders: Vec<Holder>,
+    /// In time order.
+    pub notices: Vec<Notice>,
+    /// How the file ended.
+    pub ending: Ending,
+}
+
+impl Trace {
+    /// Reads as much as can be trusted.
+    pub fn read(input: impl Read) -> Result<Self, ReadError> {
+        let mut reader = Reader::new(input)?;
+        let mut trace = Self::default();
+        let mut checker = Checker::default();
+        while let Some(record) = reader.next_record()? {
+            match checker.check(&trace, &record) {
+                Ok(()) => trace.add(record),
+                Err(Fault::Damage(cause)) => reader.reject(cause),
+                Err(Fault::OverLimit(limit)) => return Err(ReadError::OverLimit(limit)),
+            }
+            let allowed = limits::LOADED_ALLOWANCE + reader.bytes_read() * limits::EXPANSION;
+            if checker.loaded_bytes > allowed.min(limits::LOADED_BYTES) {
+                return Err(ReadError::OverLimit("its size in memory"));
+            }
+        }
+        trace.ending = reader.ending();
+        Ok(trace)
+    }
+
+    /// The collector closed the trace and no event was lost.
+    pub fn is_complete(&self) -> bool {
+        self.ending == Ending::Closed && self.notices.iter().all(|n| n.kind != NoticeKind::LostEvents)
+    }
+
+    /// The locations of a stack, innermost first.
+    pub fn stack(&self, innermost: Option<NodeId>) -> impl Iterator<Item = LocationId> {
+        std::iter::successors(innermost, |id| self.nodes[id.index()].caller)
+            .map(|id| self.nodes[id.index()].location)
+    }
+
+    /// Files a record under its kind, unchecked.
+    pub fn add(&mut self, record: Record) {
+        match record {
+            Record::Run(run) => self.run = run,
+            Record::Process(process) => self.processes.push(process),
+            Record::Exit(exit) => self.exits.push((self.slices.len(), exit)),
+            Record::Module(module) => self.modules.push(module),
+            Record::Location(location) => {
+                self.locations.push(location);
+                self.symbols.push(None);
+            }
+            Record::Symbols(location, symbols) => self.symbols[location.index()] = Some(symbols),
+            Record::Node(node) => self.nodes.push(node),
+            Record::Site(site) => self.sites.push(site),
+            Record::Slice(slice) => self.slices.push(slice),
+            Record::EpochCount(count) => self.epoch_counts.push(count),
+            Record::Holder(holder) => self.holders.push(holder),
+            Record::Notice(notice) => self.notices.push(notice),
+            Record::End => self.ending = Ending::Closed,
+        }
+    }
+}

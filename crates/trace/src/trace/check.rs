@@ -1,0 +1,140 @@
+//! Checks each record against those before it and against the limits.
+
+use crate::{Holder, Location, NodeId, Origin, ProcessId, Record, Slice, Symbol, Trace, limits};
+
+pub enum Fault {
+    Damage(&'static str),
+    OverLimit(&'static str),
+}
+
+type Checked = Result<(), Fault>;
+
+#[derive(Default)]
+pub struct Checker {
+    /// An estimate of the memory that the checked records take.
+    pub loaded_bytes: u64,
+    node_depths: Vec<u16>,
+}
+
+fn within(ok: bool, limit: &'static str) -> Checked {
+    if ok { Ok(()) } else { Err(Fault::OverLimit(limit)) }
+}
+
+fn defined<T>(index: usize, table: &[T]) -> Checked {
+    if index < table.len() { Ok(()) } else { Err(Fault::Damage("a record refers to an undefined id")) }
+}
+
+impl Checker {
+    pub fn check(&mut self, trace: &Trace, record: &Record) -> Checked {
+        let process = |id: ProcessId| defined(id.index(), &trace.processes);
+        let node = |id: Option<NodeId>| id.map_or(Ok(()), |id| defined(id.index(), &trace.nodes));
+        self.loaded_bytes += match record {
+            Record::Node(node) => size_of_val(node),
+            _ => size_of::<Record>(),
+        } as u64;
+        match record {
+            Record::Run(run) => {
+                self.strings([&run.recorder, &run.host, &run.directory])?;
+                self.strings(run.settings.iter().flat_map(|(name, value)| [name, value]))
+            }
+            Record::Process(new) => {
+                new.parent.map_or(Ok(()), process)?;
+                if let Origin::Exec(replaced) = new.origin {
+                    process(replaced)?;
+                }
+                self.strings(&new.command)?;
+                self.strings(&new.allocator)
+            }
+            Record::Exit(exit) => process(exit.process),
+            Record::Module(module) => {
+                self.bytes(&module.build_id)?;
+                self.strings([&module.path])
+            }
+            Record::Location(Location::Native { module, .. }) => {
+                module.map_or(Ok(()), |id| defined(id.index(), &trace.modules))
+            }
+            Record::Location(Location::Python(symbol)) => self.symbol(symbol),
+            Record::Symbols(location, symbols) => {
+                defined(location.index(), &trace.locations)?;
+                within(symbols.len() <= limits::INLINE_DEPTH, "inlined calls")?;
+                symbols.iter().try_for_each(|symbol| self.symbol(symbol))
+            }
+            Record::Node(new) => {
+                node(new.caller)?;
+                defined(new.location.index(), &trace.locations)?;
+                let depth = new.caller.map_or(0, |caller| self.node_depths[caller.index()]) + 1;
+                self.node_depths.push(depth);
+                within(depth <= limits::STACK_DEPTH, "stack depth")
+            }
+            Record::Site(site) => {
+                node(site.stack)?;
+                node(site.thread.as_ref().and_then(|thread| thread.started_by))?;
+                self.strings(site.thread.as_ref().map(|thread| &thread.name))
+            }
+            Record::Slice(slice) => self.slice(trace, slice),
+            Record::EpochCount(count) => process(count.process),
+            Record::Holder(holder) => {
+                process(holder.process)?;
+                defined(holder.site.index(), &trace.sites)?;
+                self.holder(holder)
+            }
+            Record::Notice(notice) => {
+                notice.process.map_or(Ok(()), process)?;
+                self.strings([&notice.text])
+            }
+            Record::End => Ok(()),
+        }
+    }
+
+    fn slice(&mut self, trace: &Trace, slice: &Slice) -> Checked {
+        if trace.slices.last().is_some_and(|last| last.time_ns > slice.time_ns) {
+            return Err(Fault::Damage("a slice is out of order"));
+        }
+        if let Some(marker) = &slice.marker {
+            defined(marker.process.index(), &trace.processes)?;
+            self.strings([&marker.label])?;
+        }
+        for part in &slice.processes {
+            defined(part.process.index(), &trace.processes)?;
+            self.loaded_bytes += (size_of_val(part) + size_of_val(&part.changes[..])) as u64;
+            let mut largest = part.kernel.map_or(0, |kernel| {
+                let signed = kernel.freed_resident.unsigned_abs().max(kernel.copied.unsigned_abs());
+                signed.max(kernel.rss).max(kernel.charged).max(kernel.overhead)
+            });
+            for change in &part.changes {
+                defined(change.site.index(), &trace.sites)?;
+                for amount in [change.bytes, change.blocks, change.untouched] {
+                    largest = largest.max(amount.unsigned_abs());
+                }
+            }
+            within(largest <= limits::AMOUNT, "byte counts")?;
+        }
+        Ok(())
+    }
+
+    fn holder(&mut self, holder: &Holder) -> Checked {
+        self.strings(holder.path.iter().chain(&holder.note).chain(&holder.cycle))?;
+        self.strings(holder.container.as_ref().map(|container| &container.type_name))?;
+        let Some(object) = &holder.object else { return Ok(()) };
+        let shape = object.shape.as_deref().unwrap_or_default();
+        self.loaded_bytes += size_of_val(shape) as u64;
+        within(shape.len() <= limits::LIST_ITEMS, "list length")?;
+        self.strings(object.dtype.iter().chain([&object.type_name]))
+    }
+
+    fn symbol(&mut self, symbol: &Symbol) -> Checked {
+        self.strings(symbol.file.iter().chain([&symbol.function]))
+    }
+
+    fn strings<'a>(&mut self, strings: impl IntoIterator<Item = &'a String>) -> Checked {
+        strings.into_iter().enumerate().try_for_each(|(index, string)| {
+            within(index < limits::LIST_ITEMS, "list length")?;
+            self.bytes(string.as_bytes())
+        })
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) -> Checked {
+        self.loaded_bytes += (size_of::<String>() + bytes.len()) as u64;
+        within(bytes.len() <= limits::STRING_BYTES, "string length")
+    }
+}

@@ -1,0 +1,1 @@
+"""What the tests share: the built product, compilers and Python environments."""

@@ -1,0 +1,16 @@
+"""Builds C and C++ test programs."""
+
+from pathlib import Path
+
+from support.product import ROOT, execute
+
+
+def build(source, folder, *flags, name=None):
+    """Compiles one file as a user's release build would: optimised, with debug information."""
+    source = Path(source)
+    compiler = "cc" if source.suffix == ".c" else "c++"
+    output = Path(folder) / (name or source.stem)
+    execute(
+        [compiler, "-O2", "-g", "-pthread", f"-I{ROOT}/shim/include", source, "-o", output, *flags, "-ldl"]
+    )
+    return output
