@@ -1,3 +1,19 @@
-//! The `leakscan` command.
+//! The `leakscan` command: `commands` has one file for each subcommand, `views` one for each format.
 
-fn main() {}
+mod commands;
+mod output;
+mod views;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Bad usage or unreadable input. Clap uses the same code.
+const TROUBLE: u8 = 2;
+
+fn main() -> ExitCode {
+    commands::Cli::parse().run().unwrap_or_else(|error| {
+        output::tell(format_args!("{error:#}"));
+        ExitCode::from(TROUBLE)
+    })
+}

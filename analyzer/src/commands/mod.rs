@@ -1,0 +1,37 @@
+//! The command line. Each subcommand is a module with an `Args` and a `run`.
+
+mod completions;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  leakscan run python train.py               record a job in trace.bin
+  leakscan report trace.bin                  is it growing, and at which line?
+  leakscan diff before.bin after.bin         did the fix work?
+  leakscan check trace.bin --max-growth 1MiB fail a CI job that grows more each epoch";
+
+/// Finds what makes a long job's memory grow
+#[derive(Parser)]
+#[command(name = "leakscan", version, max_term_width = 110, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Cli {
+    /// An error is bad usage or unreadable input.
+    pub fn run(self) -> Result<ExitCode> {
+        match self.command {
+            Command::Completions(args) => completions::run(args),
+        }
+    }
+}

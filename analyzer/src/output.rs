@@ -1,0 +1,55 @@
+//! Where results and messages go.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use leakscan_trace::{ReadError, Reader};
+
+use crate::views::escape;
+
+/// Says one line on stderr. A closed stderr is no reason to fail.
+pub fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "leakscan: {}", escape::terminal(&message.to_string()));
+}
+
+/// A file that the user named, or stdout.
+pub struct Destination(Option<PathBuf>);
+
+impl Destination {
+    /// Refuses a trace: it may be the only evidence of a run that took days.
+    pub fn new(path: Option<&Path>) -> Result<Self> {
+        let path = path.filter(|path| *path != Path::new("-"));
+        if let Some(path) = path {
+            ensure!(
+                !is_trace(path),
+                "{}: this is a trace, which is never overwritten; name another file for the output",
+                path.display()
+            );
+        }
+        Ok(Self(path.map(Path::to_owned)))
+    }
+
+    /// Replaces the file's contents. A reader that left early, as `head` does, is not an error.
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        let written = match &self.0 {
+            Some(path) => fs::write(path, bytes),
+            None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        };
+        match written {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            other => other.with_context(|| match &self.0 {
+                Some(path) => format!("{}: cannot write it", path.display()),
+                None => "cannot write to stdout".to_owned(),
+            }),
+        }
+    }
+}
+
+fn is_trace(path: &Path) -> bool {
+    // Opening a pipe or a device to look inside could block, or take someone's input.
+    path.is_file()
+        && File::open(path).is_ok_and(|file| matches!(Reader::new(file), Ok(_) | Err(ReadError::Newer(_))))
+}
