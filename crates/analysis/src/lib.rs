@@ -1,0 +1,27 @@
+//! Turns traces into a [`Report`], the one model that every view renders. It does no I/O.
+//!
+//! [`analyze`] takes the traces of one job and the reader's [`Options`]. [`Analysis`] does the same
+//! one trace at a time, so that each can be dropped before the next is read. A report's JSON is the
+//! output of `leakscan report --format json`, and reads back as a baseline.
+//!
+//! ```
+//! use leakscan_analysis::{Options, Suppressions, Verdict, analyze};
+//! use leakscan_trace::Trace;
+//!
+//! let options = Options { suppressions: Suppressions::parse("leak:libcuda.so\n")?, ..Options::default() };
+//! let report = analyze(&[Trace::default()], &options)?;
+//! assert_eq!(report.verdict, Verdict::Inconclusive);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod analysis;
+mod options;
+mod report;
+mod suppressions;
+
+pub use analysis::{Analysis, AnalysisError, analyze};
+pub use options::Options;
+pub use report::*;
+pub use suppressions::{SuppressionError, Suppressions};

@@ -1,0 +1,140 @@
+//! The report model. Its JSON is a public interface: add keys, and never rename or remove one.
+//!
+//! Sizes are in bytes. Every `curve` has one value for each row of [`Report::timeline`]. Reading
+//! skips unknown keys and fills in missing ones, so that a saved report stays a valid baseline.
+
+mod epochs;
+mod finding;
+mod frame;
+mod job;
+mod totals;
+
+use serde::{Deserialize, Serialize};
+
+pub use epochs::{EpochSource, Epochs, Judged, Moment, RecordedSource, Row};
+pub use finding::{Cause, Container, Finding, HeldObject, Holder, HolderState, Memory, Shape, Stack, Thread};
+pub use frame::{Frame, Language, Role};
+pub use job::{Exit, Forecast, Limit, LimitSource, Notice, NoticeKind, Process, Rank, Run, Untraced};
+pub use totals::{CommonCaller, Growth, MemoryGrowth, Reconciliation, RuleUse, Suppressed, Survivor};
+
+/// The version of the JSON that this release writes.
+pub const SCHEMA: u32 = 1;
+
+/// All that is known about one job.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Report {
+    /// [`SCHEMA`]. Reads as 0 from JSON that is not a report.
+    pub schema: u32,
+    /// The answer.
+    pub verdict: Verdict,
+    /// Why the verdict is inconclusive, and what would help. Null otherwise.
+    pub reason: Option<String>,
+    /// Every collector closed its trace and no event was lost.
+    pub complete: bool,
+    /// No figure is an estimate.
+    pub exact: bool,
+    /// What an epoch is here.
+    pub epochs: Epochs,
+    /// The span that the verdict rests on. Null when there is too little for a trend.
+    pub judged: Option<Judged>,
+    /// The sum of the findings.
+    pub growth: Growth,
+    /// The retained part of `growth` for each kind of memory. Kinds that do not grow are left out.
+    pub growth_by_memory: Vec<MemoryGrowth>,
+    /// The growth per epoch from which this job is `growing`.
+    pub threshold_bytes_per_epoch: i64,
+    /// The kernel's growth, split by cause. Null without a judged span or the kernel's figures.
+    pub reconciliation: Option<Reconciliation>,
+    /// The memory that the job may use.
+    pub limit: Option<Limit>,
+    /// When a `growing` job reaches the limit.
+    pub forecast: Option<Forecast>,
+    /// The kernel counted an out-of-memory kill.
+    pub oom_killed: bool,
+    /// One for each trace.
+    pub runs: Vec<Run>,
+    /// Each trace's processes in the order they began. The first is the first trace's root.
+    pub processes: Vec<Process>,
+    /// In order of rank. Empty unless there are several ranks or several traces.
+    pub ranks: Vec<Rank>,
+    /// What grows, largest first.
+    pub findings: Vec<Finding>,
+    /// Callers that several findings share.
+    pub common_callers: Vec<CommonCaller>,
+    /// Large one-offs and caches that levelled off, largest `rise_bytes` first. Not growth.
+    pub settled: Vec<Finding>,
+    /// Address space that grows but is never touched. Not memory, and not in `growth`.
+    pub reserved: Vec<Finding>,
+    /// Memory registered with CUDA and never unregistered. Not in `growth`, which has its bytes
+    /// under their own kind if they are also kept.
+    pub registered: Vec<Finding>,
+    /// What the suppression rules removed. Null without rules.
+    pub suppressed: Option<Suppressed>,
+    /// Every surviving allocation by stack, largest first. Null unless asked for, or the run is too
+    /// short for a trend.
+    pub survivors: Option<Vec<Survivor>>,
+    /// The job's memory where each epoch begins. Long runs keep evenly spaced epochs.
+    pub timeline: Vec<Row>,
+    /// The job's memory from start to end, whatever the epochs.
+    pub history: Vec<Moment>,
+    /// What the reader should know about the figures.
+    pub notices: Vec<Notice>,
+}
+
+/// Whether the job grows.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// The findings add up to the threshold or more.
+    Growing,
+    /// They do not.
+    Stable,
+    /// The evidence does not say; see [`Report::reason`].
+    #[default]
+    Inconclusive,
+}
+
+/// Gives an enum `name` and `Display`, both with the word that its JSON uses.
+macro_rules! named {
+    ($type:ty { $($variant:ident $name:literal),* }) => {
+        impl $type {
+            /// Every value.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its word in the JSON.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|value| value.name().eq_ignore_ascii_case(text));
+                found.copied().ok_or_else(|| format!("expected one of: {}", [$($name),*].join(", ")))
+            }
+        }
+    };
+}
+
+named!(Verdict { Growing "growing", Stable "stable", Inconclusive "inconclusive" });
+named!(EpochSource {
+    Api "api", Function "function", Keras "keras", Lightning "lightning", Transformers "transformers",
+    Torch "torch", Output "output", Time "time"
+});
+named!(Cause {
+    Retained "retained", Fragmentation "fragmentation", CopyOnWrite "copy-on-write", Unattributed "unattributed"
+});
+named!(Memory { Heap "heap", Python "python", Mapping "mapping", Pinned "pinned" });
+named!(Shape {
+    Steady "steady", Pool "pool", SawTooth "saw-tooth", LevelledOff "levelled-off", Step "step", Flat "flat"
+});
+named!(HolderState { Reachable "reachable", Garbage "garbage", Unowned "unowned" });

@@ -1,0 +1,122 @@
+//! Epochs, and the job's memory over them.
+
+use serde::{Deserialize, Serialize};
+
+/// What an epoch is in a report.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Epochs {
+    /// The source in use.
+    pub source: EpochSource,
+    /// Epochs begun. With [`EpochSource::Time`], an epoch is a window.
+    pub count: u64,
+    /// The mean length of an epoch, over the judged span if there is one.
+    pub seconds: f64,
+    /// Every source that gave a marker, best first.
+    pub recorded: Vec<RecordedSource>,
+}
+
+/// Where epochs come from, best first.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EpochSource {
+    /// `leakscan_epoch` or `leakscan.epoch`.
+    Api,
+    /// Calls of the Python function that the user named.
+    Function,
+    /// Keras.
+    Keras,
+    /// Lightning.
+    Lightning,
+    /// The Transformers Trainer.
+    Transformers,
+    /// Passes over PyTorch's training loader.
+    Torch,
+    /// Progress lines.
+    Output,
+    /// Equal windows of time.
+    #[default]
+    Time,
+}
+
+/// A source that gave markers.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct RecordedSource {
+    /// Which one.
+    pub source: EpochSource,
+    /// The epochs that it began.
+    pub count: u64,
+}
+
+/// The span that a verdict rests on: from where `first_epoch` begins to where `last_epoch` begins.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Judged {
+    /// The epochs left out at the start.
+    pub warmup: u64,
+    /// The first epoch after the warm-up.
+    pub first_epoch: u64,
+    /// The last epoch begun.
+    pub last_epoch: u64,
+    /// The row of the timeline, and of every curve, where the span starts. It ends at the last.
+    pub first_row: usize,
+    /// The span's length.
+    pub seconds: f64,
+    /// The job's memory at the start of the span: what the kernel charged, else the live bytes.
+    pub start_bytes: i64,
+    /// The same at its end.
+    pub end_bytes: i64,
+    /// The live bytes at the start of the span: start-up and warm-up, which are not growth.
+    pub startup_bytes: i64,
+}
+
+/// The job's memory where an epoch begins, summed over its processes.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Row {
+    /// The epoch, from 1.
+    pub epoch: u64,
+    /// The marker's label.
+    pub label: Option<String>,
+    /// The time since the run began.
+    pub seconds: f64,
+    /// `heap + python + mapping + pinned`.
+    pub live: i64,
+    /// Live bytes from `malloc`.
+    pub heap: i64,
+    /// Live small Python objects.
+    pub python: i64,
+    /// The resident part of mappings and thread stacks.
+    pub mapping: i64,
+    /// Page-locked memory.
+    pub pinned: i64,
+    /// Freed but resident. Like the next two, it is never negative, so that it can be stacked.
+    pub fragmentation: i64,
+    /// Pages that forked workers copied.
+    pub copy_on_write: i64,
+    /// The rest of `charged`, with the allocator's headers.
+    pub unattributed: i64,
+    /// What the kernel charges the job and cannot drop. Shared pages count once.
+    pub charged: Option<i64>,
+    /// The sum of the resident sets, with file pages, and shared pages in each process.
+    pub rss: Option<i64>,
+    /// Address space that is not resident.
+    pub reserved: i64,
+    /// Threads.
+    pub threads: Option<u64>,
+}
+
+/// The job's memory at one time.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Moment {
+    /// The time since the run began.
+    pub seconds: f64,
+    /// As in [`Row`].
+    pub live: i64,
+    /// As in [`Row`].
+    pub charged: Option<i64>,
+    /// As in [`Row`].
+    pub rss: Option<i64>,
+}

@@ -1,0 +1,194 @@
+//! Findings: what grows, where, and who holds it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Frame;
+
+/// One line of the user's code, library pool, thread or cause, and how its memory moves.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Finding {
+    /// Why the kernel charges for it.
+    pub cause: Cause,
+    /// The kind of memory that makes up most of it. Null unless it is retained.
+    pub memory: Option<Memory>,
+    /// Its growth.
+    pub bytes_per_epoch: i64,
+    /// Half the width of the 95% interval that sampling puts on `bytes_per_epoch`.
+    pub error_bytes: i64,
+    /// The innermost frame of the user's own code, else the most telling frame.
+    pub blame: Option<Frame>,
+    /// Its stacks, largest first. They add up to the finding, within rounding.
+    pub stacks: Vec<Stack>,
+    /// Who holds it. Null without `--holders`.
+    pub holder: Option<Holder>,
+    /// A few words for it, such as `train.py:52 in batches` or `freed but resident`.
+    pub title: String,
+    /// How it moves.
+    pub shape: Shape,
+    /// Its part of the job's growth, from 0 to 1.
+    pub share: f64,
+    /// Too small to make the job `growing` alone, and not among the few that do so together.
+    pub minor: bool,
+    /// The growth in blocks. Null unless it is retained.
+    pub blocks_per_epoch: Option<f64>,
+    /// The mean size of those blocks.
+    pub block_bytes: Option<i64>,
+    /// How far it rose: over the judged span, or from the first epoch on if it has settled.
+    pub rise_bytes: i64,
+    /// For what has settled, the epoch by whose beginning it had.
+    pub settled_at_epoch: Option<u64>,
+    /// The library's frame beneath `blame` that made the largest stack's blocks.
+    pub allocated: Option<Frame>,
+    /// The file name of the library, when this is its pool and no line of the user's is to blame.
+    pub pool: Option<String>,
+    /// The thread, when its stacks hold none of the user's code.
+    pub thread: Option<Thread>,
+    /// Its position in [`Report::common_callers`](crate::Report::common_callers).
+    pub common_caller: Option<usize>,
+    /// The positions in [`Report::processes`](crate::Report::processes) where it grows, most first.
+    pub processes: Vec<usize>,
+    /// What to try, a sentence or two each.
+    pub advice: Vec<String>,
+    /// Its live bytes.
+    pub curve: Vec<i64>,
+}
+
+/// Why the kernel charges for memory.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    /// It was allocated and not freed.
+    #[default]
+    Retained,
+    /// It was freed, and the allocator keeps it resident.
+    Fragmentation,
+    /// Forked processes copied pages that they shared.
+    CopyOnWrite,
+    /// None of those explains it.
+    Unattributed,
+}
+
+/// A kind of memory.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Memory {
+    /// From `malloc` and its family.
+    #[default]
+    Heap,
+    /// Small Python objects.
+    Python,
+    /// Mappings and thread stacks.
+    Mapping,
+    /// Page-locked by CUDA.
+    Pinned,
+}
+
+/// How memory moves over the judged span. The first three are growth.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shape {
+    /// It keeps rising.
+    #[default]
+    Steady,
+    /// It rises in steps, ever larger and further apart.
+    Pool,
+    /// It rises for several epochs and drops, and has shown no bound yet.
+    SawTooth,
+    /// It rose and then stopped, or its teeth have level peaks.
+    LevelledOff,
+    /// It rose once.
+    Step,
+    /// It does not rise beyond its noise.
+    Flat,
+}
+
+/// One call stack of a finding.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Stack {
+    /// Its growth.
+    pub bytes_per_epoch: i64,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// Its kind of memory.
+    pub memory: Memory,
+    /// The growth in blocks.
+    pub blocks_per_epoch: f64,
+    /// This entry sums the finding's smaller stacks, and `frames` holds only what they share.
+    pub rest: bool,
+    /// Its live bytes.
+    pub curve: Vec<i64>,
+}
+
+/// A thread other than the main one.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Thread {
+    /// Its name.
+    pub name: String,
+    /// The user's line that started it, else the most telling frame of `started_by`.
+    pub starter: Option<Frame>,
+    /// The stack that started it, innermost first.
+    pub started_by: Vec<Frame>,
+}
+
+/// What keeps a finding's blocks alive.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Holder {
+    /// Null when nothing could be shown; `note` then says why.
+    pub state: Option<HolderState>,
+    /// For reachable blocks, the path from a module, class or frame.
+    pub path: Option<String>,
+    /// The container that most of the blocks share.
+    pub container: Option<Container>,
+    /// The objects that are or own the blocks.
+    pub object: Option<HeldObject>,
+    /// For garbage, the types in the cycle.
+    pub cycle: Vec<String>,
+    /// The blocks that were looked for.
+    pub examined: u32,
+    /// Those of them that this describes.
+    pub agreeing: u32,
+    /// A limit on what was shown.
+    pub note: Option<String>,
+    /// All but the path in a few words, such as `dict of 160 ndarray; gc.collect() will not help`.
+    pub summary: String,
+}
+
+/// What keeps a block alive.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HolderState {
+    /// A chain of references from a module, class or running frame.
+    Reachable,
+    /// Only a reference cycle.
+    Garbage,
+    /// No Python reference.
+    Unowned,
+}
+
+/// A Python container.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Container {
+    /// Its type.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// Its length.
+    pub length: Option<u64>,
+}
+
+/// A Python object that is or owns a block.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct HeldObject {
+    /// Its type.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// An array's or tensor's dimensions.
+    pub shape: Option<Vec<u64>>,
+    /// An array's or tensor's element type.
+    pub dtype: Option<String>,
+}

@@ -1,0 +1,164 @@
+//! The job: its runs, processes, ranks and limit.
+
+use serde::{Deserialize, Serialize};
+
+/// What one trace recorded.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Run {
+    /// The root process's command line.
+    pub command: Vec<String>,
+    /// The machine's name.
+    pub host: String,
+    /// The root's working folder, against which relative source paths resolve.
+    pub directory: String,
+    /// Milliseconds since 1970.
+    pub started_unix_ms: u64,
+    /// How long it was recorded.
+    pub seconds: f64,
+    /// The leakscan version that recorded it.
+    pub recorder: String,
+    /// Whether `--holders` was on.
+    pub holders: bool,
+}
+
+/// One process. A chain of `exec` calls is one process, named by its last program.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Process {
+    /// Its pid.
+    pub pid: u32,
+    /// Its command line.
+    pub command: Vec<String>,
+    /// The rank that its launcher gave it.
+    pub rank: Option<u32>,
+    /// How it ended, if known.
+    pub exit: Option<Exit>,
+    /// Its position in [`Report::runs`](crate::Report::runs).
+    pub run: usize,
+    /// Its parent's position in [`Report::processes`](crate::Report::processes).
+    pub parent: Option<usize>,
+    /// Set when only the kernel's figures are known for it.
+    pub untraced: Option<Untraced>,
+    /// The library that provides `malloc`, when that is not glibc.
+    pub allocator: Option<String>,
+    /// The growth of `curve`, or 0 if it does not grow.
+    pub bytes_per_epoch: i64,
+    /// Its share of what the kernel charges, else its live bytes. Empty if it was alive at fewer than
+    /// two rows.
+    pub curve: Vec<i64>,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exit {
+    /// With this code.
+    Code(i32),
+    /// By this signal.
+    Signal(i32),
+}
+
+/// Why a process could not be traced.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Untraced {
+    /// It is statically linked.
+    Static,
+    /// It runs as another user or is set-user-id.
+    Privileged,
+    /// The preload was removed from its environment.
+    EnvironmentCleared,
+    /// None of those could be shown.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The processes of one rank, or of one trace that has no ranks.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Rank {
+    /// Its number.
+    pub rank: Option<u32>,
+    /// Its position in [`Report::runs`](crate::Report::runs).
+    pub run: usize,
+    /// The growth of `curve`, or 0 if it does not grow.
+    pub bytes_per_epoch: i64,
+    /// It grows much faster than the others.
+    pub stands_out: bool,
+    /// The sum of its processes' memory.
+    pub curve: Vec<i64>,
+}
+
+/// The most memory that a job may use. With several traces, the sum of theirs, each machine once.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Limit {
+    /// The limit.
+    pub bytes: u64,
+    /// What sets it.
+    pub source: LimitSource,
+}
+
+/// What sets a [`Limit`].
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LimitSource {
+    /// The job's control group.
+    Cgroup,
+    /// The machine's memory.
+    #[default]
+    Machine,
+}
+
+/// When the trend reaches a limit. With several machines, on the one that gets there first.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Forecast {
+    /// That machine's limit.
+    pub limit_bytes: u64,
+    /// Its name.
+    pub host: String,
+    /// The epoch.
+    pub epoch: u64,
+    /// The time since the run began.
+    pub seconds: f64,
+    /// The time from the last epoch begun.
+    pub seconds_left: f64,
+}
+
+/// Something that bears on the figures.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Notice {
+    /// What it is about.
+    pub kind: NoticeKind,
+    /// A sentence for the user.
+    pub text: String,
+}
+
+/// What a [`Notice`] is about.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoticeKind {
+    /// The kernel killed a process for lack of memory.
+    OutOfMemory,
+    /// Part of a trace could not be read.
+    Damaged,
+    /// A trace was not closed: it is still being written, or its collector died.
+    Cut,
+    /// Events were lost, and a lost free looks like a leak.
+    LostEvents,
+    /// A process could not be traced.
+    Untraced,
+    /// Small objects may be blamed on the wrong line.
+    BlameMayShift,
+    /// How the epochs were chosen.
+    Epochs,
+    /// `--holders` would say more.
+    SuggestHolders,
+    /// Anything else.
+    #[default]
+    #[serde(other)]
+    Information,
+}
