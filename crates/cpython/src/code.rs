@@ -1,0 +1,81 @@
+//! What a code object says about its source.
+
+use crate::memory::{is_plausible, read};
+use crate::{Layout, Text};
+
+/// A code object that a frame of the calling thread keeps alive.
+#[derive(Clone, Copy, Debug)]
+pub struct Code<'a> {
+    pub(crate) layout: &'a Layout,
+    pub(crate) address: usize,
+}
+
+impl<'a> Code<'a> {
+    /// Where it is. Another code object may take the address once this one is freed.
+    pub fn address(self) -> usize {
+        self.address
+    }
+
+    /// `co_name`.
+    pub fn name(self) -> Text<'a> {
+        // SAFETY: a live code object owns this string.
+        unsafe { Text::of(self.layout, read(self.address, self.layout.code_name)) }
+    }
+
+    /// `co_filename`.
+    pub fn file(self) -> Text<'a> {
+        // SAFETY: a live code object owns this string.
+        unsafe { Text::of(self.layout, read(self.address, self.layout.code_file)) }
+    }
+
+    /// `co_firstlineno`.
+    pub fn first_line(self) -> u32 {
+        // SAFETY: a field of a live code object.
+        unsafe { read::<i32>(self.address, self.layout.code_first_line) }.max(0) as u32
+    }
+
+    /// The table that [`line_at`](crate::line_at) decodes.
+    pub fn line_table(self) -> &'a [u8] {
+        // SAFETY: a live code object owns this `bytes`, which holds `ob_size` of them.
+        unsafe {
+            let table = read(self.address, self.layout.code_line_table);
+            if !is_plausible(table) {
+                return &[];
+            }
+            let length = read::<isize>(table, self.layout.object_size).max(0) as usize;
+            core::slice::from_raw_parts((table + self.layout.bytes_data) as *const u8, length)
+        }
+    }
+
+    /// A hash of the names, the first line and the line table. It is the same in every process.
+    pub fn fingerprint(self) -> u64 {
+        let (name, file) = (self.name(), self.file());
+        let shape = [self.layout.version.minor, name.width as u8, file.width as u8];
+        [&shape, name.bytes, file.bytes, self.line_table()].into_iter().fold(self.first_line().into(), absorb)
+    }
+}
+
+fn absorb(hash: u64, bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks::<8>();
+    let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let words = words.iter().map(|&word| u64::from_le_bytes(word));
+    words.chain([last, bytes.len() as u64]).fold(scramble(hash), |hash, word| scramble(hash ^ word))
+}
+
+/// Folds a wide product, so that every bit of the input reaches every bit of the result.
+fn scramble(word: u64) -> u64 {
+    let product = u128::from(word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::absorb;
+
+    #[test]
+    fn the_hash_sees_where_a_string_ends() {
+        assert_ne!(absorb(absorb(1, b"ab"), b"c"), absorb(absorb(1, b"a"), b"bc"));
+        assert_ne!(absorb(1, b"\0"), absorb(1, b"\0\0"));
+        assert_ne!(absorb(1, b"\x03bcdefgh"), absorb(2, b"\0bcdefgh"));
+    }
+}

@@ -1,0 +1,79 @@
+//! The characters of a `str`.
+
+use crate::Layout;
+use crate::memory::{is_plausible, read};
+
+/// A string as CPython stores it: one, two or four bytes for every character.
+#[derive(Clone, Copy, Debug)]
+pub struct Text<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) width: usize,
+}
+
+impl Text<'_> {
+    /// No path or function name is longer. It bounds the work done for one.
+    const MAX_CHARACTERS: usize = 4096;
+    const EMPTY: Self = Self { bytes: &[], width: 1 };
+
+    /// # Safety
+    /// `object` is null, or a `str` of that layout that outlives the result.
+    pub(crate) unsafe fn of(layout: &Layout, object: usize) -> Self {
+        if !is_plausible(object) {
+            return Self::EMPTY;
+        }
+        // SAFETY: these are the fields of a `str`, which holds `length` characters at `data`.
+        unsafe {
+            let state: u32 = read(object, layout.text_state);
+            let width = (state >> layout.text_kind_bit & 7) as usize;
+            let data = match (state >> layout.text_compact_bit & 1, state >> layout.text_ascii_bit & 1) {
+                (0, _) => read(object, layout.text_data),
+                (_, 0) => object + layout.text_data,
+                _ => object + layout.text_ascii_data,
+            };
+            if data == 0 || !matches!(width, 1 | 2 | 4) {
+                return Self::EMPTY;
+            }
+            let length = read::<usize>(object, layout.text_length).min(Self::MAX_CHARACTERS);
+            Self { bytes: core::slice::from_raw_parts(data as *const u8, length * width), width }
+        }
+    }
+
+    /// The text as UTF-8. The surrogates by which Python escapes undecodable bytes in a file name
+    /// become those bytes again, so the result need not be valid.
+    pub fn utf8(self) -> impl Iterator<Item = u8> {
+        self.bytes.chunks_exact(self.width.max(1)).flat_map(|unit| {
+            let point = unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
+            let mut encoded = [point as u8; 4];
+            let length = match point {
+                0xdc80..=0xdcff => 1,
+                _ => {
+                    let character = char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER);
+                    character.encode_utf8(&mut encoded).len()
+                }
+            };
+            encoded.into_iter().take(length)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn converts(bytes: &[u8], width: usize, expected: &[u8]) -> bool {
+        Text { bytes, width }.utf8().eq(expected.iter().copied())
+    }
+
+    #[test]
+    fn every_width_becomes_utf8() {
+        assert!(converts(b"caf\xe9", 1, "café".as_bytes()));
+        assert!(converts(b"a\0\x2d\x4e", 2, "a中".as_bytes()));
+        assert!(converts(b"a\0\0\0\x0d\xf4\x01\0", 4, "a🐍".as_bytes()));
+    }
+
+    #[test]
+    fn escapes_become_their_bytes_and_other_surrogates_are_replaced() {
+        assert!(converts(b"\xff\xdc", 2, b"\xff"));
+        assert!(converts(b"\x00\xd8", 2, "\u{fffd}".as_bytes()));
+    }
+}
