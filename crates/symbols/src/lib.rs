@@ -1,0 +1,36 @@
+//! Names the functions and lines at addresses in ELF files.
+//!
+//! A [`Resolver`] takes a [`Module`](leakscan_trace::Module) and a batch of addresses, and gives
+//! the frames at each, inlined ones included. It reads DWARF from the file or from its separate
+//! debug file, and falls back on the symbol tables. [`resolve_missing`] does that for whatever a
+//! trace still lacks, and [`shorten`] cuts a name down for display.
+//!
+//! ```
+//! use leakscan_symbols::{Resolver, shorten};
+//! use leakscan_trace::Module;
+//!
+//! let gone = Module { path: "/no/such/library.so".into(), build_id: vec![1, 2, 3] };
+//! assert_eq!(Resolver::new().resolve(&gone, &[0x1234]), None);
+//! assert_eq!(shorten("void std::vector<int>::resize(unsigned long)"), "std::vector<…>::resize");
+//! ```
+//!
+//! It runs beside the job, on files that the job's owner may rebuild at any moment. So it never maps
+//! a file, since truncation would then raise SIGBUS, and it keeps only a few pages of each in memory.
+//! An answer counts only if the file is the one that ran and stayed the same while it was read.
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod debug_file;
+mod demangle;
+mod dwarf;
+mod elf;
+mod file;
+mod paged;
+mod resolver;
+mod shorten;
+mod symbol_table;
+
+pub use file::SteadyFile;
+pub use resolver::{Resolver, local_start, resolve_missing};
+pub use shorten::shorten;
