@@ -32,6 +32,12 @@ impl Binary {
         }
     }
 
+    /// Roughly what [`Self::read`] will hold, as far as the file itself shows.
+    pub fn expected_bytes(elf: &Elf) -> usize {
+        let size = |name| elf.section(name).map_or(0, |section| section.size as usize);
+        size(".symtab") / 2 + size(".debug_info") / 2
+    }
+
     pub fn file(&self) -> &SteadyFile {
         &self.files[0]
     }

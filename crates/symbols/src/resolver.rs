@@ -10,7 +10,7 @@ use crate::binary::Binary;
 use crate::elf::Elf;
 use crate::file::SteadyFile;
 
-const CACHED_BYTES: usize = 40 << 20;
+const CACHED_BYTES: usize = 36 << 20;
 /// Each keeps up to three descriptors open.
 const CACHED_BINARIES: usize = 48;
 
@@ -64,6 +64,7 @@ impl Resolver {
             None => {
                 let elf = Elf::open(Path::new(&module.path))
                     .filter(|elf| elf.build_id == module.build_id && is_vouched_for(&elf.file))?;
+                self.make_room(Binary::expected_bytes(&elf));
                 Binary::read(&elf, &self.debug_root)
             }
         };

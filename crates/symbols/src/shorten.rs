@@ -40,7 +40,7 @@ fn shorten_nested(name: &str, outermost: bool) -> String {
         } else if next == '<' {
             taken = group_length(rest);
             short.push_str("<…>");
-        } else if next == '(' && outermost && !short.is_empty() {
+        } else if next == '(' && outermost {
             taken = group_length(rest);
             taken += qualifiers_length(&rest[taken..]);
             in_return_type &= rest[taken..].starts_with(' ');
