@@ -1,0 +1,79 @@
+//! The rules of the addresses seen so far, shared by all threads.
+
+use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
+
+use crate::arch::ADDRESS_BITS;
+use crate::modules::MAX_MODULES;
+use crate::rule::Rule;
+
+const SET_BITS: u32 = 15;
+const TAG_SHIFT: u32 = 32;
+const _: () = assert!(ADDRESS_BITS - SET_BITS + TAG_SHIFT == 64);
+const _: () = assert!((MAX_MODULES as u64 + 1) << Rule::PACKED_BITS == 1 << TAG_SHIFT);
+
+/// Whether code can lie at `address`. Only such addresses may be given to the cache: their tags
+/// fit, and differ from an empty entry's.
+#[inline(always)]
+pub(crate) fn is_plausible(address: u64) -> bool {
+    (1 << SET_BITS..1 << ADDRESS_BITS).contains(&address)
+}
+
+/// A two-way cache. An entry is one word (tag, module index, rule), so it is never seen half written.
+/// Stores release and loads acquire, so whoever finds a module's index also finds the module.
+pub(crate) struct RuleCache([[AtomicU64; 2]; 1 << SET_BITS]);
+
+impl RuleCache {
+    pub const fn new() -> Self {
+        Self([const { [AtomicU64::new(0), AtomicU64::new(0)] }; 1 << SET_BITS])
+    }
+
+    #[inline(always)]
+    fn set(&self, address: u64) -> Option<&[AtomicU64; 2]> {
+        self.0.get((address ^ address >> SET_BITS) as usize % (1 << SET_BITS))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, address: u64) -> Option<(u16, Rule)> {
+        let [first, second] = self.set(address)?;
+        let tag = address >> SET_BITS;
+        let mut entry = first.load(Acquire);
+        if entry >> TAG_SHIFT != tag {
+            entry = second.load(Acquire);
+            if entry >> TAG_SHIFT != tag {
+                return None;
+            }
+        }
+        Some((module_of(entry), Rule::unpack(entry as u32)))
+    }
+
+    pub fn insert(&self, address: u64, module: u16, rule: Rule) {
+        let (Some([first, second]), Some(rule)) = (self.set(address), rule.pack()) else { return };
+        let entry =
+            address >> SET_BITS << TAG_SHIFT | u64::from(module) << Rule::PACKED_BITS | u64::from(rule);
+        // Entries never move between ways, where they could slip past a concurrent `retain`. A full
+        // set is emptied instead, and the addresses that are still in use come back.
+        if first.load(Acquire) == 0 {
+            first.store(entry, Release);
+        } else if second.load(Acquire) == 0 {
+            second.store(entry, Release);
+        } else {
+            first.store(entry, Release);
+            second.store(0, Release);
+        }
+    }
+
+    /// Forgets the rules of the modules that `keep` rejects.
+    pub fn retain(&self, keep: impl Fn(u16) -> bool) {
+        for way in self.0.as_flattened() {
+            let entry = way.load(Acquire);
+            if entry != 0 && !keep(module_of(entry)) {
+                way.store(0, Release);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn module_of(entry: u64) -> u16 {
+    (entry as u32 >> Rule::PACKED_BITS) as u16
+}

@@ -1,0 +1,185 @@
+//! Runs DWARF call frame instructions, following only the registers that a walk needs.
+
+use super::{Common, Reader};
+use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP};
+use crate::rule::{Base, Rule};
+
+/// These three carry an operand in their low six bits.
+const ADVANCE_LOC: u8 = 0x40;
+const OFFSET: u8 = 0x80;
+const RESTORE: u8 = 0xc0;
+
+const NOP: u8 = 0x00;
+const SET_LOC: u8 = 0x01;
+const ADVANCE_LOC1: u8 = 0x02;
+const ADVANCE_LOC2: u8 = 0x03;
+const ADVANCE_LOC4: u8 = 0x04;
+const OFFSET_EXTENDED: u8 = 0x05;
+const RESTORE_EXTENDED: u8 = 0x06;
+const UNDEFINED: u8 = 0x07;
+const SAME_VALUE: u8 = 0x08;
+const REGISTER: u8 = 0x09;
+const REMEMBER_STATE: u8 = 0x0a;
+const RESTORE_STATE: u8 = 0x0b;
+const DEF_CFA: u8 = 0x0c;
+const DEF_CFA_REGISTER: u8 = 0x0d;
+const DEF_CFA_OFFSET: u8 = 0x0e;
+const DEF_CFA_EXPRESSION: u8 = 0x0f;
+const EXPRESSION: u8 = 0x10;
+const OFFSET_EXTENDED_SF: u8 = 0x11;
+const DEF_CFA_SF: u8 = 0x12;
+const DEF_CFA_OFFSET_SF: u8 = 0x13;
+const VAL_OFFSET: u8 = 0x14;
+const VAL_OFFSET_SF: u8 = 0x15;
+const VAL_EXPRESSION: u8 = 0x16;
+const GNU_ARGS_SIZE: u8 = 0x2e;
+
+const OP_DEREF: u8 = 0x06;
+const OP_BREG_FP: u8 = 0x70 + DWARF_FP as u8;
+
+/// Compilers nest `REMEMBER_STATE` one deep.
+const MAX_REMEMBERED: usize = 4;
+
+/// Where the caller's value of a register is.
+#[derive(Clone, Copy, PartialEq)]
+enum Saved {
+    Unchanged,
+    AtCfa(i64),
+    AtFp,
+    Lost,
+}
+
+/// How the canonical frame address is found.
+#[derive(Clone, Copy)]
+enum Cfa {
+    RegisterPlusOffset,
+    StoredAtFp(i64),
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    cfa: Cfa,
+    register: u64,
+    offset: i64,
+    fp: Saved,
+    return_address: Saved,
+}
+
+/// The rule at `target`, in the function at `start` which `instructions` describe.
+pub(super) fn run(common: &Common, instructions: Reader, start: u64, target: u64) -> Option<Rule> {
+    let blank =
+        Row { cfa: Cfa::Unknown, register: 0, offset: 0, fp: Saved::Unchanged, return_address: Saved::Lost };
+    let initial = execute(common, common.instructions, blank, start, target)?;
+    execute(common, instructions, initial, start, target)?.rule()
+}
+
+fn execute(common: &Common, mut code: Reader, initial: Row, mut location: u64, target: u64) -> Option<Row> {
+    let mut row = initial;
+    let mut remembered = [initial; MAX_REMEMBERED];
+    let mut depth = 0usize;
+    let scaled = |factor: i64| factor.wrapping_mul(common.data_alignment);
+    let advanced =
+        |location: u64, delta: u64| location.wrapping_add(delta.wrapping_mul(common.code_alignment));
+
+    while location <= target
+        && let Some(opcode) = code.u8()
+    {
+        let operand = u64::from(opcode & 0x3f);
+        match opcode {
+            ADVANCE_LOC..OFFSET => location = advanced(location, operand),
+            ADVANCE_LOC1 => location = advanced(location, code.u8()?.into()),
+            ADVANCE_LOC2 => location = advanced(location, code.u16()?.into()),
+            ADVANCE_LOC4 => location = advanced(location, code.u32()?.into()),
+            SET_LOC => location = code.pointer(common.pointer_encoding)?,
+
+            OFFSET..RESTORE => row.save(operand, Saved::AtCfa(scaled(code.unsigned()? as i64))),
+            OFFSET_EXTENDED => row.save(code.unsigned()?, Saved::AtCfa(scaled(code.unsigned()? as i64))),
+            OFFSET_EXTENDED_SF => row.save(code.unsigned()?, Saved::AtCfa(scaled(code.signed()?))),
+            RESTORE.. => row.restore(operand, &initial),
+            RESTORE_EXTENDED => row.restore(code.unsigned()?, &initial),
+            UNDEFINED => row.save(code.unsigned()?, Saved::Lost),
+            SAME_VALUE => row.save(code.unsigned()?, Saved::Unchanged),
+            REGISTER | VAL_OFFSET | VAL_OFFSET_SF => {
+                row.save(code.unsigned()?, code.unsigned().map(|_| Saved::Lost)?)
+            }
+            VAL_EXPRESSION => row.save(code.unsigned()?, code.block().map(|_| Saved::Lost)?),
+            EXPRESSION => {
+                let register = code.unsigned()?;
+                row.save(
+                    register,
+                    if code.block()?.rest() == [OP_BREG_FP, 0] { Saved::AtFp } else { Saved::Lost },
+                );
+            }
+
+            DEF_CFA => row.define(code.unsigned()?, code.unsigned()? as i64),
+            DEF_CFA_SF => row.define(code.unsigned()?, scaled(code.signed()?)),
+            DEF_CFA_REGISTER => row.define(code.unsigned()?, row.offset),
+            DEF_CFA_OFFSET => row.offset = code.unsigned()? as i64,
+            DEF_CFA_OFFSET_SF => row.offset = scaled(code.signed()?),
+            DEF_CFA_EXPRESSION => row.cfa = stored_at_fp(code.block()?).map_or(Cfa::Unknown, Cfa::StoredAtFp),
+
+            REMEMBER_STATE => {
+                *remembered.get_mut(depth)? = row;
+                depth += 1;
+            }
+            RESTORE_STATE => {
+                depth = depth.checked_sub(1)?;
+                row = *remembered.get(depth)?;
+            }
+            GNU_ARGS_SIZE => _ = code.unsigned()?,
+            NOP => {}
+            _ => return None,
+        }
+    }
+    Some(row)
+}
+
+/// The offset in an expression of the form `*(fp + offset)`.
+fn stored_at_fp(mut expression: Reader) -> Option<i64> {
+    let (opcode, offset) = (expression.u8()?, expression.signed()?);
+    (opcode == OP_BREG_FP && expression.rest() == [OP_DEREF]).then_some(offset)
+}
+
+impl Row {
+    fn define(&mut self, register: u64, offset: i64) {
+        *self = Self { cfa: Cfa::RegisterPlusOffset, register, offset, ..*self };
+    }
+
+    fn save(&mut self, register: u64, place: Saved) {
+        match register {
+            DWARF_FP => self.fp = place,
+            DWARF_RETURN_ADDRESS => self.return_address = place,
+            _ => {}
+        }
+    }
+
+    fn restore(&mut self, register: u64, initial: &Self) {
+        self.save(register, if register == DWARF_FP { initial.fp } else { initial.return_address });
+    }
+
+    fn rule(self) -> Option<Rule> {
+        if self.return_address != Saved::AtCfa(-8) {
+            return None;
+        }
+        let (base, offset) = match (self.cfa, self.register) {
+            (Cfa::RegisterPlusOffset, DWARF_SP) => (Base::Sp, self.offset),
+            (Cfa::RegisterPlusOffset, DWARF_FP) => (Base::Fp, self.offset),
+            (Cfa::StoredAtFp(offset), _) if self.fp == Saved::AtFp => {
+                (Base::Realigned, offset.checked_neg()?)
+            }
+            _ => return None,
+        };
+        let saved_fp = match self.fp {
+            Saved::Unchanged => 0,
+            Saved::AtFp if base == Base::Realigned => 0,
+            Saved::AtCfa(offset) => words(offset.checked_neg()?)?.try_into().ok()?,
+            Saved::AtFp | Saved::Lost => return None,
+        };
+        Some(Rule { base, saved_fp, words: words(offset)? })
+    }
+}
+
+fn words(bytes: i64) -> Option<u32> {
+    (bytes / 8).try_into().ok().filter(|_| bytes % 8 == 0)
+}

@@ -1,0 +1,51 @@
+//! A stack walker for use inside `malloc`: it never allocates, locks, panics or touches `errno`.
+//!
+//! A process has one [`Unwinder`], and each thread has a [`Stack`]. Both are valid when zeroed.
+//!
+//! ```
+//! use leakscan_unwind::{Registers, Stack, StackBounds, Unwinder, split_word};
+//!
+//! static UNWINDER: Unwinder = Unwinder::new();
+//! UNWINDER.init();
+//!
+//! let mut stack = Box::new(Stack::new());
+//! let unchanged = UNWINDER.walk(Registers::here(), StackBounds::UNKNOWN, &mut stack);
+//! for &word in &stack.words()[unchanged..] {
+//!     let (index, address) = split_word(word);
+//!     if let Some(module) = UNWINDER.module(index) {
+//!         println!("{:?} + {:#x}", module.name, address - module.bias);
+//!     }
+//! }
+//! ```
+//!
+//! A frame is found in one of three ways, the cheapest first:
+//!
+//! 1. It was part of the thread's previous walk, and the stack slots that led to it are as they were.
+//! 2. The rule for its return address is in the cache.
+//! 3. The rule is worked out from the module's `.eh_frame`.
+//!
+//! A walk ends at the thread's first function, or at code that has no unwind table, such as a JIT's.
+//! Tell the unwinder about `dlclose` ([`Unwinder::before_dlclose`]) and `fork`
+//! ([`Unwinder::after_fork_in_child`]). It need not hear of `dlopen`.
+
+#![no_std]
+#![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod cache;
+mod cfi;
+mod image;
+mod loader;
+mod memory;
+mod modules;
+mod rule;
+mod stack;
+mod unwinder;
+mod x86_64;
+
+use x86_64 as arch;
+
+pub use arch::Registers;
+pub use memory::StackBounds;
+pub use modules::{MAX_MODULES, ModuleInfo};
+pub use stack::{MAX_FRAMES, Stack, split_word};
+pub use unwinder::Unwinder;

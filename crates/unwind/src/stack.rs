@@ -1,0 +1,214 @@
+//! A thread's last walk, and what it takes to show that the outer part of it still holds.
+
+use crate::arch::{self, Registers};
+use crate::memory::load;
+use crate::rule::{Base, Rule};
+
+/// A deeper stack loses its outermost frames.
+pub const MAX_FRAMES: usize = 512;
+
+const MODULE_SHIFT: u32 = 48;
+
+/// The module index and the address in one of [`Stack::words`].
+#[inline(always)]
+pub const fn split_word(word: u64) -> (u16, u64) {
+    ((word >> MODULE_SHIFT) as u16, word & ((1 << MODULE_SHIFT) - 1))
+}
+
+/// A frame that the current walk has found. These come innermost first.
+#[derive(Clone, Copy)]
+struct Found {
+    word: u64,
+    sp: u64,
+    fp: u64,
+    rule: Rule,
+}
+
+/// A stack slot that a walk read, and what it held.
+#[derive(Clone, Copy)]
+struct Check {
+    slot: u64,
+    value: u64,
+}
+
+/// What the frames outside one frame depend on.
+#[derive(Clone, Copy)]
+struct Proof {
+    /// The frame's own frame pointer, if `needs_fp`.
+    fp: u64,
+    /// This many of the first checks.
+    checks: u32,
+    needs_fp: bool,
+}
+
+/// The circumstances of a walk. Its frames can be reused only in the same ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Context {
+    pub stack_top: u64,
+    pub generation: u64,
+}
+
+impl Context {
+    /// Of a walk that is not to be reused. No stack has its top at zero.
+    pub const NONE: Self = Self { stack_top: 0, generation: 0 };
+}
+
+/// How far a walk has got in comparing itself with the previous one.
+pub(crate) struct Search {
+    /// This many of the old outermost frames may yet match.
+    candidates: usize,
+    /// The index of a check that is known to fail.
+    failed: usize,
+}
+
+impl Search {
+    pub const NOTHING: Self = Self { candidates: 0, failed: 0 };
+}
+
+/// The frames of one thread. It is valid when zeroed, and too large to keep on a small stack.
+pub struct Stack {
+    len: usize,
+    context: Context,
+    words: [u64; MAX_FRAMES],
+    pointers: [u64; MAX_FRAMES],
+    proofs: [Proof; MAX_FRAMES],
+    /// Outermost first. A frame adds at most a return address, a frame pointer and a stack pointer.
+    checks: [Check; 3 * MAX_FRAMES],
+    found: [Found; MAX_FRAMES],
+}
+
+impl Default for Stack {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Stack {
+    /// A stack with no frames.
+    pub const fn new() -> Self {
+        // SAFETY: every field is made of integers, booleans and an enum that has a zero variant.
+        unsafe { core::mem::zeroed() }
+    }
+
+    /// The frames, outermost first, as `module_index << 48 | address`. The address lies inside the
+    /// call instruction, or is that of the instruction which a signal interrupted. Index 0 is no module.
+    #[inline]
+    pub fn words(&self) -> &[u64] {
+        self.words.get(..self.len).unwrap_or_default()
+    }
+
+    /// Each frame's stack pointer at its call, in the order of [`Stack::words`].
+    #[inline]
+    pub fn pointers(&self) -> &[u64] {
+        self.pointers.get(..self.len).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(crate) fn search(&self, context: Context) -> Search {
+        Search { candidates: if self.context == context { self.len } else { 0 }, failed: usize::MAX }
+    }
+
+    /// If the previous walk passed through this very frame, and would go on from it as it did
+    /// then, the number of frames from here outwards. Successive calls must move outwards.
+    #[inline(always)]
+    pub(crate) fn rejoin(&self, search: &mut Search, regs: Registers) -> Option<usize> {
+        let index = loop {
+            let index = search.candidates.checked_sub(1)?;
+            let sp = *self.pointers.get(index)?;
+            if sp > regs.sp {
+                return None;
+            }
+            search.candidates = index;
+            if sp == regs.sp {
+                break index;
+            }
+        };
+        let proof = self.proofs.get(index)?;
+        if return_address(*self.words.get(index)?) != regs.return_address
+            || (proof.needs_fp && proof.fp != regs.fp)
+            || proof.checks as usize > search.failed
+        {
+            return None;
+        }
+        match first_failure(self.checks.get(..proof.checks as usize)?) {
+            Some(failed) => {
+                search.failed = failed;
+                None
+            }
+            None => Some(index + 1),
+        }
+    }
+
+    /// Notes the frame `depth` calls out from the innermost. Returns false if there is no room.
+    #[inline(always)]
+    pub(crate) fn note(&mut self, depth: usize, regs: Registers, module: u16, rule: Rule) -> bool {
+        let word = u64::from(module) << MODULE_SHIFT | regs.return_address.wrapping_sub(1);
+        self.found
+            .get_mut(depth)
+            .map(|found| *found = Found { word, sp: regs.sp, fp: regs.fp, rule })
+            .is_some()
+    }
+
+    /// Ends a walk: the stack becomes its `kept` outermost frames, then the `found` noted ones.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self, kept: usize, found: usize, context: Context) {
+        self.context = context;
+        self.len = kept;
+        if found > 0 && self.append(found).is_none() {
+            self.context = Context::NONE;
+        }
+    }
+
+    fn append(&mut self, found: usize) -> Option<()> {
+        let mut len = self.len;
+        let mut outer = match len.checked_sub(1) {
+            Some(last) => Some((*self.words.get(last)?, *self.pointers.get(last)?, *self.proofs.get(last)?)),
+            None => None,
+        };
+        for &Found { word, sp, fp, rule } in self.found.get(..found)?.iter().rev() {
+            let mut proof = Proof { fp, checks: 0, needs_fp: false };
+            if let Some((outer_word, outer_sp, outer_proof)) = outer {
+                proof.checks = outer_proof.checks;
+                proof.needs_fp = rule.base != Base::Sp;
+                let mut check = |slot, value| {
+                    *self.checks.get_mut(proof.checks as usize)? = Check { slot, value };
+                    proof.checks += 1;
+                    Some(())
+                };
+                check(arch::return_address_slot(outer_sp), return_address(outer_word))?;
+                if rule.base == Base::Realigned {
+                    check(arch::realigned_slot(rule, fp), outer_sp)?;
+                }
+                if outer_proof.needs_fp {
+                    match arch::fp_slot(rule, fp, outer_sp) {
+                        Some(slot) => check(slot, outer_proof.fp)?,
+                        None => proof.needs_fp = true,
+                    }
+                }
+            }
+            *self.words.get_mut(len)? = word;
+            *self.pointers.get_mut(len)? = sp;
+            *self.proofs.get_mut(len)? = proof;
+            outer = Some((word, sp, proof));
+            len += 1;
+        }
+        self.len = len;
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn return_address(word: u64) -> u64 {
+    split_word(word).1 + 1
+}
+
+/// No load here depends on another's result, which is what makes a reused frame cheap.
+#[inline(always)]
+fn first_failure(checks: &[Check]) -> Option<usize> {
+    // SAFETY: an earlier walk in the same context read this slot, so it is in this thread's stack.
+    let difference = |check: &Check| unsafe { load(check.slot) } ^ check.value;
+    let (groups, _) = checks.as_chunks::<4>();
+    let passed =
+        4 * groups.iter().take_while(|group| group.iter().fold(0, |any, c| any | difference(c)) == 0).count();
+    checks.get(passed..)?.iter().position(|check| difference(check) != 0).map(|index| passed + index)
+}

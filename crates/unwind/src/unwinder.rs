@@ -1,0 +1,188 @@
+//! The walk, and keeping its caches right while libraries come and go.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use crate::arch::Registers;
+use crate::cache::{RuleCache, is_plausible};
+use crate::loader::Loader;
+use crate::memory::{LiveStack, Probed, StackBounds};
+use crate::modules::{ModuleInfo, Modules};
+use crate::rule::{Base, Rule};
+use crate::stack::{Context, MAX_FRAMES, Search, Stack};
+
+/// The low half of `Unwinder::state` counts the calls of `dlclose` in flight.
+const CLOSING: u64 = u32::MAX as u64;
+/// Its high half counts the times that a known module went away.
+const NEXT_GENERATION: u64 = CLOSING + 1;
+
+/// What all threads share. It is all zeros at first, so a `static` of it takes no room in the file.
+pub struct Unwinder {
+    /// Changed with release after the caches are put right, and read with acquire before they are used.
+    state: AtomicU64,
+    loader: Loader,
+    cache: RuleCache,
+    modules: Modules,
+}
+
+impl Default for Unwinder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Unwinder {
+    /// An unwinder that knows no module yet.
+    pub const fn new() -> Self {
+        Self {
+            state: AtomicU64::new(0),
+            loader: Loader::new(),
+            cache: RuleCache::new(),
+            modules: Modules::new(),
+        }
+    }
+
+    /// Looks for glibc's fast way to find modules. Walks work without it.
+    /// This calls `dlvsym`, which locks and may allocate, so it belongs in a constructor.
+    pub fn init(&self) {
+        self.loader.init();
+    }
+
+    /// Walks this thread's stack from `regs` and leaves the frames in `stack`. Returns how many of
+    /// the outermost frames are known to be those of the previous walk with the same `stack`.
+    ///
+    /// `regs` may be garbage, but `bounds` must be this thread's, or unknown.
+    #[inline]
+    pub fn walk(&self, regs: Registers, bounds: StackBounds, stack: &mut Stack) -> usize {
+        let state = self.state.load(Acquire);
+        match LiveStack::new(regs.sp, bounds) {
+            Some(memory) if state & CLOSING == 0 => {
+                self.walk_live(regs, memory, Context { stack_top: bounds.high, generation: state }, stack)
+            }
+            _ => self.walk_probing(regs, 0, stack),
+        }
+    }
+
+    /// The usual walk: on the thread's own stack, up to a frame of the previous one.
+    #[inline(always)]
+    fn walk_live(
+        &self,
+        mut regs: Registers,
+        mut memory: LiveStack,
+        context: Context,
+        stack: &mut Stack,
+    ) -> usize {
+        let mut search = stack.search(context);
+        let mut depth = 0;
+        let context = loop {
+            if let Some(kept) = stack.rejoin(&mut search, regs) {
+                if kept + depth <= MAX_FRAMES {
+                    stack.finish(kept, depth, context);
+                    return kept;
+                }
+                search = Search::NOTHING;
+            }
+            let address = regs.return_address.wrapping_sub(1);
+            if !is_plausible(address) {
+                break Context::NONE;
+            }
+            let (module, rule) = self.cache.get(address).unwrap_or_else(|| self.learn(address));
+            if !stack.note(depth, regs, module, rule) {
+                break Context::NONE;
+            }
+            depth += 1;
+            regs = match regs.caller(rule, &mut memory) {
+                Some(caller) => caller,
+                None if rule.base == Base::End => break context,
+                None if rule.base == Base::Signal => return self.walk_probing(regs, depth - 1, stack),
+                None => break Context::NONE,
+            };
+        };
+        stack.finish(0, depth, context);
+        0
+    }
+
+    /// The careful walk, which can follow a signal from one stack to another.
+    #[cold]
+    fn walk_probing(&self, regs: Registers, mut depth: usize, stack: &mut Stack) -> usize {
+        let mut memory = Probed::default();
+        let mut next = Some(regs);
+        while let Some(regs) = next {
+            let address = regs.return_address.wrapping_sub(1);
+            if !is_plausible(address) {
+                break;
+            }
+            let cached = if self.is_closing() { None } else { self.cache.get(address) };
+            let (module, rule) = cached.unwrap_or_else(|| self.learn(address));
+            if !stack.note(depth, regs, module, rule) {
+                break;
+            }
+            depth += 1;
+            next = match rule.base {
+                Base::Signal => regs.interrupted(&mut memory),
+                _ => regs.caller(rule, &mut memory),
+            };
+        }
+        stack.finish(0, depth, Context::NONE);
+        0
+    }
+
+    #[cold]
+    fn learn(&self, address: u64) -> (u16, Rule) {
+        let (module, rule) = match self.modules.locate(address, &self.loader, self.is_closing()) {
+            Some((module, tables)) => (module, tables.rule_for(address).unwrap_or(Rule::END)),
+            None => (0, Rule::END),
+        };
+        if !self.is_closing() {
+            self.cache.insert(address, module, rule);
+        }
+        (module, rule)
+    }
+
+    fn is_closing(&self) -> bool {
+        self.state.load(Acquire) & CLOSING != 0
+    }
+
+    /// The module with this index. An index keeps its meaning after its module is unloaded.
+    pub fn module(&self, index: u16) -> Option<ModuleInfo<'_>> {
+        self.modules.info(index)
+    }
+
+    /// The index of the module that holds `address`, or 0. That module must stay loaded meanwhile.
+    pub fn module_of(&self, address: u64) -> u16 {
+        self.modules.locate(address, &self.loader, self.is_closing()).map_or(0, |(index, _)| index)
+    }
+
+    /// Call before `dlclose`. Until [`Unwinder::after_dlclose`], walks trust nothing that they
+    /// remember: another thread may load a new library where the old one was.
+    pub fn before_dlclose(&self) {
+        self.state.fetch_add(1, AcqRel);
+    }
+
+    /// Call after `dlclose`, whatever it returned.
+    pub fn after_dlclose(&self) {
+        self.forget_unloaded();
+        // The count is zero already in a child that a library's destructor forked.
+        let _ = self.state.fetch_update(AcqRel, Acquire, |state| (state & CLOSING != 0).then(|| state - 1));
+    }
+
+    /// Call in the child of a `fork`, where other threads' calls of `dlclose` will never return.
+    pub fn after_fork_in_child(&self) {
+        if self.is_closing() {
+            self.modules.mark_unloaded();
+            self.flush();
+            self.state.fetch_and(!CLOSING, AcqRel);
+        }
+    }
+
+    fn forget_unloaded(&self) {
+        if self.modules.mark_unloaded() {
+            self.flush();
+        }
+    }
+
+    fn flush(&self) {
+        self.cache.retain(|module| self.modules.is_loaded(module));
+        self.state.fetch_add(NEXT_GENERATION, AcqRel);
+    }
+}

@@ -1,0 +1,75 @@
+/* Functions with awkward frames. Each calls `next`, and none does so as a tail call. */
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <ucontext.h>
+
+typedef void (*callback)(void *);
+#define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+#ifndef PADDING
+#define PADDING 200
+#endif
+
+void plain(callback next, void *data, size_t unused) {
+    char buffer[PADDING];
+    next(data);
+    KEEP(buffer);
+}
+
+void huge(callback next, void *data, size_t unused) {
+    char buffer[200000];
+    next(data);
+    KEEP(buffer);
+}
+
+void with_alloca(callback next, void *data, size_t size) {
+    void *buffer = alloca(size);
+    next(data);
+    KEEP(buffer);
+}
+
+/* An over-aligned local beside alloca makes GCC keep the caller's stack pointer in the frame. */
+__attribute__((force_align_arg_pointer)) void realigned(callback next, void *data, size_t size) {
+    _Alignas(128) char aligned[128];
+    void *buffer = alloca(size);
+    KEEP(aligned);
+    ((void (*)(void *, long, long, long, long, long, long, long))next)(data, 1, 2, 3, 4, 5, 6, 7);
+    KEEP(buffer);
+}
+
+static __thread callback pending;
+static __thread void *pending_data;
+
+static void call_pending(int unused) {
+    pending(pending_data);
+    KEEP(0);
+}
+
+/* Runs `next` in a signal handler: on an alternate stack of `size` bytes, unless that is zero. */
+void in_handler(callback next, void *data, size_t size) {
+    stack_t alternate = {.ss_sp = malloc(size), .ss_size = size, .ss_flags = size ? 0 : SS_DISABLE}, old;
+    struct sigaction action = {.sa_handler = call_pending, .sa_flags = SA_ONSTACK};
+    pending = next;
+    pending_data = data;
+    sigaltstack(&alternate, &old);
+    sigaction(SIGUSR1, &action, NULL);
+    raise(SIGUSR1);
+    sigaltstack(&old, NULL);
+    free(alternate.ss_sp);
+}
+
+void in_coroutine(callback next, void *data, size_t size) {
+    ucontext_t back, context;
+    void *stack = calloc(1, size);
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    context.uc_link = &back;
+    pending = next;
+    pending_data = data;
+    makecontext(&context, (void (*)(void))call_pending, 1, 0);
+    swapcontext(&back, &context);
+    free(stack);
+}
