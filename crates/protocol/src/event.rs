@@ -1,0 +1,338 @@
+//! What a host tells the collector. A release is written before the real call and an allocation
+//! after it, so that the ring's order is right even when another thread reuses the address.
+
+use leakscan_ring::{Full, Ring, Written};
+
+use crate::field::{Field, field_enum};
+use crate::{Interval, StackId};
+
+/// The most that the byte strings of one event may hold together.
+pub const MAX_TEXT_BYTES: usize = 60 << 10;
+
+field_enum! {
+    /// What the blocks of a stack are.
+    MemoryKind {
+        /// From `malloc`.
+        Heap,
+        /// From CPython's allocator.
+        Python,
+        /// From `mmap` or `sbrk`.
+        Mapping,
+        /// The stack of the thread that this stack started.
+        ThreadStack,
+        /// Page-locked by CUDA.
+        Pinned,
+        /// Registered with CUDA.
+        Registered,
+    }
+}
+
+field_enum! {
+    /// Where an allocator put a block.
+    BlockHome {
+        /// In the main heap, or in a region that an [`Event::Map`] announced.
+        Region,
+        /// In one of glibc's aligned heaps for threads.
+        Arena,
+        /// In a mapping of its own, which glibc made behind the hooks.
+        OwnMapping,
+    }
+}
+
+field_enum! {
+    /// What stands behind a mapping.
+    Backing {
+        /// Private pages: anonymous, or copied from a file when written.
+        Private,
+        /// Shared memory.
+        Shared,
+        /// A file, whose pages the kernel can drop.
+        File,
+        /// A region that the allocator or CPython carves blocks from.
+        Allocator,
+    }
+}
+
+field_enum! {
+    /// Where a marker comes from.
+    MarkerSource {
+        /// `leakscan_epoch`.
+        Api,
+        /// The Python function that the user named.
+        Function,
+        /// Keras.
+        Keras,
+        /// Lightning.
+        Lightning,
+        /// The Transformers Trainer.
+        Transformers,
+        /// A PyTorch loader.
+        Torch,
+        /// A progress line.
+        Output,
+    }
+}
+
+field_enum! {
+    /// What a notice means for the figures.
+    NoticeKind {
+        /// Nothing.
+        Information,
+        /// Free lists may move the blame for small objects.
+        BlameMayShift,
+    }
+}
+
+const ADDRESS_BITS: u32 = 48;
+const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
+const SIZE_BITS: u32 = 46;
+const SIZE_MASK: u64 = (1 << SIZE_BITS) - 1;
+// The top of a tag. The two frequent events keep their address in the rest of it.
+const RARE: u64 = 0;
+const FREE: u64 = 1;
+const ALLOCATE: u64 = 2;
+
+macro_rules! events {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {
+        /// One record of a ring.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Event<'a> {
+            /// A block was allocated.
+            Allocate {
+                /// Where.
+                address: u64,
+                /// The size asked for.
+                size: u64,
+                /// What it was sampled at.
+                interval: Interval,
+                /// Where the allocator put it.
+                home: BlockHome,
+                /// What an [`Event::Stack`] defined.
+                stack: StackId,
+            },
+            /// A block, perhaps an unknown one, is about to be freed.
+            Free {
+                /// Where.
+                address: u64,
+            },
+            $($(#[$doc])* $name { $($(#[$field_doc])* $field: $type,)* },)*
+        }
+
+        enum RareTag { $($name,)* }
+
+        impl<'a> Event<'a> {
+            #[inline(never)]
+            fn write_rare(&self, ring: Ring) -> Result<Written, Full> {
+                match self {
+                    Self::Allocate { .. } | Self::Free { .. } => self.write(ring),
+                    $(Self::$name { $($field),* } => {
+                        let words = 0 $(+ $field.words())*;
+                        ring.try_write(RareTag::$name as u64, words, |body| { $($field.write(body);)* })
+                    })*
+                }
+            }
+
+            #[inline(never)]
+            fn read_rare(tag: u64, mut body: &'a [u64]) -> Option<Self> {
+                $(if tag == RareTag::$name as u64 {
+                    let event = Self::$name { $($field: Field::read(&mut body)?,)* };
+                    return body.is_empty().then_some(event);
+                })*
+                None
+            }
+        }
+    };
+}
+
+events! {
+    /// The first event: memory that is leakscan's and not the host's.
+    Joined {
+        /// Where the shim's static state begins.
+        state: u64,
+        /// Its length.
+        state_bytes: u64,
+        /// Where the channel is mapped.
+        channel: u64,
+        /// The shim's own module, whose frames are left out.
+        own_module: u16,
+    }
+    /// Defines a module's index.
+    Module {
+        /// The index.
+        index: u16,
+        /// What the loader added to its addresses.
+        bias: u64,
+        /// Its GNU build id.
+        build_id: &'a [u8],
+        /// The loader's name for it. Empty for the main program.
+        name: &'a [u8],
+    }
+    /// Defines a Python code object.
+    PythonCode {
+        /// Its id in [`PythonWord`](crate::PythonWord)s.
+        id: u64,
+        /// The interpreter's minor version.
+        minor: u8,
+        /// `co_firstlineno`.
+        first_line: u32,
+        /// Its name, in UTF-8.
+        name: &'a [u8],
+        /// Its file, in UTF-8.
+        file: &'a [u8],
+        /// Its line table.
+        lines: &'a [u8],
+    }
+    /// Defines a native or Python stack as an earlier one with more words. May be repeated.
+    Segment {
+        /// The new stack.
+        id: StackId,
+        /// Its outer part.
+        outer: StackId,
+        /// The words, outermost first.
+        words: &'a [u64],
+    }
+    /// Defines what allocations refer to. May be repeated.
+    Stack {
+        /// The new id.
+        id: StackId,
+        /// What its blocks are.
+        memory: MemoryKind,
+        /// Its native frames: a segment.
+        native: StackId,
+        /// Its Python frames: a segment.
+        python: StackId,
+        /// The [`Event::Stack`] that started the thread. None for the main thread.
+        creator: StackId,
+        /// The thread's name.
+        thread: &'a [u8],
+    }
+    /// `realloc` is about to release a block, but may fail.
+    Resize {
+        /// Where.
+        address: u64,
+    }
+    /// That `realloc` failed, and its block is still there.
+    ResizeFailed {
+        /// Where.
+        address: u64,
+    }
+    /// A range was mapped, replacing whatever was there.
+    Map {
+        /// Where.
+        address: u64,
+        /// The length asked for.
+        length: u64,
+        /// What stands behind it.
+        backing: Backing,
+        /// By whom.
+        stack: StackId,
+        /// Names a shared-memory file across processes, or 0.
+        object: u64,
+        /// The offset in that file.
+        offset: u64,
+        /// The bytes that the file had in memory.
+        object_resident: u64,
+    }
+    /// A range is about to be unmapped or remapped.
+    Unmap {
+        /// Where.
+        address: u64,
+        /// Its length.
+        length: u64,
+    }
+    /// That call failed, and its range is still there.
+    UnmapFailed {
+        /// Where.
+        address: u64,
+    }
+    /// `mremap` moved or resized a range.
+    Remapped {
+        /// Where it was.
+        from: u64,
+        /// Where it is.
+        address: u64,
+        /// Its new length.
+        length: u64,
+        /// By whom.
+        stack: StackId,
+    }
+    /// An epoch begins.
+    Marker {
+        /// Who says so.
+        source: MarkerSource,
+        /// What to acknowledge in the channel, or 0 if the host does not wait.
+        ticket: u32,
+        /// The caller's label.
+        label: &'a [u8],
+    }
+    /// The host waits until all before this is in the file.
+    Flush {
+        /// What to acknowledge.
+        ticket: u32,
+    }
+    /// Python is about to finalize.
+    Teardown {
+        /// What to acknowledge, or 0.
+        ticket: u32,
+    }
+    /// The process is exiting.
+    Exiting {
+        /// Its exit code.
+        code: u8,
+        /// What to acknowledge, or 0.
+        ticket: u32,
+    }
+    /// This process or a child of it runs a program, which the shim may be unable to follow.
+    Executing {
+        /// The process that runs it, as the host numbers it.
+        pid: u32,
+        /// Whether its environment still has the preload and the run's address.
+        environment_kept: bool,
+        /// The program's file.
+        path: &'a [u8],
+    }
+    /// Something for the report to say.
+    Notice {
+        /// What it means for the figures.
+        kind: NoticeKind,
+        /// A sentence.
+        text: &'a [u8],
+    }
+}
+
+impl<'a> Event<'a> {
+    /// Appends the event to a ring.
+    #[inline(always)]
+    pub fn write(&self, ring: Ring) -> Result<Written, Full> {
+        match *self {
+            Self::Free { address } => {
+                ring.try_write(FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})
+            }
+            Self::Allocate { address, size, interval, home, stack } => {
+                ring.try_write(ALLOCATE << ADDRESS_BITS | address & ADDRESS_MASK, 2, |body| {
+                    body.push(u64::from(interval.0) << 48 | (home as u64) << SIZE_BITS | size.min(SIZE_MASK));
+                    body.push(stack.0);
+                })
+            }
+            _ => self.write_rare(ring),
+        }
+    }
+
+    /// Decodes a record. None if no host would write it.
+    #[inline(always)]
+    pub fn read(tag: u64, body: &'a [u64]) -> Option<Self> {
+        let address = tag & ADDRESS_MASK;
+        match (tag >> ADDRESS_BITS, body) {
+            (FREE, []) => Some(Self::Free { address }),
+            (ALLOCATE, &[packed, stack]) => Some(Self::Allocate {
+                address,
+                size: packed & SIZE_MASK,
+                interval: Interval((packed >> 48) as u16),
+                home: *BlockHome::ALL.get((packed >> SIZE_BITS & 3) as usize)?,
+                stack: StackId(stack),
+            }),
+            (RARE, _) => Self::read_rare(tag, body),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! What the shim and the collector share. Both come from one build, so none of it is stable.
+//!
+//! A host connects to the run's socket and sends a [`Hello`]. The reply carries two descriptors:
+//! the [`RunPage`] that all hosts share, and the host's own [`Channel`], which is followed by its
+//! ring. From then on the host writes [`Event`]s, and keeps no descriptor.
+
+#![no_std]
+
+mod event;
+mod field;
+mod frame;
+pub mod futex;
+mod handshake;
+mod interval;
+mod pages;
+mod size;
+mod text;
+pub mod variables;
+
+pub use event::{Backing, BlockHome, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
+pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
+pub use handshake::{ANALYZER_NOTE, AnalyzerNote, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
+pub use interval::{Interval, LARGE_BLOCK};
+pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
+pub use size::parse_size;
+pub use text::Text;

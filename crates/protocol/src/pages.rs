@@ -1,0 +1,177 @@
+//! The memory that hosts share with the collector. Any bytes are a valid value of these types.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::time::Duration;
+
+use leakscan_ring::{Cursors, Ring};
+
+use crate::{Interval, Text, futex};
+
+/// Which allocations are recorded.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Sampling {
+    /// As many as a budget allows.
+    Adaptive,
+    /// At this interval.
+    Fixed(Interval),
+    /// All.
+    Exact,
+}
+
+/// The run's settings. The collector checks and writes them before any host joins.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Settings {
+    /// Nonzero with `--exact`.
+    pub exact: u8,
+    /// Nonzero with `--holders`.
+    pub holders: u8,
+    /// Nonzero unless injection into Python is off.
+    pub inject: u8,
+    /// With `--sample`, the interval.
+    pub interval: Interval,
+    /// The user's pattern for progress lines, or empty.
+    pub epoch_pattern: Text<256>,
+    /// The Python function that begins an epoch, or empty.
+    pub epoch_function: Text<256>,
+    /// The trace's absolute path.
+    pub trace_path: Text<4096>,
+}
+
+impl Settings {
+    /// Which allocations are recorded.
+    #[inline]
+    pub fn sampling(&self) -> Sampling {
+        match (self.exact, self.interval) {
+            (0, Interval::NONE) => Sampling::Adaptive,
+            (0, interval) => Sampling::Fixed(interval),
+            _ => Sampling::Exact,
+        }
+    }
+}
+
+/// What has become of the collector.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum RunState {
+    /// It is recording.
+    Recording,
+    /// The run is over, or the collector gave up and the user was told.
+    Closed,
+    /// It gave up, for the reason that [`RunPage::failure`] gives.
+    Failed,
+    /// It was killed.
+    Dead,
+}
+
+/// One page for the whole run.
+#[repr(C)]
+pub struct RunPage {
+    /// The run's settings.
+    pub settings: Settings,
+    /// A robust mutex that the collector holds, so that the kernel marks it when that dies.
+    pub life: UnsafeCell<libc::pthread_mutex_t>,
+    doorbell: AtomicU32,
+    sleeping: AtomicU32,
+    ended: AtomicU32,
+    told: AtomicU32,
+    failure: [AtomicU8; 512],
+}
+
+// SAFETY: `life` is used only through pthread calls and atomic loads; the rest is atomic or constant.
+unsafe impl Sync for RunPage {}
+
+impl RunPage {
+    const CLOSED: u32 = 1;
+    const FAILED: u32 = 2;
+
+    /// Makes the collector look at the rings.
+    pub fn wake_collector(&self) {
+        // With `sleep`, in one total order: either this sees it asleep, or it sees the new count.
+        self.doorbell.fetch_add(1, SeqCst);
+        if self.sleeping.load(SeqCst) != 0 {
+            futex::wake(&self.doorbell);
+        }
+    }
+
+    /// The count of wakes, to read before looking at the rings and to give to [`sleep`](Self::sleep).
+    pub fn wakes(&self) -> u32 {
+        self.doorbell.load(SeqCst)
+    }
+
+    /// Sleeps until the time-out, unless there was or is a wake after those counted.
+    pub fn sleep(&self, wakes: u32, timeout: Duration) {
+        self.sleeping.store(1, SeqCst);
+        futex::wait(&self.doorbell, wakes, timeout);
+        self.sleeping.store(0, Relaxed);
+    }
+
+    /// What has become of the collector.
+    pub fn state(&self) -> RunState {
+        const OWNER: u32 = 0x3fff_ffff;
+        // SAFETY: glibc's mutex begins with its aligned futex word, which is only changed atomically.
+        let alive = unsafe { AtomicU32::from_ptr(self.life.get().cast()) }.load(Acquire) & OWNER != 0;
+        // Pairs with the stores in `close` and `fail`, which come before the collector's death.
+        match self.ended.load(Acquire) {
+            Self::CLOSED => RunState::Closed,
+            Self::FAILED => RunState::Failed,
+            _ if alive => RunState::Recording,
+            _ => RunState::Dead,
+        }
+    }
+
+    /// Tells hosts to stop quietly.
+    pub fn close(&self) {
+        self.ended.store(Self::CLOSED, Release);
+    }
+
+    /// Tells hosts to stop, and why.
+    pub fn fail(&self, reason: &str) {
+        self.failure.iter().zip(reason.bytes()).for_each(|(slot, byte)| slot.store(byte, Relaxed));
+        self.ended.store(Self::FAILED, Release);
+    }
+
+    /// Why the collector gave up.
+    pub fn failure(&self) -> Text<512> {
+        let mut text = Text::EMPTY;
+        let bytes = self.failure.iter().map(|byte| byte.load(Relaxed));
+        bytes.take_while(|byte| *byte != 0).for_each(|byte| text.push(&[byte]));
+        text
+    }
+
+    /// True for the first caller in the run, who then tells the user that tracing stopped.
+    pub fn claim_telling(&self) -> bool {
+        self.told.swap(1, Relaxed) == 0
+    }
+}
+
+/// The first page of one host's shared memory. The ring's words follow it.
+#[repr(C, align(4096))]
+pub struct Channel {
+    cursors: Cursors,
+    /// The latest ticket that the collector has served.
+    pub acknowledged: AtomicU32,
+    /// Set by a host that gave up waiting, and so lost events.
+    pub abandoned: AtomicU32,
+    /// Set by the collector when the ring held nonsense.
+    pub rejected: AtomicU32,
+}
+
+impl Channel {
+    /// The length of the whole mapping. Exact mode needs room to ride out the collector's pauses.
+    pub fn mapping_bytes(sampling: Sampling) -> usize {
+        size_of::<Self>() + if sampling == Sampling::Exact { 4 << 20 } else { 1 << 20 }
+    }
+
+    /// The ring of the channel at `mapping`.
+    ///
+    /// # Safety
+    /// `mapping` must be `bytes` of shared memory, at least a page, that stay mapped for `'a`.
+    #[inline]
+    pub unsafe fn ring<'a>(mapping: *const Self, bytes: usize) -> Option<Ring<'a>> {
+        let words = (bytes - size_of::<Self>()) / size_of::<AtomicU64>();
+        // SAFETY: the caller vouches for the range, and all of it is only accessed atomically.
+        unsafe { Ring::new(&(*mapping).cursors, core::slice::from_raw_parts(mapping.add(1).cast(), words)) }
+    }
+}

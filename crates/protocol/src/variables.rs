@@ -1,0 +1,66 @@
+//! The environment variables that both sides read.
+
+use core::ffi::CStr;
+
+use crate::Text;
+
+/// The trace's name.
+pub const OUTPUT: &CStr = c"LEAKSCAN_OUTPUT";
+/// The `leakscan` program.
+pub const BINARY: &CStr = c"LEAKSCAN_BIN";
+/// Leads descendants to their run. Its value is a [`RunAddress`].
+pub const RUN: &CStr = c"LEAKSCAN_RUN";
+/// Where launchers put the rank, innermost launcher first.
+pub const RANKS: [&CStr; 6] =
+    [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMIX_RANK", c"PMI_RANK", c"MV2_COMM_WORLD_RANK", c"SLURM_PROCID"];
+
+/// FNV-1a.
+pub const fn hash_bytes(mut hash: u64, mut bytes: &[u8]) -> u64 {
+    hash ^= 0xcbf2_9ce4_8422_2325;
+    while let [byte, rest @ ..] = bytes {
+        hash = (hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3);
+        bytes = rest;
+    }
+    hash
+}
+
+/// The rank that a launcher gave, as text.
+pub fn rank<'a>(variable: impl Fn(&CStr) -> Option<&'a [u8]>) -> Option<&'a [u8]> {
+    let is_number = |value: &&[u8]| (1..10).contains(&value.len()) && value.iter().all(u8::is_ascii_digit);
+    RANKS.iter().find_map(|name| variable(name).filter(is_number))
+}
+
+/// The name of a run's abstract socket: `leakscan-<scope>-<random>`.
+///
+/// The scope says whose run it is. A process that inherits the address on another machine, or is
+/// given another output or, with `%r`, another rank, has another scope and starts its own run.
+#[derive(Clone, Copy)]
+pub struct RunAddress(Text<48>);
+
+impl RunAddress {
+    const SCOPE_BYTES: usize = 26;
+
+    /// A new address for a process with that machine and environment.
+    pub fn new<'a>(machine: &[u8], variable: impl Fn(&CStr) -> Option<&'a [u8]>, random: u64) -> Self {
+        let output = variable(OUTPUT).unwrap_or_default();
+        let by_rank = output.windows(2).any(|pair| pair == b"%r");
+        let rank = rank(variable).filter(|_| by_rank).unwrap_or(b"0");
+        let mut name = Text::of(&[b"leakscan-"]);
+        name.push_hex([machine, output, rank].iter().fold(0, |hash, part| hash_bytes(hash, part)));
+        name.push(b"-");
+        name.push_hex(random);
+        Self(name)
+    }
+
+    /// The inherited address, if it has this one's scope.
+    pub fn inherit(&self, inherited: &[u8]) -> Option<Self> {
+        let own = self.as_bytes();
+        (inherited.len() == own.len() && inherited.get(..Self::SCOPE_BYTES) == own.get(..Self::SCOPE_BYTES))
+            .then(|| Self(Text::of(&[inherited])))
+    }
+
+    /// The socket's name, and the value of [`RUN`].
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}

@@ -1,0 +1,84 @@
+//! The consumer's side.
+
+use core::ops::ControlFlow;
+
+use crate::Ring;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::header::{Header, MAX_BODY_WORDS};
+
+/// Where a body is copied, so that a producer cannot change it while it is decoded.
+pub type Scratch = [u64; MAX_BODY_WORDS];
+
+/// The ring holds what no producer would write.
+#[derive(Debug, Eq, PartialEq)]
+pub struct Corrupt;
+
+/// Whether an unfinished record may yet be finished.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Producers {
+    /// It may: stop there.
+    Running,
+    /// Their process is gone: step over it.
+    Dead,
+}
+
+/// The consumer's position, kept where producers cannot reach it.
+#[derive(Debug, Default)]
+pub struct Consumer {
+    position: u64,
+    blank_words: u64,
+}
+
+impl Consumer {
+    /// Hands `take` the records reserved before the call, in order, until it breaks. Returns how
+    /// many words were consumed.
+    #[inline]
+    pub fn drain(
+        &mut self,
+        ring: Ring,
+        producers: Producers,
+        scratch: &mut Scratch,
+        mut take: impl FnMut(u64, &[u64]) -> ControlFlow<()>,
+    ) -> Result<u64, Corrupt> {
+        let (start, end) = (self.position, ring.cursors.reserved.0.load(Relaxed));
+        if end.wrapping_sub(start) > ring.capacity() {
+            return Err(Corrupt);
+        }
+        let mut flow = ControlFlow::Continue(());
+        while self.position != end && flow.is_continue() {
+            // Pairs with the releasing store that commits the record.
+            let header = Header(ring.word(self.position).load(Acquire));
+            if !header.is_committed() && producers == Producers::Running {
+                break;
+            }
+            if header.0 == 0 {
+                self.blank_words += 1;
+                self.position = self.position.wrapping_add(1);
+                continue;
+            }
+            if header.words() == 0 || header.words() > end.wrapping_sub(self.position) {
+                return Err(Corrupt);
+            }
+            let body = &mut scratch[..header.words() as usize - 1];
+            ring.word(self.position).store(0, Relaxed);
+            for (copy, offset) in body.iter_mut().zip(1..) {
+                let word = ring.word(self.position.wrapping_add(offset));
+                *copy = word.load(Relaxed);
+                word.store(0, Relaxed);
+            }
+            self.position = self.position.wrapping_add(header.words());
+            if header.is_committed() {
+                flow = take(header.tag(), body);
+            }
+        }
+        // Pairs with the acquiring load in `reserve`.
+        ring.cursors.consumed.0.store(self.position, Release);
+        Ok(self.position.wrapping_sub(start))
+    }
+
+    /// Reserved words that dead producers left empty. A kill leaves a few; many mean that something
+    /// erased records.
+    pub fn blank_words(&self) -> u64 {
+        self.blank_words
+    }
+}
