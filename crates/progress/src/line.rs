@@ -1,0 +1,95 @@
+//! The line being printed, without its terminal escapes.
+
+/// Only the start of a longer line is searched.
+const CAPACITY: usize = 400;
+const ESCAPE: u8 = 0x1b;
+const BELL: u8 = 0x07;
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+enum Mode {
+    Text = 0,
+    AfterEscape,
+    /// In `ESC [ ... m` and the like.
+    ControlSequence,
+    /// In `ESC ] ... BEL`, which sets a title or a link.
+    Command,
+}
+
+/// How much has been made of a line.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(crate) enum Verdict {
+    Open = 0,
+    NoNewEpoch,
+    BeganEpoch,
+}
+
+/// The unfinished line of one stream.
+pub struct Line {
+    len: usize,
+    mode: Mode,
+    pub(crate) verdict: Verdict,
+    /// An earlier drawing of this line began an epoch.
+    pub(crate) is_redrawn_epoch: bool,
+    bytes: [u8; CAPACITY],
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Line {
+    /// An empty line.
+    pub const fn new() -> Self {
+        Self {
+            len: 0,
+            mode: Mode::Text,
+            verdict: Verdict::Open,
+            is_redrawn_epoch: false,
+            bytes: [0; CAPACITY],
+        }
+    }
+
+    pub(crate) fn text(&self) -> &[u8] {
+        self.bytes.get(..self.len).unwrap_or_default()
+    }
+
+    /// Starts the next line, or after a carriage return the next drawing of this one.
+    pub(crate) fn restart(&mut self, ending: u8) {
+        self.is_redrawn_epoch =
+            ending == b'\r' && (self.is_redrawn_epoch || self.verdict == Verdict::BeganEpoch);
+        (self.len, self.mode, self.verdict) = (0, Mode::Text, Verdict::Open);
+    }
+
+    /// Appends text that has no line ending.
+    pub(crate) fn extend(&mut self, text: &[u8]) {
+        for &byte in text {
+            let Some(next) = self.bytes.get_mut(self.len) else { return };
+            self.mode = match (self.mode, byte) {
+                (_, ESCAPE) => Mode::AfterEscape,
+                (Mode::Text, _) => {
+                    *next = byte;
+                    self.len += 1;
+                    Mode::Text
+                }
+                (Mode::AfterEscape, b'[') => Mode::ControlSequence,
+                (Mode::AfterEscape, b']') => Mode::Command,
+                (Mode::AfterEscape, b' '..=b'/') | (Mode::ControlSequence, b' '..=b'?') => self.mode,
+                (Mode::Command, _) if byte != BELL => Mode::Command,
+                _ => Mode::Text,
+            };
+        }
+    }
+}
+
+/// Splits the digits off the front of `text`. A number too large for the type saturates.
+pub(crate) fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (digits, rest) =
+        text.split_at_checked(text.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
+    let number =
+        digits.iter().fold(0u64, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into()));
+    (!digits.is_empty()).then_some((number, rest))
+}
