@@ -2,6 +2,9 @@
 
 mod commands;
 mod output;
+mod progress;
+mod saved;
+mod traces;
 mod views;
 
 use std::process::ExitCode;

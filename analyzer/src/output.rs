@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use leakscan_trace::{ReadError, Reader};
 
+use crate::traces;
 use crate::views::escape;
+use crate::views::text::Screen;
 
 /// Says one line on stderr. A closed stderr is no reason to fail.
 pub fn tell(message: impl Display) {
@@ -32,6 +34,11 @@ impl Destination {
         Ok(Self(path.map(Path::to_owned)))
     }
 
+    /// How text for it is laid out.
+    pub fn screen(&self) -> Screen {
+        if self.0.is_some() { Screen::FILE } else { Screen::of(io::stdout()) }
+    }
+
     /// Replaces the file's contents. A reader that left early, as `head` does, is not an error.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let written = match &self.0 {
@@ -51,5 +58,9 @@ impl Destination {
 fn is_trace(path: &Path) -> bool {
     // Opening a pipe or a device to look inside could block, or take someone's input.
     path.is_file()
-        && File::open(path).is_ok_and(|file| matches!(Reader::new(file), Ok(_) | Err(ReadError::Newer(_))))
+        && File::open(path).is_ok_and(|file| match Reader::new(&file) {
+            Ok(_) | Err(ReadError::Newer(_)) => true,
+            Err(ReadError::Empty) => traces::is_locked(&file),
+            Err(_) => false,
+        })
 }

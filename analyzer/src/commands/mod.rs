@@ -1,6 +1,8 @@
 //! The command line. Each subcommand is a module with an `Args` and a `run`.
 
 mod completions;
+mod reading;
+mod report;
 
 use std::process::ExitCode;
 
@@ -24,6 +26,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Report(report::Args),
     Completions(completions::Args),
 }
 
@@ -31,6 +34,7 @@ impl Cli {
     /// An error is bad usage or unreadable input.
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
+            Command::Report(args) => report::run(args),
             Command::Completions(args) => completions::run(args),
         }
     }

@@ -1,0 +1,115 @@
+//! The flags and steps that every command shares to get from traces to a report.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueHint;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use leakscan_analysis::{Analysis, EpochSource, NoticeKind, Options, Report};
+use leakscan_trace::Ending;
+
+use crate::traces::{self, Loaded};
+use crate::{output, progress, saved};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Analysis")]
+pub struct Reading {
+    /// Where epochs come from [default: the best source recorded]
+    #[arg(long, value_name = "SOURCE", value_parser = epoch_sources())]
+    epochs: Option<EpochSource>,
+    /// Leave out the first N epochs [default: found from the data]
+    #[arg(long, value_name = "N")]
+    warmup: Option<u64>,
+    /// Leave out growth that matches this file's leak:PATTERN rules
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    suppress: Vec<PathBuf>,
+    /// Count code whose path contains this as your own, even if it is installed
+    #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    own_code: Vec<String>,
+    /// Count code whose path contains this as a library's, and blame its caller
+    #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    library_code: Vec<String>,
+    /// Judge only the stretch whose markers have this label
+    #[arg(long, value_name = "TEXT", conflicts_with = "epochs")]
+    label: Option<String>,
+    /// Set by the commands that list survivors.
+    #[arg(skip)]
+    pub all: bool,
+}
+
+fn epoch_sources() -> impl TypedValueParser<Value = EpochSource> {
+    PossibleValuesParser::new(EpochSource::ALL.iter().map(|source| source.name()))
+        .try_map(|name| name.parse())
+}
+
+impl Reading {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options {
+            epochs: self.epochs,
+            warmup: self.warmup,
+            all: self.all,
+            own_code: self.own_code.clone(),
+            library_code: self.library_code.clone(),
+            ..Options::default()
+        };
+        for path in &self.suppress {
+            options.suppressions.extend(saved::suppressions(path)?);
+        }
+        Ok(options)
+    }
+
+    /// Reports on the traces of one job.
+    pub fn analyze(&self, paths: &[PathBuf]) -> Result<Report> {
+        let options = self.options()?;
+        let mut analysis = Analysis::new(&options);
+        let mut runs = Vec::new();
+        let mut running = Vec::new();
+        for path in paths {
+            let Loaded { mut trace, is_running } = self.load(path)?;
+            // Told by content, so that a copy is caught as well as a link.
+            let run = (trace.run.clone(), trace.processes.first().cloned());
+            if let Some((_, first)) = runs.iter().find(|(known, _)| *known == run) {
+                output::tell(format_args!("{}: left out, as the same run as {first}", path.display()));
+                continue;
+            }
+            runs.push((run, path.display()));
+            if trace.ending != Ending::Closed {
+                running.push(is_running);
+            }
+            progress::during("analysing", || {
+                leakscan_symbols::resolve_missing(&mut trace);
+                analysis.add(&trace)
+            })
+            .with_context(|| path.display().to_string())?;
+        }
+        let mut report = progress::during("analysing", || analysis.finish());
+        if running.iter().all(|&is_running| is_running) {
+            for notice in report.notices.iter_mut().filter(|notice| notice.kind == NoticeKind::Cut) {
+                notice.text = "The job is still running; this is what it has recorded so far.".to_owned();
+            }
+        }
+        Ok(report)
+    }
+
+    /// Reads a saved report, or makes one from a trace.
+    pub fn report_in(&self, path: &Path) -> Result<Report> {
+        if saved::is_report(path) { saved::report(path) } else { self.analyze(&[path.to_owned()]) }
+    }
+
+    fn load(&self, path: &Path) -> Result<Loaded> {
+        let mut loaded = traces::load(path)?;
+        if let Some(label) = &self.label {
+            if !traces::keep_labelled(&mut loaded.trace, label) {
+                bail!(
+                    "{}: no marker has the label {label:?}; `leakscan report` lists the labels",
+                    path.display()
+                );
+            }
+            // What the job does after this stretch is of no concern.
+            if loaded.is_running {
+                loaded.trace.ending = Ending::Closed;
+            }
+        }
+        Ok(loaded)
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads the text files that users keep: saved reports and suppression rules.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use leakscan_analysis::{Report, SCHEMA, Suppressions};
+
+const HOW_TO_SAVE: &str = "save one with: leakscan report trace.bin --format json -o FILE";
+/// How much of a file is looked at to tell a saved report from a trace.
+const PEEK_BYTES: u64 = 4096;
+
+/// Whether a file is text that begins as JSON does. A pipe is taken for a trace.
+pub fn is_report(path: &Path) -> bool {
+    let mut head = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(PEEK_BYTES).read_to_end(&mut head)).is_ok()
+        && (decode(&head).trim_start().starts_with('{') || path.extension().is_some_and(|end| end == "json"))
+}
+
+/// What `leakscan report --format json` wrote.
+pub fn report(path: &Path) -> Result<Report> {
+    let name = path.display();
+    let text = read(path)?;
+    ensure!(!text.trim().is_empty(), "{name}: the file is empty; {HOW_TO_SAVE}");
+    let json: serde_json::Value = match serde_json::from_str(text.trim_end()) {
+        Ok(json) => json,
+        Err(error) => bail!("{name}: not a JSON report: {error}; {HOW_TO_SAVE}"),
+    };
+    // Missing keys read as empty, so any JSON would pass for a report in which nothing grows.
+    match json["schema"].as_u64().filter(|_| json["findings"].is_array() && json["verdict"].is_string()) {
+        Some(newer) if newer > SCHEMA.into() => {
+            bail!(
+                "{name}: report schema {newer} is newer than this leakscan reads ({SCHEMA}); upgrade leakscan"
+            )
+        }
+        Some(1..) => {}
+        _ => bail!(
+            "{name}: this JSON is not a leakscan report, with a schema, verdict and findings; {HOW_TO_SAVE}"
+        ),
+    }
+    // From the text again, so that an error names its line.
+    serde_json::from_str(text.trim_end()).with_context(|| format!("{name}: not a valid report"))
+}
+
+pub fn suppressions(path: &Path) -> Result<Suppressions> {
+    Suppressions::parse(&read(path)?).with_context(|| path.display().to_string())
+}
+
+fn read(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).with_context(|| format!("{}: cannot read it", path.display()))?;
+    Ok(decode(&bytes))
+}
+
+/// UTF-8, or UTF-16 as PowerShell's `>` writes it, without the byte order mark.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned(),
+    }
+}

@@ -1,0 +1,76 @@
+//! Opens and reads traces, and says what to do about those that cannot be read.
+
+mod window;
+mod writer;
+
+use std::fs::File;
+use std::io::{BufReader, ErrorKind, Seek};
+use std::mem;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result, anyhow};
+use leakscan_trace::{Ending, ReadError, Trace};
+
+use crate::{output, progress};
+pub use window::keep_labelled;
+use writer::Root;
+pub use writer::is_locked;
+
+/// A longer wait for a collector is explained.
+const SILENT_WAIT: Duration = Duration::from_secs(1);
+
+/// A trace as it stands.
+pub struct Loaded {
+    pub trace: Trace,
+    /// Its collector is still writing.
+    pub is_running: bool,
+}
+
+/// Reads what a trace holds now. If its job has just ended, first lets the collector finish.
+pub fn load(path: &Path) -> Result<Loaded> {
+    let mut file = &File::open(path).map_err(|error| explain(path, error.into()))?;
+    let start = Instant::now();
+    let mut has_told = false;
+    loop {
+        // Asked before reading: once the lock is free, nothing more is written.
+        let is_running = is_locked(file);
+        let trace = match progress::during("reading the trace", || Trace::read(BufReader::new(file))) {
+            Err(ReadError::Empty) if is_running => Trace::default(),
+            other => other.map_err(|error| explain(path, error))?,
+        };
+        let is_running = is_running && trace.ending == Ending::Cut;
+        let deadline = start + Root::of(&trace).patience();
+        if !is_running || Instant::now() >= deadline {
+            return Ok(Loaded { trace, is_running });
+        }
+        if !writer::await_release(file, deadline.min(start + SILENT_WAIT)) {
+            if !mem::replace(&mut has_told, true) {
+                output::tell(format_args!("{}: waiting for its collector to finish", path.display()));
+            }
+            writer::await_release(file, deadline);
+        }
+        file.rewind().map_err(|error| explain(path, error.into()))?;
+    }
+}
+
+/// Whether a trace's host is the machine that it is being read on.
+pub fn is_this_machine(host: &str) -> bool {
+    rustix::system::uname().nodename().to_bytes() == host.as_bytes()
+}
+
+fn explain(path: &Path, error: ReadError) -> Error {
+    let advice = match &error {
+        ReadError::Io(error) => match error.kind() {
+            ErrorKind::NotFound => "check the name, or record a trace with: leakscan run COMMAND",
+            ErrorKind::IsADirectory => "name the files inside it",
+            ErrorKind::PermissionDenied => "a trace is private to the user who recorded it, who can chmod it",
+            _ => "check that the file can be read",
+        },
+        ReadError::Empty => "nothing was recorded; look for a 'leakscan:' line in the job's stderr",
+        ReadError::Foreign => "give the file that `leakscan run` wrote, unpacked; by default it is trace.bin",
+        ReadError::Newer(_) => "or read it with the leakscan that recorded it",
+        ReadError::OverLimit(_) => "no real job comes near that, so copy or record the trace again",
+    };
+    anyhow!("{}: {error}; {advice}", path.display())
+}

@@ -1,0 +1,8 @@
+//! Puts the models into words, as documents that `text` and `markdown` show.
+
+mod finding;
+mod job;
+mod listings;
+mod report;
+
+pub use report::{Detail, report, summary};

@@ -1,0 +1,180 @@
+//! What is said of one finding.
+
+use std::cmp::Reverse;
+
+use leakscan_analysis::{Cause, Finding, Frame, Holder, Memory, Report, Role, Shape};
+
+use crate::views::document::{Entry, Fact, Tone};
+use crate::views::units::{Pace, counted, number, size, sparkline};
+use crate::views::{places, sources};
+
+const CALLERS_SHOWN: usize = 3;
+const PROCESSES_SHOWN: usize = 3;
+
+/// The finding at that position, in full.
+pub fn growing(report: &Report, position: usize, with_stack: bool) -> Entry {
+    let finding = &report.findings[position];
+    let mut facts = facts(report, finding);
+    if let Some(largest) = finding.stacks.first().filter(|_| with_stack) {
+        facts.extend(labelled("stack", largest.frames.iter().map(|frame| place(report, frame))));
+    }
+    Entry {
+        tag: format!("#{}", position + 1),
+        tone: if finding.minor { Tone::Plain } else { Tone::Bad },
+        figures: vec![
+            Pace::of(report).estimate(finding.bytes_per_epoch, finding.error_bytes),
+            sparkline(&finding.curve),
+            description(report, finding),
+        ],
+        facts,
+    }
+}
+
+/// A finding in a few words.
+pub fn title(report: &Report, finding: &Finding) -> String {
+    match &finding.blame {
+        Some(blame)
+            if blame.role == Role::Own && finding.cause == Cause::Retained && finding.pool.is_none() =>
+        {
+            places::frame(report, blame)
+        }
+        _ => finding.title.clone(),
+    }
+}
+
+/// Where it is, who holds it and what to try.
+pub fn facts(report: &Report, finding: &Finding) -> Vec<Fact> {
+    let mut facts = whereabouts(report, finding);
+    facts.extend(labelled("called from", callers(report, finding)));
+    if let Some(thread) = &finding.thread {
+        facts.push(Fact::subject("on thread", &thread.name));
+        facts.extend(thread.starter.iter().map(|starter| quoted(report, "started by", starter)));
+    }
+    facts.extend(processes(report, finding));
+    facts.extend(finding.holder.iter().map(holder));
+    facts.extend(labelled("try", finding.advice.iter().map(|advice| Fact::remark("", advice))));
+    facts
+}
+
+/// Its cause, pool or line, and the library's line beneath.
+pub fn whereabouts(report: &Report, finding: &Finding) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    if finding.cause != Cause::Retained || finding.pool.is_some() || finding.blame.is_none() {
+        facts.push(Fact::remark("what", &finding.title));
+    }
+    if let Some(blame) = &finding.blame {
+        facts.push(quoted(report, if blame.role == Role::Own { "your line" } else { "at" }, blame));
+    }
+    let allocated = finding.allocated.iter().filter(|&frame| Some(frame) != finding.blame.as_ref());
+    facts.extend(allocated.map(|frame| quoted(report, "allocated", frame)));
+    facts
+}
+
+/// A frame, with no label.
+pub fn place(report: &Report, frame: &Frame) -> Fact {
+    Fact::subject("", places::frame(report, frame))
+}
+
+/// Gives the first of some facts the label that stands for them all.
+pub fn labelled(label: &'static str, facts: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
+    let mut facts: Vec<Fact> = facts.into_iter().collect();
+    if let Some(first) = facts.first_mut() {
+        first.label = label;
+    }
+    facts
+}
+
+/// A frame with its line of source.
+pub fn quoted(report: &Report, label: &'static str, frame: &Frame) -> Fact {
+    Fact { label, code: sources::line(report, frame).unwrap_or_default(), ..place(report, frame) }
+}
+
+/// `85% of the growth, steady, 16 blocks of 864 KiB an epoch`.
+fn description(report: &Report, finding: &Finding) -> String {
+    let mut parts = vec![format!("{:.0}% of the growth", finding.share * 100.0)];
+    parts.push(match finding.shape {
+        Shape::Pool => "in ever larger steps".to_owned(),
+        shape => shape.to_string(),
+    });
+    let blocks = finding.blocks_per_epoch.zip(finding.block_bytes).filter(|&(blocks, _)| blocks > 0.0);
+    let noun = match finding.memory {
+        Some(Memory::Python) => "Python object",
+        Some(Memory::Mapping) => "mapping",
+        Some(Memory::Pinned) => "pinned block",
+        Some(Memory::Heap) | None => "block",
+    };
+    if let Some((blocks, bytes)) = blocks {
+        let pace = Pace::of(report);
+        parts.push(format!(
+            "{} of {}/{}",
+            counted(number(blocks * pace.epochs), noun),
+            size(bytes),
+            pace.unit
+        ));
+    }
+    parts.join(", ")
+}
+
+/// The user's lines above the blamed one. When the blamed line is a constructor or helper that
+/// several lines use, these are the lines where its stacks part, each with its share.
+fn callers(report: &Report, finding: &Finding) -> Vec<Fact> {
+    let Some(blame) = finding.blame.as_ref().filter(|blame| blame.role == Role::Own) else {
+        return Vec::new();
+    };
+    let is_same_line =
+        |a: &Frame, b: &Frame| (&a.file, a.line, &a.function) == (&b.file, b.line, &b.function);
+    let own_frames = |frames| {
+        let own = <[Frame]>::iter(frames).filter(|frame| frame.role == Role::Own);
+        own.skip_while(|frame| is_same_line(frame, blame)).collect::<Vec<_>>()
+    };
+    let stacks = finding.stacks.iter().filter(|stack| !stack.rest && stack.bytes_per_epoch > 0);
+    let chains: Vec<_> = stacks.map(|stack| (own_frames(&stack.frames), stack.bytes_per_epoch)).collect();
+    let at_depth = |depth: usize| {
+        let mut lines: Vec<(&Frame, i64)> = Vec::new();
+        for (frame, bytes) in chains.iter().filter_map(|(chain, bytes)| Some((*chain.get(depth)?, *bytes))) {
+            match lines.iter_mut().find(|(known, _)| is_same_line(known, frame)) {
+                Some((_, sum)) => *sum = sum.saturating_add(bytes),
+                None => lines.push((frame, bytes)),
+            }
+        }
+        lines.retain(|&(_, bytes)| bytes >= finding.bytes_per_epoch / 50);
+        lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
+        lines
+    };
+    let Some(parted) =
+        (0..).map(at_depth).take_while(|lines| !lines.is_empty()).find(|lines| lines.len() > 1)
+    else {
+        return at_depth(0).iter().map(|(frame, _)| quoted(report, "", frame)).collect();
+    };
+    let share = |&(frame, bytes): &(&Frame, i64)| Fact {
+        remark: Pace::of(report).rate(bytes),
+        ..place(report, frame)
+    };
+    parted.iter().take(CALLERS_SHOWN).map(share).collect()
+}
+
+/// Said only when it is not simply the job's root.
+fn processes(report: &Report, finding: &Finding) -> Option<Fact> {
+    if matches!(finding.processes[..], [] | [0]) && report.ranks.is_empty() {
+        return None;
+    }
+    let named = finding.processes.iter().filter_map(|&position| report.processes.get(position));
+    let mut names: Vec<String> = named
+        .take(PROCESSES_SHOWN)
+        .map(|process| match process.rank {
+            Some(rank) => format!("{} (rank {rank})", process.pid),
+            None => process.pid.to_string(),
+        })
+        .collect();
+    if finding.processes.len() > PROCESSES_SHOWN {
+        names.push(format!("and {} more", finding.processes.len() - PROCESSES_SHOWN));
+    }
+    (!names.is_empty()).then(|| Fact::remark("in process", names.join(", ")))
+}
+
+fn holder(holder: &Holder) -> Fact {
+    let note = holder.note.iter().filter(|note| !holder.summary.contains(*note));
+    let remarks: Vec<&str> = [&holder.summary].into_iter().chain(note).map(String::as_str).collect();
+    let remark = remarks.join("; ").trim_start_matches("; ").to_owned();
+    Fact { remark, ..Fact::subject("held by", holder.path.clone().unwrap_or_default()) }
+}

@@ -1,0 +1,106 @@
+//! The report: the verdict and the largest findings first, then the evidence.
+
+use std::path::Path;
+
+use leakscan_analysis::{Finding, Report, Verdict};
+
+use super::{finding, job, listings};
+use crate::views::document::{Block, Document, Table};
+use crate::views::places;
+use crate::views::units::{Pace, counted};
+
+/// Findings past these get one line each.
+const IN_FULL: usize = 5;
+const IN_BRIEF: usize = 8;
+
+/// How much to show.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// Every finding and surviving stack.
+    pub all: bool,
+    /// Whole call stacks.
+    pub stacks: bool,
+    /// Lines of source code.
+    pub source: bool,
+}
+
+pub fn report(report: &Report, detail: Detail) -> Document {
+    let mut document = vec![job::verdict(report)];
+    let in_full = match report.verdict {
+        _ if detail.all => report.findings.len(),
+        Verdict::Stable => 0,
+        _ => report.findings.iter().take(IN_FULL).filter(|finding| !finding.minor).count(),
+    };
+    document.extend(in_groups(report, in_full, detail));
+    document.extend(in_brief(report, in_full));
+    document.push(Block::Sentences(job::remarks(report)));
+    document.extend(listings::timeline(report, detail));
+    document.extend(listings::not_growth(report, detail));
+    document.extend(listings::members(report));
+    document.extend(listings::survivors(report, detail));
+    for block in document.iter_mut().filter(|_| !detail.source) {
+        if let Block::Entry(entry) = block {
+            entry.facts.iter_mut().for_each(|fact| fact.code.clear());
+        }
+    }
+    document
+}
+
+/// The few lines that end `leakscan run`.
+pub fn summary(report: &Report, trace: &Path) -> Document {
+    let mut verdict = job::verdict(report);
+    if let Block::Verdict { word, sentences, .. } = &mut verdict {
+        word.insert_str(0, "leakscan: ");
+        if let Some(first) = report.findings.first().filter(|_| report.verdict == Verdict::Growing) {
+            let rate = Pace::of(report).rate(first.bytes_per_epoch);
+            sentences.insert(0, format!("largest: {}, {rate}", finding::title(report, first)));
+        }
+        sentences.push(format!("details: leakscan report {}", trace.display()));
+    }
+    vec![verdict]
+}
+
+/// The first `count` findings. Those under one caller are drawn up to the largest of them.
+fn in_groups(report: &Report, count: usize, detail: Detail) -> Document {
+    let entry = |position| Block::Entry(finding::growing(report, position, detail.stacks));
+    let mut document = Vec::new();
+    for (position, found) in report.findings.iter().enumerate().take(count) {
+        let caller = found.common_caller.and_then(|caller| report.common_callers.get(caller));
+        let members = caller.iter().flat_map(|caller| &caller.findings).copied();
+        let members: Vec<usize> = members.filter(|&member| member < count).collect();
+        match caller.filter(|_| members.len() > 1) {
+            Some(caller) if members[0] == position => {
+                let numbers: Vec<_> = caller.findings.iter().map(|member| (member + 1).to_string()).collect();
+                document.push(Block::Heading(format!(
+                    "Findings {} grow under {}, together {}",
+                    places::clipped(&numbers.join(", "), 30),
+                    places::frame(report, &caller.frame),
+                    Pace::of(report).rate(caller.bytes_per_epoch),
+                )));
+                document.extend(members.into_iter().map(entry));
+            }
+            Some(_) => {}
+            None => document.push(entry(position)),
+        }
+    }
+    document
+}
+
+fn in_brief(report: &Report, first: usize) -> Document {
+    let rest = &report.findings[first..];
+    if rest.is_empty() {
+        return Vec::new();
+    }
+    let pace = Pace::of(report);
+    let row = |(number, found): (usize, &Finding)| {
+        let rate = pace.estimate(found.bytes_per_epoch, found.error_bytes);
+        vec![number.to_string(), rate, finding::title(report, found)]
+    };
+    let are_minor = report.verdict == Verdict::Stable || rest.iter().all(|found| found.minor);
+    let mut heading = counted(rest.len(), if are_minor { "minor finding" } else { "more finding" });
+    if rest.len() > IN_BRIEF {
+        heading += &format!(", the largest {IN_BRIEF} (--all shows each in full)");
+    }
+    let rows = (first + 1..).zip(rest).take(IN_BRIEF).map(row);
+    vec![Block::Heading(heading), Block::Table(Table::with_prose(&["", "growth", "where"], rows))]
+}

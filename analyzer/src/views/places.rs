@@ -1,0 +1,65 @@
+//! Short names for frames, files and commands.
+
+use std::path::Path;
+
+use leakscan_analysis::{Frame, Language, Report, Role};
+
+const LONGEST_PATH: usize = 44;
+const LONGEST_FUNCTION: usize = 80;
+const LONGEST_COMMAND: usize = 60;
+
+/// `train.py:52 in batches`, or `dnnl::create in libtorch.so` for code without line numbers.
+pub fn frame(report: &Report, frame: &Frame) -> String {
+    let function = match frame.language {
+        Language::Native => clipped(&leakscan_symbols::shorten(&frame.function), LONGEST_FUNCTION),
+        Language::Python => clipped(&frame.function, LONGEST_FUNCTION),
+    };
+    match (&frame.file, frame.module.as_deref().map(file_name)) {
+        (Some(file), _) => {
+            let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
+            format!("{}{line} in {function}", path(report, file, frame.role))
+        }
+        (None, Some(module)) if !function.starts_with(module) => format!("{function} in {module}"),
+        (None, _) => function,
+    }
+}
+
+/// A command line, with its program and any long paths by their file names.
+pub fn command(words: &[String]) -> String {
+    let shown = words.iter().enumerate().map(|(position, word)| {
+        let is_long_path = word.starts_with('/') && word.len() > LONGEST_PATH / 2;
+        if word.contains(char::is_whitespace) {
+            format!("'{word}'")
+        } else if position == 0 || is_long_path {
+            file_name(word).to_owned()
+        } else {
+            word.clone()
+        }
+    });
+    clipped(&shown.collect::<Vec<_>>().join(" "), LONGEST_COMMAND)
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+}
+
+/// At most `length` characters, with an ellipsis for the rest.
+pub fn clipped(text: &str, length: usize) -> String {
+    if text.chars().count() <= length {
+        return text.to_owned();
+    }
+    text.chars().take(length - 1).chain(['…']).collect()
+}
+
+/// A package's file from its package on, and the user's from the job's folder on.
+fn path(report: &Report, file: &str, role: Role) -> String {
+    if let Some((_, installed)) = file.rsplit_once("-packages/").filter(|_| role != Role::Own) {
+        return installed.to_owned();
+    }
+    let folder = report.runs.first().map_or("", |run| &run.directory);
+    let relative = Path::new(file).strip_prefix(folder).ok().and_then(Path::to_str).unwrap_or(file);
+    match relative.rmatch_indices('/').nth(1) {
+        Some((slash, _)) if relative.len() > LONGEST_PATH => format!("…{}", &relative[slash..]),
+        _ => relative.to_owned(),
+    }
+}
