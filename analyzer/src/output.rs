@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -37,6 +37,10 @@ impl Destination {
     /// How text for it is laid out.
     pub fn screen(&self) -> Screen {
         if self.0.is_some() { Screen::FILE } else { Screen::of(io::stdout()) }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.0.is_none() && io::stdout().is_terminal()
     }
 
     /// Replaces the file's contents. A reader that left early, as `head` does, is not an error.

@@ -14,8 +14,7 @@ use leakscan_trace::{Ending, ReadError, Trace};
 
 use crate::{output, progress};
 pub use window::keep_labelled;
-use writer::Root;
-pub use writer::is_locked;
+pub use writer::{Root, is_locked};
 
 /// A longer wait for a collector is explained.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
@@ -59,7 +58,7 @@ pub fn is_this_machine(host: &str) -> bool {
     rustix::system::uname().nodename().to_bytes() == host.as_bytes()
 }
 
-fn explain(path: &Path, error: ReadError) -> Error {
+pub fn explain(path: &Path, error: ReadError) -> Error {
     let advice = match &error {
         ReadError::Io(error) => match error.kind() {
             ErrorKind::NotFound => "check the name, or record a trace with: leakscan run COMMAND",

@@ -3,6 +3,7 @@
 mod completions;
 mod reading;
 mod report;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Report(report::Args),
+    Watch(watch::Args),
     Completions(completions::Args),
 }
 
@@ -35,6 +37,7 @@ impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Report(args) => report::run(args),
+            Command::Watch(args) => watch::run(args),
             Command::Completions(args) => completions::run(args),
         }
     }

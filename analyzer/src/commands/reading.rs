@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use leakscan_analysis::{Analysis, EpochSource, NoticeKind, Options, Report};
-use leakscan_trace::Ending;
+use leakscan_trace::{Ending, Trace};
 
 use crate::traces::{self, Loaded};
 use crate::{output, progress, saved};
@@ -96,19 +96,22 @@ impl Reading {
         if saved::is_report(path) { saved::report(path) } else { self.analyze(&[path.to_owned()]) }
     }
 
+    /// Applies `--label`.
+    pub fn narrow(&self, trace: &mut Trace) -> Result<()> {
+        match &self.label {
+            Some(label) if !traces::keep_labelled(trace, label) => {
+                bail!("no marker has the label {label:?}; `leakscan report` lists the labels")
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn load(&self, path: &Path) -> Result<Loaded> {
         let mut loaded = traces::load(path)?;
-        if let Some(label) = &self.label {
-            if !traces::keep_labelled(&mut loaded.trace, label) {
-                bail!(
-                    "{}: no marker has the label {label:?}; `leakscan report` lists the labels",
-                    path.display()
-                );
-            }
-            // What the job does after this stretch is of no concern.
-            if loaded.is_running {
-                loaded.trace.ending = Ending::Closed;
-            }
+        self.narrow(&mut loaded.trace).with_context(|| path.display().to_string())?;
+        // What the job does after a labelled stretch is of no concern.
+        if self.label.is_some() && loaded.is_running {
+            loaded.trace.ending = Ending::Closed;
         }
         Ok(loaded)
     }

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{ValueEnum, ValueHint};
 
 use super::reading::Reading;
 use crate::output::{self, Destination};
 use crate::views::pages::{self, Detail};
 use crate::views::text::Screen;
-use crate::views::{json, markdown, text};
+use crate::views::{folded, html, json, markdown, pprof, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,11 +52,18 @@ enum Format {
     #[default]
     Text,
     Json,
+    Html,
     Markdown,
+    Pprof,
+    Folded,
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let destination = Destination::new(args.output.as_deref())?;
+    ensure!(
+        !(matches!(args.format, Format::Html | Format::Pprof) && destination.is_terminal()),
+        "this format is not for a terminal; name a file for it with -o"
+    );
     args.reading.all = args.all;
     let report = args.reading.analyze(&args.traces)?;
     let page =
@@ -65,6 +72,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Format::Text => text::render(&page(), destination.screen()).into_bytes(),
         Format::Json => json::render(&report)?.into_bytes(),
         Format::Markdown => markdown::render(&page()).into_bytes(),
+        Format::Html => html::render(&report, !args.no_source)?.into_bytes(),
+        Format::Pprof => pprof::render(&report)?,
+        Format::Folded => folded::render(&report).into_bytes(),
     };
     destination.write(&bytes)?;
     Ok(ExitCode::SUCCESS)

@@ -2,10 +2,15 @@
 
 mod document;
 pub mod escape;
+pub mod folded;
+pub mod html;
 pub mod json;
+pub mod live;
 pub mod markdown;
 pub mod pages;
 mod places;
+pub mod pprof;
+mod samples;
 mod sources;
 pub mod text;
 mod units;

@@ -5,4 +5,5 @@ mod job;
 mod listings;
 mod report;
 
+pub use finding::title;
 pub use report::{Detail, report, summary};

@@ -10,10 +10,7 @@ const LONGEST_COMMAND: usize = 60;
 
 /// `train.py:52 in batches`, or `dnnl::create in libtorch.so` for code without line numbers.
 pub fn frame(report: &Report, frame: &Frame) -> String {
-    let function = match frame.language {
-        Language::Native => clipped(&leakscan_symbols::shorten(&frame.function), LONGEST_FUNCTION),
-        Language::Python => clipped(&frame.function, LONGEST_FUNCTION),
-    };
+    let function = function(frame);
     match (&frame.file, frame.module.as_deref().map(file_name)) {
         (Some(file), _) => {
             let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -21,6 +18,14 @@ pub fn frame(report: &Report, frame: &Frame) -> String {
         }
         (None, Some(module)) if !function.starts_with(module) => format!("{function} in {module}"),
         (None, _) => function,
+    }
+}
+
+/// A frame's function, without parameters and template arguments.
+pub fn function(frame: &Frame) -> String {
+    match frame.language {
+        Language::Native => clipped(&leakscan_symbols::shorten(&frame.function), LONGEST_FUNCTION),
+        Language::Python => clipped(&frame.function, LONGEST_FUNCTION),
     }
 }
 

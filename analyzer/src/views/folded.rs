@@ -1,0 +1,67 @@
+//! Folded stacks, for flame-graph tools: `outer;inner BYTES`, one stack a line.
+
+use std::collections::BTreeMap;
+
+use leakscan_analysis::Report;
+
+use super::{escape, places, samples};
+
+/// The format has one figure a stack: the bytes alive at the end if the report lists them, else the
+/// growth per epoch. It has no negative figures.
+pub fn render(report: &Report) -> String {
+    let mut stacks = BTreeMap::<String, i64>::new();
+    for sample in samples::survivors(report).unwrap_or_else(|| samples::growth(report)) {
+        let name = |frame| escape::terminal(&places::frame(report, frame)).replace(';', ",");
+        let names: Vec<String> = sample.frames.iter().rev().map(name).collect();
+        let bytes = stacks.entry(guarded(names.join(";"))).or_default();
+        *bytes = bytes.saturating_add(sample.bytes);
+    }
+    stacks
+        .iter()
+        .filter(|(_, bytes)| **bytes > 0)
+        .map(|(stack, bytes)| format!("{stack} {bytes}\n"))
+        .collect()
+}
+
+/// Readers take a leading `#` for a comment, and a trailing number for a second figure.
+fn guarded(stack: String) -> String {
+    let ends_in_number = stack.trim_end().rsplit(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
+    let (before, after) = (stack.trim_start().starts_with('#').then_some("_"), ends_in_number.then_some("_"));
+    [before.unwrap_or(""), &stack, after.unwrap_or("")].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use leakscan_analysis::{Finding, Frame, Language, Stack};
+
+    use super::*;
+
+    #[test]
+    fn inferno_reads_every_stack_whatever_its_names() {
+        let stack = |bytes_per_epoch, names: &[&str]| {
+            let frame = |name: &&str| Frame {
+                function: (*name).into(),
+                language: Language::Python,
+                ..Frame::default()
+            };
+            Stack { bytes_per_epoch, frames: names.iter().map(frame).collect(), ..Stack::default() }
+        };
+        let stacks = vec![
+            stack(600, &["load", "main"]),
+            stack(100, &["load", "main"]),
+            stack(-50, &["shrink", "main"]),
+            stack(200, &["step 7", "# a;b\nc"]),
+        ];
+        let fragmentation = Finding { title: "freed".into(), bytes_per_epoch: 100, ..Finding::default() };
+        let findings = vec![Finding { stacks, ..Finding::default() }, fragmentation];
+        let folded = render(&Report { findings, ..Report::default() });
+        assert_eq!(folded, "[freed] 100\n_# a,b\\nc;step 7_ 200\nmain;load 700\n");
+
+        let mut svg = Vec::new();
+        inferno::flamegraph::from_lines(&mut Default::default(), folded.lines(), &mut svg).unwrap();
+        let svg = String::from_utf8(svg).unwrap();
+        for title in ["all (1,000 samples, 100%)", "load (700 samples", "step 7_ (200 samples"] {
+            assert!(svg.contains(title), "{title}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! One self-contained page. `html/script` draws it in the browser from the JSON that `page` makes.
+//! `scripts/refresh-html-vendor` rebuilds `html/vendor`.
+
+mod page;
+
+use leakscan_analysis::Report;
+use serde_json::Value;
+
+use super::escape;
+use page::Page;
+
+const STYLE: &str = concat!(include_str!("html/vendor/libraries.css"), include_str!("html/style.css"));
+const SCRIPT: &str = concat!(
+    "\"use strict\";\n",
+    include_str!("html/script/common.js"),
+    include_str!("html/script/controls.js"),
+    include_str!("html/script/verdict.js"),
+    include_str!("html/script/chart.js"),
+    include_str!("html/script/timeline.js"),
+    include_str!("html/script/findings.js"),
+    include_str!("html/script/flame.js"),
+    include_str!("html/script/details.js"),
+    include_str!("html/script/main.js"),
+);
+
+pub fn render(report: &Report, with_source: bool) -> serde_json::Result<String> {
+    let mut data = serde_json::to_value(Page::of(report, with_source))?;
+    show_control_characters(&mut data);
+    Ok(format!(
+        include_str!("html/page.html"),
+        verdict = report.verdict,
+        style = STYLE,
+        // Without a `<`, no string can end the element that holds the data.
+        data = data.to_string().replace('<', "\\u003c"),
+        libraries = include_str!("html/vendor/libraries.js"),
+        script = SCRIPT,
+        licences = include_str!("html/vendor/LICENSES.txt"),
+    ))
+}
+
+/// A browser obeys the characters that reorder text, as a terminal does.
+fn show_control_characters(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = escape::terminal(text),
+        Value::Array(items) => items.iter_mut().for_each(show_control_characters),
+        Value::Object(fields) => fields.values_mut().for_each(show_control_characters),
+        _ => {}
+    }
+}

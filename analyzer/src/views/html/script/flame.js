@@ -1,0 +1,136 @@
+// The flame graph, outermost frame at the top.
+
+const FRAME_HEIGHT = 22;
+/** The graph that is shown, its root, and the frame that the keys move. */
+const flame = { graph: null, root: null, current: null };
+
+function showsSurvivors() {
+  return byId("flame-measure").value === "survivors";
+}
+
+function flameAmount(bytes) {
+  return showsSurvivors() ? size(bytes) : rate(bytes);
+}
+
+/** Each is a stack, outermost first, with its bytes. */
+function flameStacks() {
+  if (showsSurvivors()) return page.survivors.map(({ node, bytes }) => [shownFrames(node), bytes]);
+  return report.findings.flatMap((finding, index) => {
+    if (!choice.scope.includes(finding)) return [];
+    const { stacks } = page.findings[index];
+    const titled = [{ short: finding.title, function: finding.title, role: "runtime" }];
+    if (!stacks.length) return [[titled, chosenGrowth(finding)]];
+    return stacks.map((stack) => [stack.node == null ? titled : shownFrames(stack.node), chosenGrowth(stack)]);
+  });
+}
+
+function shownFrames(node) {
+  const frames = framesFrom(node).reverse();
+  const kept = frames.filter(({ language, role }) => language === "python" || role === "own");
+  return byId("native").checked || !kept.length ? frames : kept;
+}
+
+function flameTree() {
+  const branch = (name, frame) => ({ name, frame, value: 0, children: [], byKey: new Map() });
+  const root = branch("all", null);
+  for (const [frames, bytes] of flameStacks().filter(([, bytes]) => bytes > 0)) {
+    let at = root;
+    at.value += bytes;
+    for (const frame of frames) {
+      if (!at.byKey.has(frame)) {
+        at.byKey.set(frame, branch(`${frame.short}  ${shortPlaceOf(frame)}`.trim(), frame));
+        at.children.push(at.byKey.get(frame));
+      }
+      at = at.byKey.get(frame);
+      at.value += bytes;
+    }
+  }
+  root.name = `all: ${flameAmount(root.value)}`;
+  return root;
+}
+
+function frameColour({ highlight, data: { frame } }) {
+  if (highlight) return "var(--frame-match)";
+  const kind = frame?.role === "own" ? "own" : frame?.role === "library" ? frame.language : "runtime";
+  return `var(--frame-${kind})`;
+}
+
+function describe({ data: { frame, value } }) {
+  const amount = `${flameAmount(value)} (${percent(value / flame.root.data.value)})`;
+  return frame ? `${amount}  ${frame.function.slice(0, 400)}\n${placeOf(frame)}` : amount;
+}
+
+function showFlame() {
+  const tree = flameTree();
+  const holder = select(fill(byId("flame")));
+  flame.graph = null;
+  fill(byId("matches"));
+  fill(byId("flame-detail"), tree.value ? "" : "There are no stacks to show.");
+  if (!tree.value) return;
+  flame.graph = flamegraph()
+    .width(byId("flame").clientWidth)
+    .cellHeight(FRAME_HEIGHT)
+    .inverted(true)
+    .minFrameSize(1)
+    .resetHeightOnZoom(true)
+    .transitionDuration(0)
+    .sort((a, b) => b.data.value - a.data.value)
+    .label(describe)
+    .setColorMapper(frameColour)
+    .setDetailsHandler((text) => fill(byId("flame-detail"), text ?? describe(flame.current)))
+    // Plain text, since C++ names are full of what a regular expression would choke on.
+    .setSearchMatch(({ data: { frame } }, term) =>
+      Boolean(term && frame && `${frame.function} ${placeOf(frame)}`.toLowerCase().includes(term)))
+    .setSearchHandler(showMatches)
+    .onClick(moveTo);
+  holder.datum(tree).call(flame.graph);
+  flame.root = holder.datum();
+  moveTo(flame.root);
+  search();
+}
+
+function search() {
+  flame.graph?.search(byId("search").value.trim().toLowerCase());
+}
+
+function showMatches(matches) {
+  const outermost = matches.filter((node) => !node.ancestors().slice(1).some(({ highlight }) => highlight));
+  const bytes = outermost.reduce((sum, { data }) => sum + data.value, 0);
+  const found = `${count(matches.length, "frame")}: ${flameAmount(bytes)} (${percent(bytes / flame.root.data.value)})`;
+  fill(byId("matches"), byId("search").value.trim() && (matches.length ? found : "No match"));
+}
+
+function moveTo(node) {
+  flame.current = node;
+  select("#flame").selectAll("rect").attr("data-current", (each) => (each === node ? "" : null));
+  fill(byId("flame-detail"), describe(node));
+}
+
+function onFlameKey(event) {
+  if (!flame.graph) return;
+  const { current, graph } = flame;
+  const visible = (nodes) => (nodes ?? []).filter(({ data }) => !data.hide);
+  const siblings = visible(current.parent?.children);
+  const actions = {
+    ArrowUp: () => moveTo(current.parent ?? current),
+    ArrowDown: () => moveTo(visible(current.children)[0] ?? current),
+    ArrowLeft: () => moveTo(siblings[siblings.indexOf(current) - 1] ?? current),
+    ArrowRight: () => moveTo(siblings[siblings.indexOf(current) + 1] ?? current),
+    Enter: () => graph.zoomTo(current),
+    Escape: () => graph.resetZoom(),
+  };
+  if (!actions[event.key]) return;
+  event.preventDefault();
+  actions[event.key]();
+  byId("flame").querySelector("[data-current]")?.scrollIntoView({ block: "nearest" });
+}
+
+function setUpFlame() {
+  const hasPython = page.frames.some(({ language }) => language === "python");
+  byId("native").checked = !hasPython;
+  byId("flame-measure").hidden = !page.survivors.length;
+  byId("flame-measure").value = page.survivors.length && !report.findings.length ? "survivors" : "growth";
+  byId("native").onchange = byId("flame-measure").onchange = showFlame;
+  byId("search").oninput = search;
+  byId("flame").onkeydown = onFlameKey;
+}

@@ -1,0 +1,59 @@
+//! A report as weighted stacks, which is all that other profilers' formats can hold.
+
+use std::borrow::Cow;
+
+use leakscan_analysis::{Frame, Memory, Report};
+
+/// One stack and its weight.
+pub struct Sample<'a> {
+    /// Innermost first, and never empty.
+    pub frames: Cow<'a, [Frame]>,
+    pub bytes: i64,
+    pub blocks: i64,
+    /// None for growth that is not retained.
+    pub memory: Option<Memory>,
+}
+
+/// The growth per epoch. A finding without stacks, such as fragmentation, gets a frame of its own, so
+/// that the samples add up to the job's growth.
+pub fn growth(report: &Report) -> Vec<Sample<'_>> {
+    let mut samples = Vec::new();
+    for finding in &report.findings {
+        let sample = |frames, bytes, blocks: f64, memory| Sample {
+            frames: or_named(frames, &finding.title),
+            bytes,
+            blocks: blocks.round() as i64,
+            memory,
+        };
+        if finding.stacks.is_empty() {
+            samples.push(sample(&[], finding.bytes_per_epoch, 0.0, finding.memory));
+        }
+        for stack in &finding.stacks {
+            samples.push(sample(
+                &stack.frames,
+                stack.bytes_per_epoch,
+                stack.blocks_per_epoch,
+                Some(stack.memory),
+            ));
+        }
+    }
+    samples
+}
+
+/// What was alive at the end, if the report lists it.
+pub fn survivors(report: &Report) -> Option<Vec<Sample<'_>>> {
+    let samples = report.survivors.as_ref()?.iter().map(|survivor| Sample {
+        frames: or_named(&survivor.frames, "no stack"),
+        bytes: survivor.bytes,
+        blocks: survivor.blocks,
+        memory: Some(survivor.memory),
+    });
+    Some(samples.collect())
+}
+
+fn or_named<'a>(frames: &'a [Frame], name: &str) -> Cow<'a, [Frame]> {
+    match frames {
+        [] => vec![Frame { function: format!("[{name}]"), ..Frame::default() }].into(),
+        _ => frames.into(),
+    }
+}
