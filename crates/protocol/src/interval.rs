@@ -3,7 +3,7 @@
 /// Blocks from this size up are always recorded, and count by their resident part.
 pub const LARGE_BLOCK: usize = 256 << 10;
 
-/// The mean number of bytes between samples, as the upper half of an `f32`. A block of `size`
+/// The mean number of bytes between samples, as ten bits and a shift. A block of `size`
 /// bytes is sampled with probability `1 - exp(-size / interval)`.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 #[repr(transparent)]
@@ -16,12 +16,13 @@ impl Interval {
     /// The nearest interval at or below that many bytes.
     #[inline]
     pub fn new(bytes: u64) -> Self {
-        Self(((bytes as f32).to_bits() >> 16) as u16)
+        let shift = (u64::BITS - bytes.leading_zeros()).saturating_sub(10);
+        Self((shift << 10) as u16 | (bytes >> shift) as u16)
     }
 
     /// The interval in bytes.
     #[inline]
     pub fn bytes(self) -> u64 {
-        f32::from_bits(u32::from(self.0) << 16) as u64
+        u64::from(self.0 & 0x3ff) << (self.0 >> 10)
     }
 }

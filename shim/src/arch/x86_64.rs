@@ -1,0 +1,95 @@
+//! Thread-local storage, stubs and system calls on x86-64.
+
+use core::arch::{asm, global_asm};
+
+use crate::thread::Thread;
+
+pub const PAGE: usize = 4096;
+
+// Stable Rust cannot ask for the initial-exec model, the only one whose accesses never allocate.
+global_asm!(
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".balign {align}",
+    ".globl leakscan_thread",
+    ".hidden leakscan_thread",
+    ".type leakscan_thread,@object",
+    "leakscan_thread: .zero {size}",
+    ".popsection",
+    align = const align_of::<Thread>(),
+    size = const size_of::<Thread>(),
+);
+
+/// The calling thread's state, zeroed when the thread starts.
+#[inline(always)]
+pub fn thread_slot() -> *const Thread {
+    let slot;
+    // SAFETY: it reads the thread pointer and a GOT entry, both constant for a thread.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr fs:0",
+            "add {0}, qword ptr [rip + leakscan_thread@GOTTPOFF]",
+            out(reg) slot,
+            options(pure, nomem, nostack),
+        );
+    }
+    slot
+}
+
+/// `fork` without libc's handlers, and with a choice of the signal that the parent gets.
+///
+/// # Safety
+/// The child may only make system calls, and must not return from the caller.
+pub unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
+    // SAFETY: with no flags and no stack, `clone` copies the process.
+    unsafe {
+        libc::syscall(libc::SYS_clone, exit_signal as usize, 0usize, 0usize, 0usize, 0usize) as libc::pid_t
+    }
+}
+
+/// A call as [`observe_then_jump`] saved it. The first two fields are laid out as the register save
+/// area of a `va_list`, and arguments beyond them follow the struct.
+#[repr(C, align(16))]
+pub struct SavedCall {
+    /// The integer and pointer arguments. Changes to them are passed on.
+    pub arguments: [usize; 6],
+    pub vectors: [[u64; 2]; 8],
+    vector_count: usize,
+    pub return_address: usize,
+}
+
+/// Defines a function that calls `observer: unsafe extern "C" fn(&mut SavedCall) -> usize`, and
+/// then jumps to the address that it returns. No frame of the shim stays on the stack, so variadic
+/// arguments, the caller's identity, exceptions and cancellation all pass through untouched.
+macro_rules! observe_then_jump {
+    ($(#[$attribute:meta])* $visibility:vis fn $name:ident, $observer:path) => {
+        $(#[$attribute])*
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 184",
+                ".cfi_def_cfa_offset 192",
+                "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
+                "movups [rsp + 48], xmm0", "movups [rsp + 64], xmm1", "movups [rsp + 80], xmm2",
+                "movups [rsp + 96], xmm3", "movups [rsp + 112], xmm4", "movups [rsp + 128], xmm5",
+                "movups [rsp + 144], xmm6", "movups [rsp + 160], xmm7", "mov [rsp + 176], rax",
+                "mov rdi, rsp",
+                "call {observer}",
+                "mov r11, rax",
+                "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
+                "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",
+                "movups xmm0, [rsp + 48]", "movups xmm1, [rsp + 64]", "movups xmm2, [rsp + 80]",
+                "movups xmm3, [rsp + 96]", "movups xmm4, [rsp + 112]", "movups xmm5, [rsp + 128]",
+                "movups xmm6, [rsp + 144]", "movups xmm7, [rsp + 160]", "mov rax, [rsp + 176]",
+                "add rsp, 184",
+                ".cfi_def_cfa_offset 8",
+                "jmp r11",
+                ".cfi_endproc",
+                observer = sym $observer,
+            )
+        }
+    };
+}
+
+pub(crate) use observe_then_jump;

@@ -1,0 +1,91 @@
+//! Records the birth and death of an allocator's blocks. These are the slow paths behind
+//! [`sampler::skips`](crate::sampler::skips) and [`may_be_recorded`].
+
+use leakscan_protocol::{BlockHome, Event, Interval, MemoryKind};
+
+use crate::real::{self, Pointer};
+use crate::sampler::Domain;
+use crate::state::STATE;
+use crate::thread::{self, Activity};
+use crate::{session, stacks, sys};
+
+/// The fast path of a release: false if the block surely was not recorded.
+#[inline(always)]
+pub fn may_be_recorded(block: Pointer) -> bool {
+    STATE.sampled.may_hold(block as usize)
+}
+
+/// Calls the real allocator and records the block that it returns.
+#[inline(always)]
+pub fn allocate(domain: Domain, size: usize, allocator: impl FnOnce() -> Pointer) -> Pointer {
+    let thread = thread::current();
+    let interval = thread.countdowns.take(domain, size);
+    if thread.activity() != Activity::Outside {
+        return allocator();
+    }
+    if !session::is_tracing() {
+        thread.countdowns.close_if_off(domain, size);
+        return allocator();
+    }
+    let block = {
+        let _calling = thread.begin(Activity::InAllocator);
+        allocator()
+    };
+    if !block.is_null() {
+        record(domain, block, size, interval);
+    }
+    block
+}
+
+#[inline(always)]
+fn record(domain: Domain, block: Pointer, size: usize, interval: Interval) {
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+    let (memory, home) = match domain {
+        Domain::Heap => (MemoryKind::Heap, home_of(block)),
+        Domain::Python => (MemoryKind::Python, BlockHome::Region),
+    };
+    let (stack, effort) = stacks::Walk::here().intern(memory);
+    STATE.sampled.insert(block as usize);
+    session::emit(&Event::Allocate { address: block as u64, size: size as u64, interval, home, stack });
+    thread::current().countdowns.restart(domain, size, session::sampling(), effort);
+}
+
+#[inline(always)]
+fn home_of(block: Pointer) -> BlockHome {
+    const IS_MMAPPED: usize = 2;
+    const NON_MAIN_ARENA: usize = 4;
+    if !real::allocator_is_glibc() {
+        return BlockHome::Region;
+    }
+    // SAFETY: glibc keeps a chunk's size and flags in the word before the block. Another thread may
+    // be changing a different bit of it.
+    let flags = unsafe { block.cast::<usize>().sub(1).read_volatile() };
+    match flags & (IS_MMAPPED | NON_MAIN_ARENA) {
+        0 => BlockHome::Region,
+        NON_MAIN_ARENA => BlockHome::Arena,
+        _ => BlockHome::OwnMapping,
+    }
+}
+
+/// Records that a block is about to be freed.
+#[inline(always)]
+pub fn release(block: Pointer) {
+    if !block.is_null() && STATE.sampled.remove(block as usize) {
+        session::emit(&Event::Free { address: block as u64 });
+    }
+}
+
+/// Records the release of a block around a `realloc`, which says whether it failed and so kept it.
+#[inline(always)]
+pub fn resize(block: Pointer, realloc: impl FnOnce() -> (Pointer, bool)) -> Pointer {
+    let recorded = !block.is_null() && may_be_recorded(block) && STATE.sampled.remove(block as usize);
+    if recorded {
+        session::emit(&Event::Resize { address: block as u64 });
+    }
+    let (moved, failed) = realloc();
+    if recorded && failed {
+        STATE.sampled.insert(block as usize);
+        session::emit(&Event::ResizeFailed { address: block as u64 });
+    }
+    moved
+}

@@ -1,0 +1,26 @@
+//! What programs and the Python package call.
+
+use core::ffi::c_char;
+
+use leakscan_protocol::MarkerSource;
+
+use crate::{session, sys};
+
+/// Begins an epoch. The label may be null.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakscan_epoch(label: *const c_char) {
+    // SAFETY: the caller passes null or a string.
+    session::marker(MarkerSource::Api, unsafe { sys::bytes_of(label) });
+}
+
+/// The trace's absolute path, or null when this process is not traced.
+#[unsafe(no_mangle)]
+extern "C" fn leakscan_trace_path() -> *const c_char {
+    session::settings().map_or(core::ptr::null(), |settings| settings.trace_path.as_ptr())
+}
+
+/// Waits until everything so far is in the trace.
+#[unsafe(no_mangle)]
+extern "C" fn leakscan_flush() {
+    session::flush();
+}

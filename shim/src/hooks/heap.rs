@@ -1,0 +1,131 @@
+//! `malloc` and its family. A fast path is a few instructions and a jump, so each slow path is a
+//! function of its own.
+
+use core::ffi::c_int;
+use core::ptr::null_mut;
+
+use crate::real::{self, Pointer};
+use crate::sampler::{self, Domain::Heap};
+use crate::{blocks, sys, thread};
+
+macro_rules! allocators {
+    ($(fn $name:ident($($argument:ident),*) = $real:ident, $size:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: usize),*) -> Pointer {
+            #[inline(never)]
+            extern "C" fn sampled($($argument: usize),*) -> Pointer {
+                // SAFETY: the arguments are the caller's.
+                blocks::allocate(Heap, $size, || unsafe { real::$real.get()($($argument),*) })
+            }
+
+            if sampler::skips(Heap, $size) {
+                // SAFETY: the arguments are the caller's.
+                unsafe { real::$real.get()($($argument),*) }
+            } else {
+                core::hint::cold_path();
+                sampled($($argument),*)
+            }
+        }
+    )*};
+}
+
+allocators! {
+    fn malloc(size) = MALLOC, size;
+    fn calloc(count, size) = CALLOC, count.wrapping_mul(size);
+    fn aligned_alloc(alignment, size) = ALIGNED_ALLOC, size;
+    fn memalign(alignment, size) = MEMALIGN, size;
+    fn valloc(size) = VALLOC, size;
+    fn pvalloc(size) = PVALLOC, size;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn posix_memalign(result: *mut Pointer, alignment: usize, size: usize) -> c_int {
+    #[inline(never)]
+    unsafe extern "C" fn sampled(result: *mut Pointer, alignment: usize, size: usize) -> c_int {
+        let mut error = 0;
+        // SAFETY: the arguments are the caller's, and on success the result is set.
+        blocks::allocate(Heap, size, || unsafe {
+            error = real::POSIX_MEMALIGN.get()(result, alignment, size);
+            if error == 0 { *result } else { null_mut() }
+        });
+        error
+    }
+
+    let function = if sampler::skips(Heap, size) { real::POSIX_MEMALIGN.get() } else { sampled };
+    // SAFETY: the arguments are the caller's.
+    unsafe { function(result, alignment, size) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
+    // SAFETY: the arguments are the caller's.
+    unsafe { resize(block, size) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn reallocarray(block: Pointer, count: usize, size: usize) -> Pointer {
+    let Some(size) = count.checked_mul(size) else {
+        sys::set_errno(libc::ENOMEM);
+        return null_mut();
+    };
+    // SAFETY: the block is the caller's.
+    unsafe { resize(block, size) }
+}
+
+/// The whole block moves to the new stack, and is sampled anew.
+#[inline(always)]
+unsafe fn resize(block: Pointer, size: usize) -> Pointer {
+    #[inline(never)]
+    unsafe extern "C" fn recorded(block: Pointer, size: usize, skip: bool) -> Pointer {
+        // SAFETY: the arguments are the caller's.
+        let call = || unsafe { real::REALLOC.get()(block, size) };
+        blocks::resize(block, || {
+            let moved = if skip { call() } else { blocks::allocate(Heap, size, call) };
+            // With size zero, null means that the block was freed.
+            (moved, moved.is_null() && size != 0)
+        })
+    }
+
+    let reallocs = &thread::current().reallocs;
+    reallocs.set(reallocs.get().wrapping_add(1));
+    let skip = sampler::skips(Heap, size);
+    // SAFETY: the arguments are the caller's.
+    unsafe {
+        if skip && !blocks::may_be_recorded(block) {
+            real::REALLOC.get()(block, size)
+        } else {
+            recorded(block, size, skip)
+        }
+    }
+}
+
+macro_rules! releasers {
+    ($(fn $name:ident($($ignored:ident),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(block: Pointer, $($ignored: usize),*) {
+            // SAFETY: the block is the caller's.
+            unsafe {
+                if blocks::may_be_recorded(block) {
+                    core::hint::cold_path();
+                    free_recorded(block)
+                } else {
+                    real::FREE.get()(block)
+                }
+            }
+        }
+    )*};
+}
+
+// C23's sized frees are hints, and only recent allocators have them.
+releasers! {
+    fn free();
+    fn free_sized(_size);
+    fn free_aligned_sized(_alignment, _size);
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_recorded(block: Pointer) {
+    blocks::release(block);
+    // SAFETY: the block is the caller's.
+    unsafe { real::FREE.get()(block) }
+}

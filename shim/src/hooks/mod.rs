@@ -1,0 +1,10 @@
+//! The exported functions. Each has the contract of the libc function with its name, passes its
+//! arguments on untouched, and returns what that returns.
+
+mod api;
+mod exec;
+mod heap;
+mod loader;
+mod mapping;
+pub mod process;
+mod threads;

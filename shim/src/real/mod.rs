@@ -1,0 +1,171 @@
+//! The functions that the hooks stand in front of: the next definitions after the shim's.
+
+mod bootstrap;
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::marker::PhantomData;
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16};
+
+use leakscan_protocol::{Event, NoticeKind, Text};
+use libc::{off_t, pid_t, pthread_attr_t, pthread_t};
+
+use crate::modules::{self, UNWINDER};
+use crate::{session, sys, thread};
+
+pub type Pointer = *mut c_void;
+pub type Strings = *const *const c_char;
+
+/// A function pointer of type `F` that is never null.
+pub struct Real<F>(AtomicPtr<c_void>, PhantomData<F>);
+
+impl<F: Copy> Real<F> {
+    #[inline(always)]
+    pub fn get(&self) -> F {
+        // SAFETY: `real!` only stores functions of type `F`. Code needs no ordering.
+        unsafe { core::mem::transmute_copy(&self.0.load(Relaxed)) }
+    }
+
+    pub fn address(&self) -> usize {
+        self.0.load(Relaxed) as usize
+    }
+}
+
+/// Declares the real functions, each with what stands in for it while `dlsym` is looking.
+macro_rules! real {
+    ($($name:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?, $stand_in:path;)*) => {
+        $(pub static $name: Real<unsafe extern "C" fn($($argument),*) $(-> $result)?> =
+            Real(AtomicPtr::new($stand_in as *mut c_void), PhantomData);)*
+
+        /// Switches only when all are known, since `dlsym` may allocate and free in between.
+        fn look_up_all() {
+            let found = [$(look_up(libc::RTLD_NEXT, $symbol)),*];
+            for (slot, function) in [$(&$name.0),*].into_iter().zip(found) {
+                if !function.is_null() {
+                    slot.store(function, Relaxed);
+                }
+            }
+        }
+    };
+}
+
+real! {
+    FREE = c"free": fn(Pointer), bootstrap::free;
+    REALLOC = c"realloc": fn(Pointer, usize) -> Pointer, bootstrap::realloc;
+    MALLOC = c"malloc": fn(usize) -> Pointer, bootstrap::malloc;
+    CALLOC = c"calloc": fn(usize, usize) -> Pointer, bootstrap::calloc;
+    POSIX_MEMALIGN = c"posix_memalign": fn(*mut Pointer, usize, usize) -> c_int, bootstrap::out_of_memory;
+    ALIGNED_ALLOC = c"aligned_alloc": fn(usize, usize) -> Pointer, bootstrap::null;
+    MEMALIGN = c"memalign": fn(usize, usize) -> Pointer, bootstrap::null;
+    VALLOC = c"valloc": fn(usize) -> Pointer, bootstrap::null;
+    PVALLOC = c"pvalloc": fn(usize) -> Pointer, bootstrap::null;
+    MMAP = c"mmap": fn(Pointer, usize, c_int, c_int, c_int, off_t) -> Pointer, bootstrap::mmap;
+    MUNMAP = c"munmap": fn(Pointer, usize) -> c_int, bootstrap::munmap;
+    MREMAP = c"mremap": fn(Pointer, usize, usize, c_int, Pointer) -> Pointer, bootstrap::failure;
+    SBRK = c"sbrk": fn(isize) -> Pointer, bootstrap::failure;
+    DLCLOSE = c"dlclose": fn(Pointer) -> c_int, bootstrap::failure;
+    PTHREAD_CREATE = c"pthread_create": fn(*mut pthread_t, *const pthread_attr_t, usize, usize) -> c_int,
+        bootstrap::out_of_memory;
+    POSIX_SPAWN = c"posix_spawn": fn(*mut pid_t, *const c_char, Pointer, Pointer, Strings, Strings) -> c_int,
+        bootstrap::out_of_memory;
+    POSIX_SPAWNP = c"posix_spawnp": fn(*mut pid_t, *const c_char, Pointer, Pointer, Strings, Strings) -> c_int,
+        bootstrap::out_of_memory;
+    // These are only jumped to.
+    EXECVE = c"execve": fn(), bootstrap::failure;
+    EXECV = c"execv": fn(), bootstrap::failure;
+    EXECVP = c"execvp": fn(), bootstrap::failure;
+    EXECVPE = c"execvpe": fn(), bootstrap::failure;
+    EXECL = c"execl": fn(), bootstrap::failure;
+    EXECLP = c"execlp": fn(), bootstrap::failure;
+    EXIT = c"_exit": fn(c_int), bootstrap::exit;
+}
+
+static RESOLVED: AtomicBool = AtomicBool::new(false);
+static DLSYM: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static ALLOCATOR_MODULE: AtomicU16 = AtomicU16::new(0);
+static ALLOCATOR_IS_GLIBC: AtomicBool = AtomicBool::new(false);
+
+/// Finds the real functions, unless this thread is doing so already. Every hook calls it first,
+/// but for fast paths, which are closed until a slow path has run.
+#[inline(always)]
+pub fn resolve() {
+    // Pairs with the store in `resolve_now`.
+    if !RESOLVED.load(Acquire) {
+        resolve_now();
+    }
+}
+
+#[cold]
+fn resolve_now() {
+    if thread::current().activity() != thread::Activity::Outside {
+        return;
+    }
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+    UNWINDER.init();
+    let in_glibc = look_up(libc::RTLD_NEXT, c"gnu_get_libc_version");
+    look_up_all();
+    bootstrap::keep_its_blocks_from(&FREE, &REALLOC);
+    let allocator = UNWINDER.module_of(MALLOC.address() as u64);
+    ALLOCATOR_MODULE.store(allocator, Relaxed);
+    ALLOCATOR_IS_GLIBC.store(allocator == UNWINDER.module_of(in_glibc as u64), Relaxed);
+    RESOLVED.store(true, Release);
+}
+
+/// The address of the real `dlsym`.
+pub fn dlsym_address() -> usize {
+    if DLSYM.load(Relaxed).is_null() {
+        // SAFETY: the names are strings. This version exists in every glibc for x86-64.
+        DLSYM.store(
+            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) },
+            Relaxed,
+        );
+    }
+    DLSYM.load(Relaxed) as usize
+}
+
+/// The real `dlsym`. It takes the loader's lock and may allocate, and a miss sets `dlerror`.
+#[inline(never)]
+pub fn look_up(handle: Pointer, name: &CStr) -> Pointer {
+    // SAFETY: the address is that of `dlsym`.
+    let dlsym: unsafe extern "C" fn(Pointer, *const c_char) -> Pointer =
+        unsafe { core::mem::transmute(dlsym_address()) };
+    // SAFETY: the name is a string. Not a tail call, since `RTLD_NEXT` is relative to the caller.
+    core::hint::black_box(unsafe { dlsym(handle, name.as_ptr()) })
+}
+
+#[inline(always)]
+pub fn allocator_is_glibc() -> bool {
+    ALLOCATOR_IS_GLIBC.load(Relaxed)
+}
+
+/// The module that provides `malloc`, unless that is glibc.
+pub fn foreign_allocator() -> Option<u16> {
+    Some(ALLOCATOR_MODULE.load(Relaxed)).filter(|module| *module != 0 && !allocator_is_glibc())
+}
+
+/// Says so in the report when a `malloc` comes before the shim's, which then sees no heap.
+pub fn notice_rival_allocator() {
+    const SYMBOL_ENTRY: c_int = 1;
+    let first = look_up(libc::RTLD_DEFAULT, c"malloc");
+    if UNWINDER.module_of(first as u64) == modules::own() {
+        return;
+    }
+    // SAFETY: `dladdr1` fills both in, and the symbol lives in a module that is never unloaded.
+    let (defined, provider) = unsafe {
+        let (mut info, mut symbol) = (core::mem::zeroed::<libc::Dl_info>(), null_mut());
+        libc::dladdr1(first, &mut info, &mut symbol, SYMBOL_ENTRY);
+        // A non-PIE program that takes the address has an undefined symbol there.
+        let symbol = symbol.cast::<libc::Elf64_Sym>().as_ref();
+        (symbol.is_some_and(|symbol| symbol.st_shndx != 0), sys::bytes_of(info.dli_fname))
+    };
+    if defined {
+        let text = Text::<512>::of(&[
+            b"malloc comes from ",
+            sys::at_most(provider, 300),
+            b", which is ahead of the shim, so heap growth has no line. Put the shim first in LD_PRELOAD, \
+              or link the allocator as a shared library.",
+        ]);
+        session::emit(&Event::Notice { kind: NoticeKind::Information, text: text.as_bytes() });
+    }
+}

@@ -1,0 +1,174 @@
+//! The handshake with the collector.
+
+use core::ffi::c_int;
+use core::time::Duration;
+
+use leakscan_protocol::variables::RunAddress;
+use leakscan_protocol::{ANALYZER_NOTE, Channel, Hello, REPLY_BYTES, RunPage, RunState, Text};
+
+use super::{PATIENCE, Stopwatch, environment, launch};
+use crate::sys::{self, Descriptor, syscall};
+use crate::{modules, real};
+
+/// Starting includes waiting for an earlier run's collector to finish its file.
+const START_PATIENCE: Duration = Duration::from_secs(45);
+
+pub struct Welcome {
+    pub run: &'static RunPage,
+    pub channel: *mut Channel,
+    pub channel_bytes: usize,
+}
+
+/// Why a process is not traced. Empty when its run is over or never began, which is no news.
+pub type Refusal = Text<REPLY_BYTES>;
+
+pub fn refusal(reason: &str) -> Refusal {
+    Text::of(&[reason.as_bytes()])
+}
+
+/// Joins the run, which it starts if this is the first process. A fork child passes the page that
+/// it inherited. Says so if it cannot.
+pub fn join(inherited: Option<&'static RunPage>) -> Option<Welcome> {
+    if inherited.map_or_else(is_analyzer, |run| run.state() != RunState::Recording) {
+        return None;
+    }
+    let refusal = match try_join(inherited) {
+        Ok(welcome) => return Some(welcome),
+        Err(refusal) => refusal,
+    };
+    if !refusal.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_telling) {
+        sys::say(&[b"not tracing: ", refusal.as_bytes()]);
+    }
+    None
+}
+
+fn try_join(inherited: Option<&'static RunPage>) -> Result<Welcome, Refusal> {
+    // SAFETY: only the first image of a process has no address, and one thread joins.
+    let (address, is_root) = environment::address()
+        .map_or_else(|| unsafe { environment::choose_address() }, |known| (known, false));
+    let listener =
+        if is_root { Some(listen(&address).ok_or(refusal("cannot open a local socket"))?) } else { None };
+    let socket = open_socket().ok_or(refusal("cannot open a local socket"))?;
+    let (name, length) = socket_name(&address);
+    // SAFETY: the kernel only reads the name.
+    if unsafe { syscall!(SYS_connect, socket.0, &raw const name, length) } != 0 {
+        return Err(if is_root { refusal("cannot connect to a local socket") } else { Text::EMPTY });
+    }
+    if !is_own_user(&socket) {
+        return Err(Text::EMPTY);
+    }
+    let allocator = real::foreign_allocator().map_or(&[][..], modules::name);
+    let forked = inherited.is_some().into();
+    let hello =
+        Hello { protocol: Hello::PROTOCOL, pid: sys::pid(), forked, allocator: Text::of(&[allocator]) };
+    // SAFETY: the kernel only reads the message. A failure shows when no reply comes.
+    unsafe { syscall!(SYS_sendto, socket.0, &raw const hello, size_of::<Hello>(), libc::MSG_NOSIGNAL, 0, 0) };
+    if let Some(listener) = listener {
+        launch::collector(listener)?;
+    }
+    let [run, channel] = receive(&socket, is_root)?;
+    let unmappable = || refusal("cannot map the collector's memory");
+    let run = match inherited {
+        Some(run) => run,
+        // SAFETY: the mapping has that size and is never unmapped, and any bytes are a valid page.
+        None => unsafe { &*map(&run, size_of::<RunPage>()).ok_or_else(unmappable)? },
+    };
+    let channel_bytes = Channel::mapping_bytes(run.settings.sampling());
+    Ok(Welcome { run, channel: map(&channel, channel_bytes).ok_or_else(unmappable)?, channel_bytes })
+}
+
+/// Whether the main program carries leakscan's note.
+fn is_analyzer() -> bool {
+    // SAFETY: the kernel's auxiliary vector describes the program's headers, and its notes are mapped.
+    unsafe {
+        let first = libc::getauxval(libc::AT_PHDR) as *const libc::Elf64_Phdr;
+        let headers = core::slice::from_raw_parts(first, libc::getauxval(libc::AT_PHNUM) as usize);
+        let Some(table) = headers.iter().find(|header| header.p_type == libc::PT_PHDR) else { return false };
+        let bias = (first as u64).wrapping_sub(table.p_vaddr);
+        headers.iter().filter(|header| header.p_type == libc::PT_NOTE).any(|header| {
+            let start = bias.wrapping_add(header.p_vaddr) as *const u8;
+            let notes = core::slice::from_raw_parts(start, header.p_memsz as usize);
+            notes.windows(ANALYZER_NOTE.0.len()).any(|note| note == ANALYZER_NOTE.0)
+        })
+    }
+}
+
+fn open_socket() -> Option<Descriptor> {
+    let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+    // SAFETY: it takes no pointers.
+    Descriptor::new(unsafe { syscall!(SYS_socket, libc::AF_UNIX, kind, 0) })
+}
+
+fn socket_name(address: &RunAddress) -> (libc::sockaddr_un, usize) {
+    let mut name = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, sun_path: [0; _] };
+    name.sun_path.iter_mut().skip(1).zip(address.as_bytes()).for_each(|(slot, byte)| *slot = *byte as _);
+    (name, size_of::<libc::sa_family_t>() + 1 + address.as_bytes().len())
+}
+
+fn listen(address: &RunAddress) -> Option<Descriptor> {
+    let (listener, (name, length)) = (open_socket()?, socket_name(address));
+    // SAFETY: the kernel only reads the name.
+    let listening = unsafe {
+        syscall!(SYS_bind, listener.0, &raw const name, length) == 0
+            && syscall!(SYS_listen, listener.0, c_int::MAX) == 0
+    };
+    listening.then_some(listener)
+}
+
+/// Anyone can take an abstract name once its run is over.
+fn is_own_user(socket: &Descriptor) -> bool {
+    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+    // SAFETY: the kernel writes at most `length` bytes.
+    unsafe {
+        syscall!(
+            SYS_getsockopt,
+            socket.0,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            &raw mut peer,
+            &raw mut length
+        ) == 0
+            && peer.uid == libc::geteuid()
+    }
+}
+
+/// The two descriptors of a welcome.
+fn receive(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], Refusal> {
+    #[repr(C)]
+    struct Rights(libc::cmsghdr, [c_int; 2]);
+
+    let mut waited = Stopwatch::new();
+    let mut ready = libc::pollfd { fd: socket.0, events: libc::POLLIN, revents: 0 };
+    // SAFETY: the kernel reads and writes the one entry.
+    while unsafe { syscall!(SYS_poll, &raw mut ready, 1, 100) } <= 0 {
+        if waited.read() > if is_root { START_PATIENCE } else { PATIENCE } {
+            return Err(refusal("the collector does not answer"));
+        }
+    }
+    let mut text = [0u8; REPLY_BYTES];
+    let mut buffer = libc::iovec { iov_base: text.as_mut_ptr().cast(), iov_len: text.len() };
+    // SAFETY: both structs are valid when zeroed, and the kernel writes within the stated lengths.
+    let (length, rights) = unsafe {
+        let (mut message, mut rights) = core::mem::zeroed::<(libc::msghdr, Rights)>();
+        (message.msg_iov, message.msg_iovlen) = (&raw mut buffer, 1);
+        (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>());
+        (syscall!(SYS_recvmsg, socket.0, &raw mut message, libc::MSG_CMSG_CLOEXEC), rights)
+    };
+    let received = rights.0.cmsg_len.saturating_sub(size_of::<libc::cmsghdr>()) / size_of::<c_int>();
+    let mut descriptors = rights.1.into_iter().take(received).map(Descriptor);
+    match (descriptors.next(), descriptors.next(), length) {
+        (Some(run), Some(channel), _) => Ok([run, channel]),
+        (.., 1) => Err(refusal("too many open files")),
+        (.., 2..) => Err(Text::of(&[sys::at_most(&text, length as usize)])),
+        _ if is_root => Err(refusal("the collector did not start; is LEAKSCAN_BIN the leakscan program?")),
+        _ => Err(Text::EMPTY),
+    }
+}
+
+fn map<T>(file: &Descriptor, bytes: usize) -> Option<*mut T> {
+    // SAFETY: a new mapping, at an address of the kernel's choice.
+    let memory = unsafe {
+        syscall!(SYS_mmap, 0, bytes, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, file.0, 0)
+    };
+    (memory != -1).then_some(memory as *mut T)
+}

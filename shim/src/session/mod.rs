@@ -1,0 +1,224 @@
+//! This process's part in a run: joining it, writing events, and giving up when it must.
+
+mod environment;
+mod join;
+mod launch;
+mod rendezvous;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
+use core::time::Duration;
+
+pub use environment::{keeps_tracing, publish_run, variable};
+use leakscan_protocol::{Channel, Event, RunPage, RunState, Sampling, Settings};
+use leakscan_ring::Ring;
+pub use rendezvous::{exiting, flush, marker, teardown};
+
+use crate::state::{self, STATE, State};
+use crate::sys::{self, syscall};
+use crate::{modules, real, stacks, thread};
+
+/// How long a collector that lives but does not move is waited for.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+const UNJOINED: u8 = 0;
+const JOINING: u8 = 1;
+const TRACING: u8 = 2;
+const OFF: u8 = 3;
+
+/// Valid when zeroed. `phase` publishes the other fields.
+pub struct Session {
+    phase: AtomicU8,
+    pid: AtomicU32,
+    waits: rendezvous::Waits,
+}
+
+// A fork child inherits these, and replaces them when it joins.
+static RUN: AtomicPtr<RunPage> = AtomicPtr::new(core::ptr::null_mut());
+static CHANNEL: AtomicPtr<Channel> = AtomicPtr::new(core::ptr::null_mut());
+static CHANNEL_BYTES: AtomicUsize = AtomicUsize::new(0);
+static GAVE_UP: AtomicBool = AtomicBool::new(false);
+
+/// The memory shared with the collector, which stays mapped for the life of the process.
+#[derive(Clone, Copy)]
+struct Link {
+    run: &'static RunPage,
+    channel: &'static Channel,
+    ring: Ring<'static>,
+}
+
+#[inline(always)]
+fn link() -> Option<Link> {
+    // Pairs with the store in `start`.
+    if STATE.session.phase.load(Acquire) != TRACING {
+        return None;
+    }
+    let channel = CHANNEL.load(Relaxed);
+    // SAFETY: `start` mapped both before it set the phase.
+    unsafe {
+        let ring = Channel::ring(channel, CHANNEL_BYTES.load(Relaxed))?;
+        Some(Link { run: &*RUN.load(Relaxed), channel: &*channel, ring })
+    }
+}
+
+/// Whether events are being recorded. The first call finds the real functions and joins the run.
+#[inline(always)]
+pub fn is_tracing() -> bool {
+    match STATE.session.phase.load(Acquire) {
+        TRACING => true,
+        UNJOINED => start(),
+        _ => false,
+    }
+}
+
+/// Whether this process will never record again.
+pub fn is_off() -> bool {
+    STATE.session.phase.load(Acquire) == OFF
+}
+
+/// The run's settings, while tracing.
+#[inline(always)]
+pub fn settings() -> Option<&'static Settings> {
+    link().map(|link| &link.run.settings)
+}
+
+#[inline(always)]
+pub fn sampling() -> Sampling {
+    settings().map_or(Sampling::Exact, Settings::sampling)
+}
+
+#[cold]
+fn start() -> bool {
+    real::resolve();
+    let session = &STATE.session;
+    if thread::current().activity() != thread::Activity::Outside
+        || (RUN.load(Relaxed).is_null() && !environment::is_ready())
+        || session.phase.compare_exchange(UNJOINED, JOINING, Relaxed, Relaxed).is_err()
+    {
+        return false;
+    }
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+    state::isolate();
+    stacks::find_main_stack();
+    // SAFETY: only a fork child has it, and inherited its mapping.
+    let inherited = unsafe { RUN.load(Relaxed).as_ref() };
+    let welcome = if GAVE_UP.load(Relaxed) { None } else { join::join(inherited) };
+    let Some(welcome) = welcome else {
+        stop();
+        return false;
+    };
+    RUN.store(core::ptr::from_ref(welcome.run).cast_mut(), Relaxed);
+    CHANNEL.store(welcome.channel, Relaxed);
+    CHANNEL_BYTES.store(welcome.channel_bytes, Relaxed);
+    session.pid.store(sys::pid(), Relaxed);
+    session.waits.start();
+    STATE.sampled.start(welcome.run.settings.sampling() == Sampling::Exact);
+    session.phase.store(TRACING, Release);
+    emit(&Event::Joined {
+        state: &raw const STATE as u64,
+        state_bytes: size_of::<State>() as u64,
+        channel: welcome.channel as u64,
+        own_module: modules::own(),
+    });
+    true
+}
+
+/// Leaves the parent's ring behind and joins with a new one.
+pub fn rejoin_after_fork() {
+    let inherited = CHANNEL.load(Relaxed);
+    state::wipe();
+    // After a fork from a signal handler, the interrupted hook may still write to the old ring.
+    if start() {
+        // SAFETY: this is the only thread, it is outside the hooks, and the new channel is in place.
+        unsafe { syscall!(SYS_munmap, inherited, CHANNEL_BYTES.load(Relaxed)) };
+    }
+}
+
+fn stop() {
+    GAVE_UP.store(true, Relaxed);
+    STATE.session.phase.store(OFF, Release);
+    STATE.sampled.stop();
+}
+
+/// Writes an event, if the process is tracing. Safe in any context, and keeps `errno`.
+#[inline(always)]
+pub fn emit(event: &Event) {
+    let Some(link) = link() else { return };
+    match event.write(link.ring) {
+        Ok(written) if written.wake_consumer => wake_collector(),
+        Ok(_) => {}
+        Err(_) => emit_when_there_is_room(*event),
+    }
+}
+
+#[cold]
+fn wake_collector() {
+    if let Some(link) = link() {
+        let _errno = sys::KeepErrno::new();
+        link.run.wake_collector();
+        link.is_served();
+    }
+}
+
+#[cold]
+fn emit_when_there_is_room(event: Event) {
+    let Some(link) = link() else { return };
+    let _errno = sys::KeepErrno::new();
+    link.run.wake_collector();
+    let (mut consumed, mut waited) = (link.ring.consumed(), Stopwatch::new());
+    while event.write(link.ring).is_err() && link.is_served() {
+        if consumed != link.ring.consumed() {
+            (consumed, waited) = (link.ring.consumed(), Stopwatch::new());
+        } else if waited.read() > PATIENCE {
+            link.channel.abandoned.store(1, Relaxed);
+            return link.give_up(b"the collector does not answer");
+        }
+        let pause = if waited.total < Duration::from_millis(10) { 50_000 } else { 2_000_000 };
+        let pause = libc::timespec { tv_sec: 0, tv_nsec: pause };
+        // SAFETY: the kernel only reads the time.
+        unsafe { syscall!(SYS_nanosleep, &raw const pause, 0) };
+    }
+}
+
+impl Link {
+    /// Whether the collector still reads this ring. If not, the process becomes a pass-through.
+    fn is_served(self) -> bool {
+        match self.run.state() {
+            RunState::Recording if self.channel.rejected.load(Relaxed) == 0 => return !is_off(),
+            RunState::Recording => self.give_up(b"the program overwrote leakscan's memory"),
+            RunState::Closed => stop(),
+            RunState::Failed => self.give_up(self.run.failure().as_bytes()),
+            RunState::Dead => self.give_up(b"the collector was killed"),
+        }
+        false
+    }
+
+    fn give_up(self, reason: &[u8]) {
+        stop();
+        if self.run.claim_telling() {
+            sys::say(&[b"tracing stopped, and the trace is incomplete: ", reason]);
+        }
+    }
+}
+
+/// Measures a wait, leaving out time for which the whole job was suspended.
+struct Stopwatch {
+    last: Duration,
+    total: Duration,
+}
+
+impl Stopwatch {
+    /// Waits must read the watch more often than this.
+    const LONGEST_STEP: Duration = Duration::from_millis(200);
+
+    fn new() -> Self {
+        Self { last: sys::now(), total: Duration::ZERO }
+    }
+
+    fn read(&mut self) -> Duration {
+        let now = sys::now();
+        self.total = self.total.saturating_add(now.saturating_sub(self.last).min(Self::LONGEST_STEP));
+        self.last = now;
+        self.total
+    }
+}

@@ -1,0 +1,224 @@
+//! Names the calling stack by its hash, and defines it to the collector the first time.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use leakscan_protocol::{Event, MemoryKind, NativeFrame, SEGMENT_WORDS, StackId};
+use leakscan_unwind::{MAX_FRAMES, Registers, Stack, StackBounds};
+
+use crate::modules::{self, UNWINDER};
+use crate::state::STATE;
+use crate::sys::syscall;
+use crate::thread::{self, Thread};
+use crate::{python, session};
+
+const WORKSPACES: usize = 256;
+/// Threads start out among this many, so that few are ever touched.
+const USUAL_WORKSPACES: usize = 32;
+const DEFINED_SLOTS: usize = 1 << 16;
+/// What defining a segment costs both sides, in the sampler's units.
+const SEGMENT_EFFORT: u32 = 8;
+
+/// Valid when zeroed.
+#[repr(C)]
+pub struct Stacks {
+    /// Ids that the collector knows. An id that was pushed out is simply defined again.
+    defined: [AtomicU64; DEFINED_SLOTS],
+    threads_seen: AtomicUsize,
+    workspaces: [Slot; WORKSPACES],
+}
+
+#[repr(C, align(128))]
+struct Slot {
+    busy: AtomicBool,
+    workspace: UnsafeCell<Workspace>,
+}
+
+// SAFETY: only the thread that set `busy` uses the workspace.
+unsafe impl Sync for Slot {}
+
+/// Room for one walk, kept off the thread's stack. A thread returns to the same one, where most of
+/// its previous walk still holds.
+#[repr(C)]
+struct Workspace {
+    /// How many outer frames of `native` have their hashes in `prefixes`.
+    hashed: usize,
+    prefixes: Prefixes<{ MAX_FRAMES / SEGMENT_WORDS }>,
+    python_prefixes: Prefixes<{ python::MAX_WORDS / SEGMENT_WORDS }>,
+    python: python::Workspace,
+    native: Stack,
+}
+
+/// The id of each run of whole segments from a stack's outer end.
+struct Prefixes<const N: usize>([StackId; N]);
+
+impl<const N: usize> Prefixes<N> {
+    fn before(&self, segment: usize) -> StackId {
+        self.0.get(segment.wrapping_sub(1)).copied().unwrap_or(StackId::NONE)
+    }
+
+    /// The id of the whole stack, whose first `unchanged` words are as they were last time.
+    #[inline(always)]
+    fn hash(&mut self, words: &[u64], unchanged: usize) -> StackId {
+        let kept = unchanged.min(words.len()) / SEGMENT_WORDS;
+        let mut id = self.before(kept);
+        for (segment, prefix) in words.chunks(SEGMENT_WORDS).zip(&mut self.0).skip(kept) {
+            id = segment.iter().fold(id, |id, word| id.extend(*word));
+            *prefix = id;
+        }
+        id
+    }
+
+    /// Defines the segments that the collector lacks, and returns how many those were.
+    fn define(&self, words: &[u64], prepare: impl Fn(u64)) -> u32 {
+        let segments = words.chunks(SEGMENT_WORDS).zip(&self.0).enumerate();
+        let missing = segments.clone().rev().take_while(|(_, (_, id))| !is_defined(**id)).count();
+        let known = segments.len() - missing;
+        for (index, (words, &id)) in segments.skip(known) {
+            words.iter().for_each(|word| prepare(*word));
+            session::emit(&Event::Segment { id, outer: self.before(index), words });
+            mark_defined(id);
+        }
+        missing as u32
+    }
+}
+
+#[inline(always)]
+fn is_defined(id: StackId) -> bool {
+    // Pairs with `mark_defined`, so that what this thread writes follows the definition.
+    STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].load(Acquire) == id.0
+}
+
+fn mark_defined(id: StackId) {
+    STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].store(id.0, Release);
+}
+
+static MAIN_LOW: AtomicU64 = AtomicU64::new(0);
+static MAIN_HIGH: AtomicU64 = AtomicU64::new(0);
+
+/// Learns where the main thread's stack is.
+pub fn find_main_stack() {
+    /// The kernel maps nothing this close to the stack, whatever its limit.
+    const SURELY_STACK: u64 = 128 << 20;
+    unsafe extern "C" {
+        static __libc_stack_end: u64;
+    }
+    // SAFETY: the loader set it before any of the shim's code could run.
+    let high = unsafe { __libc_stack_end };
+    MAIN_LOW.store(high.saturating_sub(SURELY_STACK), Relaxed);
+    MAIN_HIGH.store(high, Relaxed);
+}
+
+/// The thread's stack if known, else the main one. A stack pointer outside it is not trusted.
+#[inline(always)]
+pub fn bounds(thread: &Thread) -> StackBounds {
+    match thread.bounds.get() {
+        StackBounds { high: 0, .. } => {
+            StackBounds { low: MAIN_LOW.load(Relaxed), high: MAIN_HIGH.load(Relaxed) }
+        }
+        known => known,
+    }
+}
+
+/// The calling thread's native stack. Empty in the unlikely event that no workspace is free.
+pub struct Walk(Option<&'static Slot>);
+
+impl Walk {
+    /// Walks from the caller. The thread must be muted.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let thread = thread::current();
+        let mut walk = Self(claim(thread));
+        if let Some(workspace) = walk.workspace() {
+            let unchanged = UNWINDER.walk(Registers::here(), bounds(thread), &mut workspace.native);
+            workspace.hashed = workspace.hashed.min(unchanged);
+        }
+        walk
+    }
+
+    #[inline(always)]
+    fn workspace(&mut self) -> Option<&mut Workspace> {
+        // SAFETY: this value holds the slot's `busy` flag.
+        self.0.map(|slot| unsafe { &mut *slot.workspace.get() })
+    }
+
+    /// The module that called the hook.
+    pub fn caller(&mut self) -> Option<u16> {
+        let mut callers =
+            self.workspace()?.native.words().iter().rev().map(|word| NativeFrame(*word).module());
+        callers.find(|module| *module != modules::own())
+    }
+
+    /// Adds the Python frames, and gives the id for events to carry and the effort that it took.
+    #[inline(always)]
+    pub fn intern(mut self, memory: MemoryKind) -> (StackId, u32) {
+        let creator = thread::current().creator.get();
+        let Some(workspace) = self.workspace() else { return (StackId::NONE, 0) };
+        let Workspace { hashed, prefixes, python_prefixes, python, native } = workspace;
+        let (python_words, python_unchanged) = python::stack(native, python);
+        let native_id = prefixes.hash(native.words(), *hashed);
+        let python_id = python_prefixes.hash(python_words, python_unchanged);
+        *hashed = native.words().len();
+        let id = StackId(native_id.0 ^ python_id.0.rotate_left(21) ^ creator.0.rotate_left(42))
+            .extend(memory as u64);
+        let mut effort = 2 + (native.words().len() + python_words.len()) as u32 / 8;
+        if !is_defined(id) {
+            let segments = prefixes
+                .define(native.words(), |word| modules::announce(NativeFrame(word).module()))
+                + python_prefixes.define(python_words, |_| {});
+            define(id, memory, native_id, python_id, creator);
+            effort += SEGMENT_EFFORT * (1 + segments);
+        }
+        (id, effort)
+    }
+}
+
+impl Drop for Walk {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(slot) = self.0 {
+            // Pairs with the swap in `try_claim`.
+            slot.busy.store(false, Release);
+        }
+    }
+}
+
+#[cold]
+fn define(id: StackId, memory: MemoryKind, native: StackId, python: StackId, creator: StackId) {
+    let mut name = [0u8; 16];
+    if creator != StackId::NONE {
+        // SAFETY: the kernel writes at most 16 bytes.
+        unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, name.as_mut_ptr()) };
+    }
+    let thread = name.split(|byte| *byte == 0).next().unwrap_or_default();
+    session::emit(&Event::Stack { id, memory, native, python, creator, thread });
+    mark_defined(id);
+}
+
+#[inline(always)]
+fn try_claim(index: usize) -> Option<&'static Slot> {
+    STATE.stacks.workspaces.get(index).filter(|slot| !slot.busy.swap(true, Acquire))
+}
+
+#[inline(always)]
+fn claim(thread: &Thread) -> Option<&'static Slot> {
+    try_claim(thread.workspace.get().wrapping_sub(1)).or_else(|| claim_another(thread))
+}
+
+#[cold]
+fn claim_another(thread: &Thread) -> Option<&'static Slot> {
+    const ROUNDS: usize = 100;
+    let first = STATE.stacks.threads_seen.fetch_add(1, Relaxed) % USUAL_WORKSPACES;
+    for index in (first..).take(ROUNDS * WORKSPACES).map(|index| index % WORKSPACES) {
+        if let Some(slot) = try_claim(index) {
+            thread.workspace.set(index + 1);
+            return Some(slot);
+        }
+        if index == WORKSPACES - 1 {
+            // SAFETY: it has no arguments.
+            unsafe { syscall!(SYS_sched_yield) };
+        }
+    }
+    None
+}

@@ -1,0 +1,37 @@
+//! The state that belongs to one process. A fork child starts with all of it zeroed.
+
+use crate::arch::PAGE;
+use crate::sys::syscall;
+use crate::{modules, python, sampled, session, stacks};
+
+/// Valid when zeroed. Its alignment keeps it in anonymous pages of its own.
+#[repr(C, align(4096))]
+pub struct State {
+    pub session: session::Session,
+    pub announced: modules::Announced,
+    pub python: python::PerProcess,
+    pub sampled: sampled::Sampled,
+    pub stacks: stacks::Stacks,
+}
+
+const _: () = assert!(align_of::<State>() == PAGE);
+
+// SAFETY: every field is made of integers, atomics and null pointers.
+pub static STATE: State = unsafe { core::mem::zeroed() };
+
+fn advise(advice: libc::c_int) {
+    // SAFETY: the range is exactly `STATE`, which all callers' advice leaves valid.
+    unsafe { syscall!(SYS_madvise, &raw const STATE, size_of::<State>(), advice) };
+}
+
+/// Has the kernel zero the state in copies of this process, also those made by a raw `clone`.
+pub fn isolate() {
+    advise(libc::MADV_WIPEONFORK);
+    // The tables are sparse, so huge pages would only waste the job's memory.
+    advise(libc::MADV_NOHUGEPAGE);
+}
+
+/// Does the same in a fork child, for kernels before 4.14.
+pub fn wipe() {
+    advise(libc::MADV_DONTNEED);
+}

@@ -1,0 +1,140 @@
+//! Calls into the system that neither allocate nor act as cancellation points.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::time::Duration;
+
+use leakscan_protocol::Text;
+
+/// `libc::syscall`, with every argument widened to a register.
+macro_rules! syscall {
+    ($number:ident $(, $argument:expr)* $(,)?) => {
+        libc::syscall(libc::$number $(, $argument as usize)*)
+    };
+}
+pub(crate) use syscall;
+
+#[inline(always)]
+pub fn errno() -> c_int {
+    // SAFETY: the location is valid for the life of the thread.
+    unsafe { *libc::__errno_location() }
+}
+
+#[inline(always)]
+pub fn set_errno(value: c_int) {
+    // SAFETY: as in `errno`.
+    unsafe { *libc::__errno_location() = value }
+}
+
+/// Puts `errno` back when dropped.
+pub struct KeepErrno(c_int);
+
+impl KeepErrno {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(errno())
+    }
+}
+
+impl Drop for KeepErrno {
+    #[inline(always)]
+    fn drop(&mut self) {
+        set_errno(self.0);
+    }
+}
+
+/// A descriptor that is closed when dropped.
+pub struct Descriptor(pub c_int);
+
+impl Descriptor {
+    /// From the result of a system call.
+    pub fn new(result: libc::c_long) -> Option<Self> {
+        (result >= 0).then(|| Self(result as c_int))
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the descriptor.
+        unsafe { syscall!(SYS_close, self.0) };
+    }
+}
+
+/// Blocks all signals of this thread until dropped.
+pub struct BlockSignals(u64);
+
+impl BlockSignals {
+    pub fn new() -> Self {
+        let (all, mut before) = (u64::MAX, 0u64);
+        // SAFETY: both sets have the kernel's size of eight bytes.
+        unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_BLOCK, &raw const all, &raw mut before, 8) };
+        Self(before)
+    }
+}
+
+impl Drop for BlockSignals {
+    fn drop(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const self.0, 0, 8) };
+    }
+}
+
+/// Writes one line to stderr.
+#[cold]
+pub fn say(parts: &[&[u8]]) {
+    let mut line = Text::<700>::of(&[b"leakscan: "]);
+    for byte in parts.iter().flat_map(|part| part.iter()).take(680) {
+        line.push(&[if byte.is_ascii_control() { b'?' } else { *byte }]);
+    }
+    line.push(b"\n");
+    let (_errno, _blocked) = (KeepErrno::new(), BlockSignals::new());
+    let (broken_pipe, at_once) = (1u64 << (libc::SIGPIPE - 1), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the kernel only reads the line, the set and the time-out.
+    unsafe {
+        if syscall!(SYS_write, 2, line.as_ptr(), line.as_bytes().len()) < 0 && errno() == libc::EPIPE {
+            // This write raised SIGPIPE, which would kill the host.
+            syscall!(SYS_rt_sigtimedwait, &raw const broken_pipe, 0, &raw const at_once, 8);
+        }
+    }
+}
+
+fn clock(id: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only writes `time`.
+    unsafe { libc::clock_gettime(id, &mut time) };
+    Duration::from_nanos((time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
+}
+
+/// The monotonic clock.
+pub fn now() -> Duration {
+    clock(libc::CLOCK_MONOTONIC)
+}
+
+/// The same to within a few milliseconds, and cheaper.
+pub fn coarse_now() -> Duration {
+    clock(libc::CLOCK_MONOTONIC_COARSE)
+}
+
+pub fn pid() -> u32 {
+    // SAFETY: it has no arguments. Old glibc caches `getpid`, which is wrong after a raw `clone`.
+    unsafe { syscall!(SYS_getpid) as u32 }
+}
+
+/// The bytes of a C string, or none for null.
+///
+/// # Safety
+/// The pointer must be null or a string that outlives `'a`.
+pub unsafe fn bytes_of<'a>(string: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches for it.
+    if string.is_null() { &[] } else { unsafe { CStr::from_ptr(string) }.to_bytes() }
+}
+
+/// The first `limit` bytes.
+pub fn at_most(bytes: &[u8], limit: usize) -> &[u8] {
+    bytes.get(..limit).unwrap_or(bytes)
+}
+
+pub fn working_folder(buffer: &mut [u8]) -> Option<&[u8]> {
+    // SAFETY: the kernel writes at most the buffer's length, and counts the NUL.
+    let length = unsafe { syscall!(SYS_getcwd, buffer.as_mut_ptr(), buffer.len()) };
+    buffer.get(..usize::try_from(length - 1).ok()?)
+}
