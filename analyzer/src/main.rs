@@ -1,6 +1,8 @@
 //! The `leakscan` command: `commands` has one file for each subcommand, `views` one for each format.
 
 mod commands;
+mod compare;
+mod gate;
 mod output;
 mod progress;
 mod saved;

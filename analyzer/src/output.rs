@@ -1,7 +1,7 @@
 //! Where results and messages go.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -45,8 +45,17 @@ impl Destination {
 
     /// Replaces the file's contents. A reader that left early, as `head` does, is not an error.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.put(File::options().write(true).truncate(true), bytes)
+    }
+
+    /// Adds to the file's contents.
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        self.put(File::options().append(true), bytes)
+    }
+
+    fn put(&self, options: &mut OpenOptions, bytes: &[u8]) -> Result<()> {
         let written = match &self.0 {
-            Some(path) => fs::write(path, bytes),
+            Some(path) => options.create(true).open(path).and_then(|mut file| file.write_all(bytes)),
             None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
         };
         match written {

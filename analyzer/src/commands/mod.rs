@@ -1,6 +1,8 @@
 //! The command line. Each subcommand is a module with an `Args` and a `run`.
 
+mod check;
 mod completions;
+mod diff;
 mod reading;
 mod report;
 mod watch;
@@ -28,6 +30,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Report(report::Args),
+    Check(check::Args),
+    Diff(diff::Args),
     Watch(watch::Args),
     Completions(completions::Args),
 }
@@ -37,6 +41,8 @@ impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Report(args) => report::run(args),
+            Command::Check(args) => check::run(args),
+            Command::Diff(args) => diff::run(args),
             Command::Watch(args) => watch::run(args),
             Command::Completions(args) => completions::run(args),
         }

@@ -5,6 +5,7 @@ pub mod escape;
 pub mod folded;
 pub mod html;
 pub mod json;
+pub mod junit;
 pub mod live;
 pub mod markdown;
 pub mod pages;

@@ -1,5 +1,7 @@
 //! Puts the models into words, as documents that `text` and `markdown` show.
 
+pub mod check;
+pub mod diff;
 mod finding;
 mod job;
 mod listings;

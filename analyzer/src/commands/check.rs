@@ -1,0 +1,93 @@
+//! `leakscan check`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::ValueHint;
+use leakscan_analysis::Report;
+
+use super::reading::Reading;
+use crate::compare;
+use crate::gate::{self, Limit, Outcome, Tolerance};
+use crate::output::Destination;
+use crate::views::{junit, markdown, pages, text};
+
+const OVER_THE_LIMIT: u8 = 1;
+const CANNOT_TELL: u8 = 3;
+
+const EXAMPLES: &str = "\
+Exit codes:
+  0  passed
+  1  over the limit
+  2  bad usage or unreadable input
+  3  cannot tell: too few epochs, lost events, an unfinished trace, or an error bar astride the limit
+
+Examples:
+  leakscan check trace.bin                        fail if the verdict is growing
+  leakscan check trace.bin --max-growth 1MiB      per epoch
+  leakscan check trace.bin --max-growth 100MiB/h --max-growth pinned=0
+  leakscan check trace.bin --baseline baseline.json --junit memory.xml";
+
+/// Fail when a job grows too fast, for CI
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The job's trace, or one for each machine or rank
+    #[arg(value_name = "TRACE", required = true, value_hint = ValueHint::FilePath)]
+    traces: Vec<PathBuf>,
+    /// The most growth that passes: per epoch, or per s, min, h or day as in 100MiB/h. Put heap=,
+    /// python=, mapping= or pinned= first to limit one kind of memory. Can be repeated
+    #[arg(long, value_name = "SIZE")]
+    max_growth: Vec<Limit>,
+    /// Accept the growth in this saved JSON report or trace, and fail on what is new or worse
+    #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
+    baseline: Option<PathBuf>,
+    /// How much worse than the baseline passes: a percentage of each finding, or a size per epoch in all
+    #[arg(long, value_name = "AMOUNT", default_value = "20%", requires = "baseline")]
+    tolerance: Tolerance,
+    /// Write the outcome to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Append the outcome to this file as Markdown, as $GITHUB_STEP_SUMMARY expects
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let file = |path: &Option<PathBuf>| path.as_deref().map(|path| Destination::new(Some(path))).transpose();
+    let (junit_file, summary_file) = (file(&args.junit)?, file(&args.summary)?);
+    let baseline = args.baseline.as_deref().map(|path| baseline(&args.reading, path)).transpose()?;
+    let report = args.reading.analyze(&args.traces)?;
+
+    let mut judgements: Vec<_> =
+        args.max_growth.iter().map(|&limit| gate::by_limit(&report, limit)).collect();
+    judgements.extend(baseline.map(|baseline| gate::by_baseline(&report, &baseline, args.tolerance)));
+    if judgements.is_empty() {
+        judgements.push(gate::by_verdict(&report));
+    }
+
+    let page = pages::check::page(&report, &judgements);
+    let stdout = Destination::new(None)?;
+    stdout.write(text::render(&page, stdout.screen()).as_bytes())?;
+    if let Some(file) = junit_file {
+        file.write(junit::render(&report, &judgements).as_bytes())?;
+    }
+    if let Some(file) = summary_file {
+        file.append(format!("\n{}", markdown::render(&page)).as_bytes())?;
+    }
+    Ok(match gate::worst(&judgements) {
+        Outcome::Pass => ExitCode::SUCCESS,
+        Outcome::Fail => ExitCode::from(OVER_THE_LIMIT),
+        Outcome::CannotTell(_) => ExitCode::from(CANNOT_TELL),
+    })
+}
+
+fn baseline(reading: &Reading, path: &Path) -> Result<Report> {
+    let baseline = reading.report_in(path)?;
+    let problem = "this baseline is of a run too short to show what grows; save one of a longer run";
+    ensure!(compare::has_trend(&baseline), "{}: {problem}", path.display());
+    Ok(baseline)
+}

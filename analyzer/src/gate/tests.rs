@@ -1,0 +1,80 @@
+//! The cases that a real recording gives only by chance.
+
+use leakscan_analysis::{EpochSource, Epochs, Frame, Judged, Notice, Process, Reconciliation};
+
+use super::*;
+
+const UNSURE: Outcome = Outcome::CannotTell(Doubt::ErrorBar);
+
+/// Findings as function, growth and error.
+fn growing(findings: &[(&str, i64, i64)]) -> Report {
+    let finding = |&(function, bytes_per_epoch, error_bytes): &(&str, i64, i64)| {
+        let blame = Some(Frame { function: function.into(), ..Frame::default() });
+        Finding { blame, bytes_per_epoch, error_bytes, ..Finding::default() }
+    };
+    let (bytes_per_epoch, error_bytes) =
+        findings.iter().fold((0, 0), |sum, next| (sum.0 + next.1, sum.1 + next.2));
+    Report {
+        verdict: Verdict::Growing,
+        complete: true,
+        epochs: Epochs { source: EpochSource::Api, seconds: 2.0, ..Epochs::default() },
+        judged: Some(Judged::default()),
+        growth: Growth { bytes_per_epoch, error_bytes, ..Growth::default() },
+        threshold_bytes_per_epoch: 50,
+        processes: vec![Process::default()],
+        findings: findings.iter().map(finding).collect(),
+        ..Report::default()
+    }
+}
+
+fn limited(report: &Report, limit: &str) -> Outcome {
+    by_limit(report, limit.parse().unwrap()).outcome
+}
+
+#[test]
+fn an_error_bar_astride_the_limit_decides_nothing() {
+    let report = growing(&[("f", 1000, 100)]);
+    let outcomes = ["899", "900", "1099", "1100"].map(|limit| limited(&report, limit));
+    assert_eq!(outcomes, [Outcome::Fail, UNSURE, UNSURE, Outcome::Pass]);
+    assert_eq!(
+        ["26999/min", "33000/min"].map(|limit| limited(&report, limit)),
+        [Outcome::Fail, Outcome::Pass]
+    );
+}
+
+#[test]
+fn a_limit_below_the_sampling_noise_cannot_pass() {
+    let reconciliation = Some(Reconciliation { error_bytes: 500, ..Reconciliation::default() });
+    let report = Report { reconciliation, ..growing(&[]) };
+    let outcomes = ["499", "heap=499", "500", "pinned=0"].map(|limit| limited(&report, limit));
+    assert_eq!(outcomes, [UNSURE, UNSURE, Outcome::Pass, Outcome::Pass]);
+}
+
+#[test]
+fn lost_events_neither_pass_nor_fail() {
+    let notices = vec![Notice { kind: NoticeKind::LostEvents, ..Notice::default() }];
+    let report = Report { notices, complete: false, ..growing(&[("f", 1000, 0)]) };
+    for outcome in [limited(&report, "1"), limited(&report, "1M"), by_verdict(&report).outcome] {
+        assert_eq!(outcome, Outcome::CannotTell(Doubt::LostEvents));
+    }
+}
+
+#[test]
+fn a_baseline_covers_each_finding_by_itself() {
+    let baseline = growing(&[("f", 1000, 0), ("g", 5000, 0)]);
+    let outcome = |now: &[_]| by_baseline(&growing(now), &baseline, Tolerance::Part(0.2)).outcome;
+    assert_eq!(outcome(&[("f", 1200, 0), ("g", 5000, 900), ("minor", 50, 0)]), Outcome::Pass);
+    assert_eq!(outcome(&[("f", 1300, 0)]), Outcome::Fail);
+    assert_eq!(outcome(&[("new", 100, 0)]), Outcome::Fail);
+    assert_eq!(outcome(&[("f", 1200, 200)]), UNSURE);
+}
+
+#[test]
+fn windows_of_different_lengths_are_compared_per_second() {
+    let timed = |seconds, bytes| {
+        let epochs = Epochs { source: EpochSource::Time, seconds, ..Epochs::default() };
+        Report { epochs, ..growing(&[("f", bytes, 0)]) }
+    };
+    let outcome = |now| by_baseline(&now, &timed(1.0, 1000), Tolerance::Bytes(0)).outcome;
+    assert_eq!([timed(4.0, 4000), timed(0.5, 1000)].map(outcome), [Outcome::Pass, Outcome::Fail]);
+}
