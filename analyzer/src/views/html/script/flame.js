@@ -1,8 +1,8 @@
 // The flame graph, outermost frame at the top.
 
 const FRAME_HEIGHT = 22;
-/** The graph that is shown, its root, and the frame that the keys move. */
-const flame = { graph: null, root: null, current: null };
+/** The graph that is shown, its bytes, and the frame that the keys move. */
+const flame = { graph: null, total: 0, current: null };
 
 function showsSurvivors() {
   return byId("flame-measure").value === "survivors";
@@ -56,14 +56,14 @@ function frameColour({ highlight, data: { frame } }) {
 }
 
 function describe({ data: { frame, value } }) {
-  const amount = `${flameAmount(value)} (${percent(value / flame.root.data.value)})`;
+  const amount = `${flameAmount(value)} (${percent(value / flame.total)})`;
   return frame ? `${amount}  ${frame.function.slice(0, 400)}\n${placeOf(frame)}` : amount;
 }
 
 function showFlame() {
   const tree = flameTree();
   const holder = select(fill(byId("flame")));
-  flame.graph = null;
+  Object.assign(flame, { graph: null, total: tree.value });
   fill(byId("matches"));
   fill(byId("flame-detail"), tree.value ? "" : "There are no stacks to show.");
   if (!tree.value) return;
@@ -84,8 +84,7 @@ function showFlame() {
     .setSearchHandler(showMatches)
     .onClick(moveTo);
   holder.datum(tree).call(flame.graph);
-  flame.root = holder.datum();
-  moveTo(flame.root);
+  moveTo(holder.datum());
   search();
 }
 
@@ -96,7 +95,7 @@ function search() {
 function showMatches(matches) {
   const outermost = matches.filter((node) => !node.ancestors().slice(1).some(({ highlight }) => highlight));
   const bytes = outermost.reduce((sum, { data }) => sum + data.value, 0);
-  const found = `${count(matches.length, "frame")}: ${flameAmount(bytes)} (${percent(bytes / flame.root.data.value)})`;
+  const found = `${count(matches.length, "frame")}: ${flameAmount(bytes)} (${percent(bytes / flame.total)})`;
   fill(byId("matches"), byId("search").value.trim() && (matches.length ? found : "No match"));
 }
 
