@@ -32,4 +32,4 @@ mod progress;
 
 pub use line::Line;
 pub use pattern::{Pattern, PatternError};
-pub use progress::{Epoch, Progress, Write};
+pub use progress::{Epoch, MAX_PIECE, Progress, Write};

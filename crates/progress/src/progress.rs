@@ -8,7 +8,7 @@ use crate::mention::{self, Mention};
 use crate::pattern::{Match, Pattern};
 
 /// Of a larger piece only this much, at its end, is read. The rest was buffered long ago.
-const MAX_PIECE: usize = 8 << 10;
+pub const MAX_PIECE: usize = 8 << 10;
 
 /// An epoch that has just begun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use core::slice;
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
 use crate::cfi::{Reader, Tables};
-use crate::memory::{Probed, holds};
+use crate::memory::{Probed, holds, is_readable};
 
 const NT_GNU_BUILD_ID: u32 = 3;
 
@@ -95,7 +95,7 @@ fn headers_of_program() -> Option<&'static [Elf64_Phdr]> {
 fn probed<T>(address: u64, count: usize) -> Option<&'static [T]> {
     let first = address as *const T;
     let len = size_of::<T>().checked_mul(count)? as u64;
-    let usable = !first.is_null() && first.is_aligned() && Probed::default().is_readable(address, len);
+    let usable = !first.is_null() && first.is_aligned() && is_readable(address, len);
     // SAFETY: the memory is aligned, and the kernel could read it.
     usable.then(|| unsafe { slice::from_raw_parts(first, count) })
 }

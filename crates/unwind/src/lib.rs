@@ -45,7 +45,7 @@ mod x86_64;
 use x86_64 as arch;
 
 pub use arch::Registers;
-pub use memory::StackBounds;
+pub use memory::{StackBounds, is_readable};
 pub use modules::{MAX_MODULES, ModuleInfo};
 pub use stack::{MAX_FRAMES, Stack, split_word};
 pub use unwinder::Unwinder;

@@ -70,6 +70,11 @@ impl Memory for Probed {
     }
 }
 
+/// Whether the kernel can read all of these bytes. It costs a system call a page, and keeps `errno`.
+pub fn is_readable(address: u64, len: u64) -> bool {
+    Probed::default().is_readable(address, len)
+}
+
 /// Whether `address` is mapped and holds `value`. It is safe while another thread unmaps it.
 pub(crate) fn holds(address: u64, value: u32) -> bool {
     futex_compare(address, value) == 0
