@@ -13,8 +13,12 @@
 
 mod arch;
 mod blocks;
+mod cuda;
 mod hooks;
+mod loaded;
 mod modules;
+mod operators;
+mod output;
 mod python;
 mod real;
 mod runtime;
@@ -37,9 +41,12 @@ extern "C" fn construct() {
     let tracing = session::is_tracing();
     let _muted = thread::mute();
     session::publish_run();
+    output::start();
+    cuda::start();
     if tracing {
         hooks::process::install_handlers();
         real::notice_rival_allocator();
+        operators::start();
         python::start();
     }
 }

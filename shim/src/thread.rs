@@ -6,7 +6,7 @@ use leakscan_protocol::StackId;
 use leakscan_unwind::StackBounds;
 
 use crate::sampler::Countdowns;
-use crate::{arch, python, stacks};
+use crate::{arch, output, python, stacks};
 
 /// Valid when zeroed.
 #[repr(C)]
@@ -23,6 +23,7 @@ pub struct Thread {
     pub workspace: Cell<usize>,
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
+    pub output: output::PerThread,
     pub python: python::PerThread,
 }
 

@@ -4,7 +4,7 @@
 use leakscan_ring::{Full, Ring, Written};
 
 use crate::field::{Field, field_enum};
-use crate::{Interval, StackId};
+use crate::{CudaChange, Interval, StackId};
 
 /// The most that the byte strings of one event may hold together.
 pub const MAX_TEXT_BYTES: usize = 60 << 10;
@@ -255,6 +255,13 @@ events! {
         length: u64,
         /// By whom.
         stack: StackId,
+    }
+    /// A CUDA call succeeded. Even a release is written after its call.
+    Cuda {
+        /// The true order: a release applies only to what has a lower number.
+        serial: u64,
+        /// What it did.
+        change: CudaChange,
     }
     /// An epoch begins.
     Marker {

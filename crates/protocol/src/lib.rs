@@ -6,6 +6,7 @@
 
 #![no_std]
 
+mod cuda;
 mod event;
 mod field;
 mod frame;
@@ -17,6 +18,7 @@ mod size;
 mod text;
 pub mod variables;
 
+pub use cuda::{CudaChange, PinnedBlock};
 pub use event::{Backing, BlockHome, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};

@@ -18,7 +18,11 @@ fn at_depth(frames: usize, body: &mut dyn FnMut()) {
         UNWINDER.walk(Registers::here(), StackBounds::UNKNOWN, &mut stack);
         stack.words().len()
     }
-    if black_box(depth as fn() -> usize)() < frames { at_depth(frames, body) } else { body() }
+    if black_box(depth as fn() -> usize)() < frames {
+        at_depth(frames, body)
+    } else {
+        body()
+    }
     black_box(());
 }
 
@@ -75,7 +79,8 @@ fn compare(criterion: &mut Criterion) {
     group.bench_function(BenchmarkId::new("framehop", frames), |bencher| {
         bencher.iter(|| {
             // SAFETY: the address is in the live part of this thread's stack.
-            let mut read = |at| (regs.sp..top).contains(&at).then(|| unsafe { *(at as *const u64) }).ok_or(());
+            let mut read =
+                |at| (regs.sp..top).contains(&at).then(|| unsafe { *(at as *const u64) }).ok_or(());
             let start = UnwindRegsX86_64::new(regs.return_address, regs.sp, regs.fp);
             let mut walk = framehop.iter_frames(regs.return_address, start, &mut cache, &mut read);
             found.clear();

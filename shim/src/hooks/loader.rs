@@ -15,5 +15,6 @@ unsafe extern "C" fn dlclose(handle: Pointer) -> c_int {
     let result = unsafe { real::DLCLOSE.get()(handle) };
     let _errno = sys::KeepErrno::new();
     UNWINDER.after_dlclose();
+    crate::cuda::after_dlclose();
     result
 }

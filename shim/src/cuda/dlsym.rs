@@ -1,0 +1,70 @@
+//! `dlsym`, which is how a static runtime, ctypes and most frameworks find the driver.
+//!
+//! Its answer depends on its caller. So for every name but the watched ones, the hook leaves no
+//! frame and jumps to the real function.
+
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::functions::Function;
+use super::{providers, thunks};
+use crate::arch::{SavedCall, observe_then_jump};
+use crate::real::{self, Pointer};
+use crate::{sys, thread};
+
+/// An address of code, so it needs no ordering.
+static NEXT: AtomicUsize = AtomicUsize::new(0);
+
+/// The `dlsym` after the shim's: glibc's, or that of another preload, such as a GPU sharing layer.
+pub fn next() -> usize {
+    if NEXT.load(Relaxed) == 0 {
+        real::resolve();
+        let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+        NEXT.store(real::look_up(libc::RTLD_NEXT, c"dlsym") as usize, Relaxed);
+    }
+    NEXT.load(Relaxed)
+}
+
+observe_then_jump!(#[unsafe(no_mangle)] fn dlsym, route);
+
+unsafe extern "C" fn route(call: &mut SavedCall) -> usize {
+    let (handle, next) = (call.arguments[0] as Pointer, next());
+    // SAFETY: the second argument is the name.
+    let Some(function) = Function::exported_as(unsafe { sys::bytes_of(call.arguments[1] as *const c_char) })
+    else {
+        return next;
+    };
+    // From a library, the next definition is past the shim's. From the program it is the shim's.
+    if handle == libc::RTLD_NEXT && !providers::is_in_program(call.return_address) {
+        return next;
+    }
+    call.arguments[1..3].copy_from_slice(&[function as usize, call.return_address]);
+    find_watched as *const () as usize
+}
+
+/// Finds what the caller would have found if the shim exported no CUDA function, and wraps it.
+extern "C" fn find_watched(handle: Pointer, function: Function, caller: usize) -> usize {
+    let name = function.name();
+    let mut found = ask(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle }, name);
+    if handle == libc::RTLD_NEXT && providers::is_in_program(found) || providers::is_in_shim(found) {
+        let local = if handle == libc::RTLD_DEFAULT { providers::in_scope_of(caller, name) } else { None };
+        // Last, so that a miss leaves its message.
+        found = ask(libc::RTLD_NEXT, name);
+        if let (0, Some(local)) = (found, local) {
+            providers::clear_error();
+            found = local;
+        }
+    }
+    thunks::wrap(function, found)
+}
+
+#[inline(never)]
+fn ask(handle: Pointer, name: &CStr) -> usize {
+    // SAFETY: the address is that of a `dlsym`, and the handle is the caller's. It is not a tail
+    // call, so `RTLD_NEXT` starts after the shim.
+    unsafe {
+        let dlsym =
+            core::mem::transmute::<usize, unsafe extern "C" fn(Pointer, *const c_char) -> usize>(next());
+        core::hint::black_box(dlsym(handle, name.as_ptr()))
+    }
+}

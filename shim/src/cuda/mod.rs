@@ -1,0 +1,37 @@
+//! CUDA's pinned host memory.
+//!
+//! A program reaches a CUDA function by linking to it, by `dlsym`, or by `cuGetProcAddress`. The
+//! first finds one of the `exports`, and the other two are handed one of the `thunks`. Either way
+//! `calls` makes the real call and reports it.
+//!
+//! One block may be reported several times, by the driver's hook and then by the runtime's. The
+//! collector keeps the last report, so the hooks need not know of each other.
+
+mod calls;
+mod dlsym;
+mod exports;
+mod functions;
+mod providers;
+mod thunks;
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use leakscan_protocol::variables;
+pub use providers::forget as after_dlclose;
+
+use crate::session;
+
+/// It guards no data, so it needs no ordering.
+static DISABLED: AtomicBool = AtomicBool::new(false);
+
+/// Called from the shim's constructor.
+pub fn start() {
+    dlsym::next();
+    if session::variable(variables::CUDA) == Some(b"0") {
+        DISABLED.store(true, Relaxed);
+    }
+}
+
+fn is_tracking() -> bool {
+    !DISABLED.load(Relaxed) && session::is_tracing()
+}

@@ -1,0 +1,65 @@
+//! Stand-ins for the pointers that a look-up returns.
+//!
+//! Each real pointer has its own. One for each name would loop for ever in TensorFlow, whose own
+//! `cuMemHostAlloc` calls the driver's.
+
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use leakscan_protocol::{Event, NoticeKind};
+
+use super::functions::{Function, Status};
+use super::{DISABLED, calls, providers};
+use crate::session;
+
+type Thunk = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> Status;
+
+const FUNCTION_SHIFT: u32 = 56;
+const GROUP: usize = 16;
+
+macro_rules! thunks {
+    ($($group:literal)*) => { [$(thunks!($group: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
+    ($group:literal: $($member:literal)*) => { [$(thunk::<{ $group * GROUP + $member }>),*] };
+}
+
+static THUNKS: [[Thunk; GROUP]; 8] = thunks!(0 1 2 3 4 5 6 7);
+
+/// A function and its real address, written once. Whoever calls a thunk got it from the thread that
+/// wrote or read its slot, so no ordering is needed.
+static SLOTS: [AtomicUsize; GROUP * 8] = [const { AtomicUsize::new(0) }; _];
+
+unsafe extern "C" fn thunk<const SLOT: usize>(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> Status {
+    // SAFETY: the arguments are the caller's.
+    unsafe { call_slot(SLOTS[SLOT].load(Relaxed), [a, b, c, d, e, f]) }
+}
+
+#[inline(never)]
+unsafe fn call_slot(slot: usize, arguments: [usize; 6]) -> Status {
+    let function = Function::ALL[(slot >> FUNCTION_SHIFT) % Function::ALL.len()];
+    // SAFETY: `wrap` stored this function's address.
+    unsafe { calls::make(function, slot & ((1 << FUNCTION_SHIFT) - 1), arguments) }
+}
+
+/// What to hand out in place of `real`.
+pub fn wrap(function: Function, real: usize) -> usize {
+    if real == 0 || !super::is_tracking() || providers::is_in_shim(real) {
+        return real;
+    }
+    let wanted = (function as usize) << FUNCTION_SHIFT | real;
+    for (slot, &thunk) in SLOTS.iter().zip(THUNKS.as_flattened()) {
+        if slot.compare_exchange(0, wanted, Relaxed, Relaxed).err().is_none_or(|held| held == wanted) {
+            return thunk as usize;
+        }
+    }
+    // To see a block's birth and not its death would be worse than to see neither.
+    DISABLED.store(true, Relaxed);
+    let text = b"CUDA was loaded at too many addresses, so pinned memory was no longer followed.";
+    session::emit(&Event::Notice { kind: NoticeKind::Information, text });
+    real
+}

@@ -1,0 +1,106 @@
+//! A rough `printf`, which gets strings and whole numbers right and leaves out padding.
+//!
+//! The real one would double the cost of printing, allocate, and run the host's own conversions twice.
+
+use core::ffi::{c_char, c_int};
+
+use super::x86_64::Arguments;
+
+pub fn decimal(mut number: u64, buffer: &mut [u8; 20]) -> &[u8] {
+    let mut start = buffer.len();
+    for digit in buffer.iter_mut().rev() {
+        (*digit, number, start) = (b'0' + (number % 10) as u8, number / 10, start - 1);
+        if number == 0 {
+            break;
+        }
+    }
+    buffer.get(start..).unwrap_or_default()
+}
+
+/// Gives `emit` the text piece by piece. From a conversion that it does not know, such as a
+/// positional one, it gives the format as it stands.
+///
+/// # Safety
+/// The arguments must suit the format, as `printf` requires.
+pub unsafe fn render(mut format: &[u8], mut arguments: Arguments, mut emit: impl FnMut(&[u8])) {
+    while let Some(start) = format.iter().position(|&byte| byte == b'%') {
+        emit(format.split_off(..start).unwrap_or_default());
+        let mut rest = format.get(1..).unwrap_or_default();
+        // SAFETY: the caller's promise.
+        if unsafe { convert(&mut rest, &mut arguments, &mut emit) }.is_none() {
+            break;
+        }
+        format = rest;
+    }
+    emit(format);
+}
+
+fn take_while<'a>(text: &mut &'a [u8], wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
+    let count = text.iter().take_while(|byte| wanted(byte)).count();
+    text.split_off(..count).unwrap_or_default()
+}
+
+fn take(text: &mut &[u8], wanted: u8) -> bool {
+    text.first() == Some(&wanted) && text.split_off_first().is_some()
+}
+
+/// A width or a precision. A negative one is as good as none.
+unsafe fn amount(format: &mut &[u8], arguments: &mut Arguments) -> Option<usize> {
+    if !take(format, b'*') {
+        let digits = take_while(format, u8::is_ascii_digit).iter();
+        return Some(
+            digits.fold(0usize, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into())),
+        );
+    }
+    // SAFETY: a star stands for the next `int`, unless a position follows it.
+    format
+        .first()
+        .filter(|next| !next.is_ascii_digit())
+        .map(|_| unsafe { arguments.integer() } as c_int as usize)
+}
+
+/// Renders the conversion whose `%` came just before `format`.
+unsafe fn convert(format: &mut &[u8], arguments: &mut Arguments, emit: &mut impl FnMut(&[u8])) -> Option<()> {
+    take_while(format, |byte| b"-+ #0'".contains(byte));
+    // SAFETY: each argument is read as the type that the format gives it.
+    unsafe {
+        amount(format, arguments)?;
+        let precision = if take(format, b'.') { amount(format, arguments)? } else { usize::MAX };
+        let length = take_while(format, |byte| b"hlLqjzt".contains(byte));
+        let unused_bits = match length {
+            b"hh" => 56,
+            b"h" => 48,
+            b"" => 32,
+            _ => 0,
+        };
+        match (format.split_off_first()?, length) {
+            (b'%', _) => emit(b"%"),
+            (b'u', _) => emit(decimal(arguments.integer() << unused_bits >> unused_bits, &mut [0; _])),
+            (b'd' | b'i', _) => emit_signed((arguments.integer() << unused_bits) as i64 >> unused_bits, emit),
+            (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', b"" | b"l") => {
+                emit_signed(arguments.double() as i64, emit);
+                emit(b".");
+            }
+            (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', _) => arguments.skip_long_double(),
+            (b'c', b"") => emit(&[arguments.integer() as u8]),
+            (b's', b"") => {
+                let text = arguments.integer() as *const c_char;
+                if !text.is_null() {
+                    let len = libc::strnlen(text, precision.min(isize::MAX as usize));
+                    emit(core::slice::from_raw_parts(text.cast(), len));
+                }
+            }
+            (b'x' | b'X' | b'o' | b'p' | b'n' | b'c' | b's', _) => _ = arguments.integer(),
+            (b'm', _) => {}
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+fn emit_signed(number: i64, emit: &mut impl FnMut(&[u8])) {
+    if number < 0 {
+        emit(b"-");
+    }
+    emit(decimal(number.unsigned_abs(), &mut [0; _]));
+}

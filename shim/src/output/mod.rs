@@ -1,0 +1,83 @@
+//! Epochs from what the host prints on its standard output and error.
+
+mod format;
+mod hooks;
+mod x86_64;
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use leakscan_progress::{Epoch, Line, Pattern, Progress, Write};
+use leakscan_protocol::{MarkerSource, Text};
+
+use crate::thread::{self, Activity};
+use crate::{session, sys};
+
+#[derive(Clone, Copy)]
+enum Stream {
+    Output,
+    Error,
+}
+
+/// The unfinished line of each [`Stream`]. Valid when zeroed.
+pub struct PerThread(UnsafeCell<[Line; 2]>);
+
+struct Reader {
+    /// Stored with release once `pattern` is written, and loaded with acquire.
+    started: AtomicBool,
+    pattern: UnsafeCell<Option<Pattern>>,
+    progress: Progress,
+}
+
+// SAFETY: `pattern` is written before `started` is, and only read after.
+unsafe impl Sync for Reader {}
+
+/// A fork child keeps it, so that a worker's mention of the current epoch does not begin one.
+static READER: Reader =
+    Reader { started: AtomicBool::new(false), pattern: UnsafeCell::new(None), progress: Progress::new() };
+
+/// Called once, from the shim's constructor.
+pub fn start() {
+    // A first `write` may come from a signal handler, which is no place for `dlsym`.
+    hooks::find_real_functions();
+    if let Some(settings) = session::settings() {
+        // The collector has refused a pattern that makes no sense.
+        let pattern = Pattern::parse(settings.epoch_pattern.as_bytes()).ok();
+        // SAFETY: nothing reads it until `started` is set.
+        unsafe { *READER.pattern.get() = pattern };
+        READER.started.store(true, Release);
+    }
+}
+
+/// Follows one call that prints, and marks the epoch that it begins.
+#[inline(always)]
+fn follow(stream: Stream, feed: impl FnOnce(&mut Write)) {
+    let thread = thread::current();
+    if !READER.started.load(Acquire) || thread.activity() != Activity::Outside {
+        return;
+    }
+    let begun = {
+        let _muted = thread::mute();
+        // SAFETY: the pattern no longer changes. The lines are this thread's, and a signal handler
+        // that prints finds it muted.
+        let (pattern, lines) = unsafe { (&*READER.pattern.get(), &mut *thread.output.0.get()) };
+        let mut write = READER.progress.write(&mut lines[stream as usize], pattern.as_ref());
+        feed(&mut write);
+        write.finish()
+    };
+    if let Some(epoch) = begun {
+        mark(epoch);
+    }
+}
+
+#[cold]
+fn mark(epoch: Epoch) {
+    let _errno = sys::KeepErrno::new();
+    let mut label = Text::<32>::EMPTY;
+    if let Some(number) = epoch.number {
+        label.push(b"Epoch ");
+        label.push(format::decimal(number, &mut [0; _]));
+    }
+    session::marker(MarkerSource::Output, label.as_bytes());
+}

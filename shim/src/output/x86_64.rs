@@ -1,0 +1,86 @@
+//! Variadic arguments, and the stubs that let other files pass, on x86-64.
+
+use crate::arch::SavedCall;
+
+const INTEGERS_END: u32 = 48;
+const VECTORS_END: u32 = 176;
+
+/// A `va_list`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arguments {
+    next_integer: u32,
+    next_vector: u32,
+    stack: *const u64,
+    registers: *const u8,
+}
+
+impl Arguments {
+    /// Those that follow the first `fixed` arguments of a call.
+    pub fn of(call: *const SavedCall, fixed: usize) -> Self {
+        let stack = call.wrapping_add(1).cast();
+        Self { next_integer: 8 * fixed as u32, next_vector: INTEGERS_END, stack, registers: call.cast() }
+    }
+
+    /// # Safety
+    /// The next argument must be an integer or a pointer.
+    pub unsafe fn integer(&mut self) -> u64 {
+        let offset = self.next_integer;
+        self.next_integer = INTEGERS_END.min(offset + 8);
+        // SAFETY: the caller's promise.
+        unsafe { self.read(offset, INTEGERS_END) }
+    }
+
+    /// # Safety
+    /// The next argument must be a `double`.
+    pub unsafe fn double(&mut self) -> f64 {
+        let offset = self.next_vector;
+        self.next_vector = VECTORS_END.min(offset + 16);
+        // SAFETY: the caller's promise.
+        f64::from_bits(unsafe { self.read(offset, VECTORS_END) })
+    }
+
+    pub fn skip_long_double(&mut self) {
+        self.stack = self.stack.map_addr(|address| address.next_multiple_of(16) + 16);
+    }
+
+    unsafe fn read(&mut self, offset: u32, registers_end: u32) -> u64 {
+        let mut place = self.registers.wrapping_add(offset as usize).cast::<u64>();
+        if offset >= registers_end {
+            (place, self.stack) = (self.stack, self.stack.wrapping_add(1));
+        }
+        // SAFETY: an argument is in the saved registers until they run out, and then on the stack.
+        unsafe { place.read() }
+    }
+}
+
+/// A function body that jumps to the address in `$real`, unless that is still zero or the call is
+/// for a standard stream. Then it jumps to `$observed`.
+#[rustfmt::skip]
+macro_rules! pass_other_files {
+    (Stdout, $($rest:tt)*) => { pass_other_files!(["jmp {observed}"], $($rest)*) };
+    (Descriptor, $($rest:tt)*) => {
+        pass_other_files!(["lea r11d, [rdi - 1]", "cmp r11d, 2", "jb {observed}"], $($rest)*)
+    };
+    (File(0), $($rest:tt)*) => { pass_other_files!("cmp rdi, [r11]", $($rest)*) };
+    (File(1), $($rest:tt)*) => { pass_other_files!("cmp rsi, [r11]", $($rest)*) };
+    (File(3), $($rest:tt)*) => { pass_other_files!("cmp rcx, [r11]", $($rest)*) };
+    ($compare:literal, $($rest:tt)*) => {
+        pass_other_files!([
+            "mov r11, [rip + stdout@GOTPCREL]", $compare, "je {observed}",
+            "mov r11, [rip + stderr@GOTPCREL]", $compare, "je {observed}"
+        ], $($rest)*)
+    };
+    ([$($test:literal),*], $real:path, $observed:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            $($test,)*
+            "mov r11, [rip + {real}]", "test r11, r11", "jz {observed}", "jmp r11",
+            ".cfi_endproc",
+            real = sym $real,
+            observed = sym $observed,
+        )
+    };
+}
+
+pub(super) use pass_other_files;
