@@ -17,9 +17,18 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod code;
+mod digest;
+mod findings;
+mod job;
+mod notices;
 mod options;
+mod ranks;
 mod report;
 mod suppressions;
+mod survivors;
+mod timeline;
+mod verdict;
 
 pub use analysis::{Analysis, AnalysisError, analyze};
 pub use options::Options;

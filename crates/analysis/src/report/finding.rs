@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Frame;
+use crate::{Frame, Language};
 
 /// One line of the user's code, library pool, thread or cause, and how its memory moves.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -52,6 +52,12 @@ pub struct Finding {
     pub advice: Vec<String>,
     /// Its live bytes.
     pub curve: Vec<i64>,
+}
+
+impl Finding {
+    pub(crate) fn has_python_frames(&self) -> bool {
+        self.stacks.iter().flat_map(|stack| &stack.frames).any(|frame| frame.language == Language::Python)
+    }
 }
 
 /// Why the kernel charges for memory.
@@ -115,7 +121,7 @@ pub struct Stack {
     pub memory: Memory,
     /// The growth in blocks.
     pub blocks_per_epoch: f64,
-    /// This entry sums the finding's smaller stacks, and `frames` holds only what they share.
+    /// This entry sums the finding's smaller stacks, and `frames` ends at the blamed frame.
     pub rest: bool,
     /// Its live bytes.
     pub curve: Vec<i64>,

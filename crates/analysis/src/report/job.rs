@@ -42,7 +42,7 @@ pub struct Process {
     pub untraced: Option<Untraced>,
     /// The library that provides `malloc`, when that is not glibc.
     pub allocator: Option<String>,
-    /// The growth of `curve`, or 0 if it does not grow.
+    /// Its part of the findings' growth.
     pub bytes_per_epoch: i64,
     /// Its share of what the kernel charges, else its live bytes. Empty if it was alive at fewer than
     /// two rows.
@@ -82,7 +82,7 @@ pub struct Rank {
     pub rank: Option<u32>,
     /// Its position in [`Report::runs`](crate::Report::runs).
     pub run: usize,
-    /// The growth of `curve`, or 0 if it does not grow.
+    /// Its part of the findings' growth.
     pub bytes_per_epoch: i64,
     /// It grows much faster than the others.
     pub stands_out: bool,

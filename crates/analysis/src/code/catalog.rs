@@ -1,0 +1,198 @@
+//! Interned frames, calls and sources. Ranks that run the same code share them.
+
+use foldhash::HashMap;
+use leakscan_trace as trace;
+
+use crate::{Frame, Language, Memory, Role, Suppressions};
+
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct FrameId(u32);
+
+/// A frame with all its callers.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct CallId(u32);
+
+/// Numbered from 0 without gaps, so it can index a table.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct SourceId(u32);
+
+impl SourceId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A site, as a reader sees it: sites that differ only in hidden frames are one source.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Source {
+    pub call: Option<CallId>,
+    pub memory: trace::Memory,
+    /// The library's frame that mapped it, if it is a pool.
+    pub pool: Option<FrameId>,
+    /// The thread's name and the stack that started it.
+    pub thread: Option<(String, Option<CallId>)>,
+}
+
+impl Source {
+    /// None for registered memory, which is also counted under another kind.
+    pub fn kind(&self) -> Option<Memory> {
+        match self.memory {
+            trace::Memory::Heap => Some(Memory::Heap),
+            trace::Memory::Python => Some(Memory::Python),
+            trace::Memory::Mapping | trace::Memory::ThreadStack => Some(Memory::Mapping),
+            trace::Memory::Pinned => Some(Memory::Pinned),
+            trace::Memory::Registered => None,
+        }
+    }
+}
+
+/// What a stack says, kept with each call so that no question needs a walk.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gist {
+    /// The innermost frame of the user's own.
+    pub own: Option<FrameId>,
+    /// The most telling frame beneath that.
+    pub beneath: Option<FrameId>,
+    rank_beneath: u8,
+    /// An import is under way beneath the user's frame.
+    pub importing: bool,
+    /// It has a Python frame.
+    pub python: bool,
+    /// The first suppression rule that matches it.
+    pub rule: Option<u32>,
+}
+
+impl Gist {
+    pub fn blame(&self) -> Option<FrameId> {
+        self.own.or(self.beneath)
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    frame: Frame,
+    /// The first frame seen at the same file and line.
+    line: FrameId,
+    rank: u8,
+    imports: bool,
+    rule: Option<u32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Catalog {
+    frames: Vec<Entry>,
+    frame_ids: HashMap<Frame, FrameId>,
+    lines: HashMap<(String, u32), FrameId>,
+    calls: Vec<(Option<CallId>, FrameId, Gist)>,
+    call_ids: HashMap<(Option<CallId>, FrameId), CallId>,
+    sources: Vec<Source>,
+    source_ids: HashMap<Source, SourceId>,
+    matched_rules: foldhash::HashSet<usize>,
+}
+
+impl Catalog {
+    pub fn add_frame(&mut self, frame: Frame, rules: &Suppressions) -> FrameId {
+        if let Some(&known) = self.frame_ids.get(&frame) {
+            return known;
+        }
+        let id = FrameId(self.frames.len() as u32);
+        let line =
+            frame.file.clone().zip(frame.line).map_or(id, |place| *self.lines.entry(place).or_insert(id));
+        let matching = rules.matching(&frame);
+        self.matched_rules.extend(&matching);
+        self.frame_ids.insert(frame.clone(), id);
+        self.frames.push(Entry {
+            line,
+            rank: how_telling(&frame),
+            imports: frame.file.as_deref() == Some("<frozen importlib._bootstrap>"),
+            rule: matching.first().map(|&rule| rule as u32),
+            frame,
+        });
+        id
+    }
+
+    pub fn add_call(&mut self, caller: Option<CallId>, frame: FrameId) -> CallId {
+        let id = CallId(self.calls.len() as u32);
+        let known = *self.call_ids.entry((caller, frame)).or_insert(id);
+        if known == id {
+            let (entry, mut gist) = (&self.frames[frame.0 as usize], self.gist(caller));
+            if entry.frame.role == Role::Own {
+                gist = Gist { own: Some(frame), python: gist.python, rule: gist.rule, ..Gist::default() };
+            } else if entry.rank >= gist.rank_beneath {
+                (gist.beneath, gist.rank_beneath) = (Some(frame), entry.rank);
+            }
+            gist.importing |= entry.imports;
+            gist.python |= entry.frame.language == Language::Python;
+            gist.rule = gist.rule.into_iter().chain(entry.rule).min();
+            self.calls.push((caller, frame, gist));
+        }
+        known
+    }
+
+    pub fn add_source(&mut self, source: Source) -> SourceId {
+        *self.source_ids.entry(source).or_insert_with_key(|source| {
+            self.sources.push(source.clone());
+            SourceId(self.sources.len() as u32 - 1)
+        })
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize].frame
+    }
+
+    /// One frame that stands for all at its line, such as a comprehension and its function.
+    pub fn line(&self, id: FrameId) -> FrameId {
+        self.frames[id.0 as usize].line
+    }
+
+    pub fn gist(&self, call: Option<CallId>) -> Gist {
+        call.map_or_else(Gist::default, |call| self.calls[call.0 as usize].2)
+    }
+
+    /// Innermost first.
+    pub fn stack(&self, call: Option<CallId>) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(call, |call| self.calls[call.0 as usize].0)
+            .map(|call| self.calls[call.0 as usize].1)
+    }
+
+    /// Innermost first.
+    pub fn frames(&self, call: Option<CallId>) -> Vec<Frame> {
+        self.stack(call).map(|id| self.frame(id).clone()).collect()
+    }
+
+    pub fn source(&self, id: SourceId) -> &Source {
+        &self.sources[id.index()]
+    }
+
+    pub fn source_gist(&self, id: SourceId) -> Gist {
+        self.gist(self.source(id).call)
+    }
+
+    pub fn source_ids(&self) -> impl ExactSizeIterator<Item = SourceId> + use<> {
+        (0..self.sources.len() as u32).map(SourceId)
+    }
+
+    /// The first rule that matches the source's stack, or else the stack that started its thread.
+    pub fn rule(&self, id: SourceId) -> Option<u32> {
+        let (source, gist) = (self.source(id), self.source_gist(id));
+        let starter = source.thread.as_ref().filter(|_| gist.own.is_none());
+        gist.rule.or_else(|| self.gist(starter?.1).rule)
+    }
+
+    pub fn rule_matched(&self, rule: usize) -> bool {
+        self.matched_rules.contains(&rule)
+    }
+}
+
+/// A line of a library's Python says most, and a wrapper around `malloc` says little.
+fn how_telling(frame: &Frame) -> u8 {
+    let name = frame.function.split(['(', '<']).next().unwrap_or("").to_ascii_lowercase();
+    let wrapper = ["alloc", "memalign", "pydatamem", "mmap", "+0x"].iter().any(|word| name.contains(word));
+    let generated = frame.file.as_deref().is_some_and(|file| file.starts_with('<'));
+    match (frame.role, frame.language) {
+        (Role::Runtime, _) => 0,
+        (Role::Interpreter, _) => 1 + u8::from(!wrapper),
+        (_, Language::Native) => 3 + u8::from(!wrapper),
+        (_, Language::Python) => 4 + u8::from(!generated),
+    }
+}

@@ -1,0 +1,134 @@
+//! Matches findings against the patterns in `advice.toml`. Advice never changes a verdict or a rank.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::job::Span;
+use crate::suppressions::matches;
+use crate::{Cause, Finding, Frame, HolderState, Memory, Shape};
+
+const MOST_ADVICE: usize = 2;
+/// The part of a finding whose stacks must match a pattern's frames.
+const MATCHING_SHARE: f64 = 0.25;
+
+static PATTERNS: LazyLock<Patterns> =
+    LazyLock::new(|| toml::from_str(include_str!("advice.toml")).expect("a unit test reads advice.toml"));
+
+#[derive(Deserialize)]
+struct Patterns {
+    pattern: Vec<Pattern>,
+}
+
+/// The fields are described in `advice.toml`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Pattern {
+    list: List,
+    cause: Cause,
+    memory: Option<Memory>,
+    shape: Option<Shape>,
+    holder: Option<HolderState>,
+    frames: Vec<String>,
+    when: Vec<Fact>,
+    unless: Vec<Fact>,
+    advice: String,
+}
+
+/// The list of a report that a finding is in.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum List {
+    #[default]
+    Findings,
+    Settled,
+    Reserved,
+    Registered,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+enum Fact {
+    Pool,
+    Python,
+    Holder,
+    ThreadsGrow,
+    ManyThreads,
+    ArenasLimited,
+    OtherAllocator,
+    Untraced,
+}
+
+pub struct Adviser<'a> {
+    span: Span<'a>,
+    threads_grow: bool,
+}
+
+impl<'a> Adviser<'a> {
+    pub fn new(span: Span<'a>) -> Self {
+        Self { span, threads_grow: span.judge(&span.job.usage_curve(|usage| usage.threads)).grows() }
+    }
+
+    pub fn on_growth(&self, finding: &Finding) -> Vec<String> {
+        if finding.minor { Vec::new() } else { self.on_aside(List::Findings, finding) }
+    }
+
+    pub fn on_aside(&self, list: List, finding: &Finding) -> Vec<String> {
+        let fitting =
+            PATTERNS.pattern.iter().filter(|pattern| pattern.list == list && self.fits(pattern, finding));
+        fitting.take(MOST_ADVICE).map(|pattern| pattern.advice.clone()).collect()
+    }
+
+    fn fits(&self, pattern: &Pattern, finding: &Finding) -> bool {
+        pattern.cause == finding.cause
+            && pattern.memory.is_none_or(|memory| finding.memory == Some(memory))
+            && pattern.shape.is_none_or(|shape| finding.shape == shape)
+            && pattern
+                .holder
+                .is_none_or(|state| finding.holder.as_ref().is_some_and(|h| h.state == Some(state)))
+            && pattern.when.iter().all(|&fact| self.holds(fact, finding))
+            && !pattern.unless.iter().any(|&fact| self.holds(fact, finding))
+            && (pattern.frames.is_empty() || has_frames(finding, &pattern.frames))
+    }
+
+    fn holds(&self, fact: Fact, finding: &Finding) -> bool {
+        let job = self.span.job;
+        let main_process = finding.processes.first().map(|&position| &job.processes[position]);
+        match fact {
+            Fact::Pool => finding.pool.is_some(),
+            Fact::Python => finding.has_python_frames(),
+            Fact::Holder => finding.holder.as_ref().is_some_and(|holder| holder.state.is_some()),
+            Fact::ThreadsGrow => self.threads_grow,
+            Fact::ManyThreads => job.presences().any(|presence| {
+                finding.processes.contains(&presence.process)
+                    && presence.usage.iter().any(|usage| usage.threads >= 4.0)
+            }),
+            Fact::ArenasLimited => {
+                job.digests.iter().flat_map(|d| &d.settings).any(|name| name == "MALLOC_ARENA_MAX")
+            }
+            Fact::OtherAllocator => main_process.is_some_and(|process| process.allocator.is_some()),
+            Fact::Untraced => main_process.is_some_and(|process| process.untraced.is_some()),
+        }
+    }
+}
+
+fn has_frames(finding: &Finding, patterns: &[String]) -> bool {
+    let hit = |frame: &Frame| {
+        let name =
+            format!("{}:{}", frame.file.as_ref().or(frame.module.as_ref()).map_or("", |p| p), frame.function);
+        patterns.iter().any(|pattern| matches(pattern, &name))
+    };
+    let listed = || finding.stacks.iter().filter(|stack| !stack.rest);
+    let all: f64 = listed().map(|stack| stack.bytes_per_epoch as f64).sum();
+    let matching: f64 =
+        listed().filter(|s| s.frames.iter().any(hit)).map(|stack| stack.bytes_per_epoch as f64).sum();
+    matching > MATCHING_SHARE * all
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_pattern_reads_and_ends_its_sentence() {
+        assert!(super::PATTERNS.pattern.iter().all(|pattern| pattern.advice.ends_with('.')));
+    }
+}

@@ -1,0 +1,82 @@
+//! What the reader should know about the figures.
+
+use std::collections::BTreeMap;
+
+use leakscan_trace::{self as trace, Ending, Trace};
+
+use crate::code::file_name;
+use crate::{Cause, Memory, Notice, NoticeKind, Report, Untraced};
+
+/// More of one kind are only counted.
+const MOST_OF_A_KIND: usize = 8;
+
+pub fn of_trace(trace: &Trace) -> Vec<Notice> {
+    let recorded = trace.notices.iter().map(|notice| {
+        let kind = match notice.kind {
+            trace::NoticeKind::Information => NoticeKind::Information,
+            trace::NoticeKind::LostEvents => NoticeKind::LostEvents,
+            trace::NoticeKind::BlameMayShift => NoticeKind::BlameMayShift,
+            trace::NoticeKind::OutOfMemory => NoticeKind::OutOfMemory,
+        };
+        (kind, notice.text.clone())
+    });
+    let ending = match trace.ending {
+        Ending::Closed => None,
+        Ending::Cut => Some((
+            NoticeKind::Cut,
+            "The trace was not closed: it is still being written, or its collector died.".to_owned(),
+        )),
+        Ending::Damaged { offset, cause } => Some((
+            NoticeKind::Damaged,
+            format!("The trace is damaged at byte {offset} ({cause}). Only what comes before was read."),
+        )),
+    };
+    recorded.chain(ending).map(|(kind, text)| Notice { kind, text }).collect()
+}
+
+/// The traces' notices that bear on this report and its own, gravest first and each once.
+pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>) -> Vec<Notice> {
+    let major = || report.findings.iter().filter(|finding| !finding.minor);
+    let blames_objects = major().any(|finding| finding.memory == Some(Memory::Python));
+    let mut notices: Vec<Notice> =
+        recorded.filter(|notice| notice.kind != NoticeKind::BlameMayShift || blames_objects).collect();
+    notices.extend(untraced(report));
+    if report.runs.iter().all(|run| !run.holders)
+        && major().any(|finding| finding.cause == Cause::Retained && finding.has_python_frames())
+    {
+        let text = "To see which Python object keeps this memory, record again with --holders.".to_owned();
+        notices.push(Notice { kind: NoticeKind::SuggestHolders, text });
+    }
+
+    let mut seen = foldhash::HashSet::default();
+    notices.retain(|notice| seen.insert(notice.text.clone()));
+    notices.sort_by_key(|notice| notice.kind);
+    let shorten = |alike: &[Notice]| {
+        let (shown, more) = alike.split_at(alike.len().min(MOST_OF_A_KIND));
+        let rest = more
+            .first()
+            .map(|next| Notice { kind: next.kind, text: format!("And {} more like these.", more.len()) });
+        shown.iter().cloned().chain(rest).collect::<Vec<_>>()
+    };
+    notices.chunk_by(|a, b| a.kind == b.kind).flat_map(shorten).collect()
+}
+
+fn untraced(report: &Report) -> impl Iterator<Item = Notice> {
+    let mut programs = BTreeMap::<(&str, &str), Vec<u32>>::new();
+    for process in &report.processes {
+        let why = match process.untraced {
+            None => continue,
+            Some(Untraced::Static) => ": it is statically linked",
+            Some(Untraced::Privileged) => ": it is set-user-id or runs as another user",
+            Some(Untraced::EnvironmentCleared) => ": LD_PRELOAD was removed from its environment",
+            Some(Untraced::Unknown) => "",
+        };
+        let name = process.command.first().map_or("A process", |program| file_name(program));
+        programs.entry((name, why)).or_default().push(process.pid);
+    }
+    programs.into_iter().map(|((name, why), pids)| {
+        let which =
+            if let [pid] = pids[..] { format!("pid {pid}") } else { format!("{} processes", pids.len()) };
+        Notice { kind: NoticeKind::Untraced, text: format!("{name} ({which}) was not traced{why}.") }
+    })
+}
