@@ -1,0 +1,8 @@
+//! The analysis of made-up traces, whose right answers are known.
+
+mod epochs;
+mod findings;
+mod kernel;
+mod processes;
+mod recording;
+mod scale;
