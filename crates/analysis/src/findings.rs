@@ -88,7 +88,8 @@ impl Findings {
             processes.iter().for_each(|&(process, rate)| by_process[process] += rate);
             processes.retain(|&(_, own)| own > rate / 1000.0);
             processes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-            finding.processes = processes.into_iter().map(|(process, _)| process).collect();
+            (finding.processes, finding.process_bytes_per_epoch) =
+                processes.into_iter().map(|(process, own)| (process, own.round() as i64)).unzip();
             finding.advice = adviser.on_growth(&finding);
             growing.push(finding);
         }

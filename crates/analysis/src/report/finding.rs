@@ -48,6 +48,8 @@ pub struct Finding {
     pub common_caller: Option<usize>,
     /// The positions in [`Report::processes`](crate::Report::processes) where it grows, most first.
     pub processes: Vec<usize>,
+    /// Its growth in each of `processes`.
+    pub process_bytes_per_epoch: Vec<i64>,
     /// What to try, a sentence or two each.
     pub advice: Vec<String>,
     /// Its live bytes.

@@ -1,30 +1,36 @@
 // The reader's choice of epochs and of process or rank.
 
 const judgedRange = { first: report.judged?.first_row ?? 0, last: Math.max(rows.length - 1, 0) };
-const wholeJob = { label: "Whole job", curve: null, includes: () => true };
+/** A scope's `part` is how much of a finding's growth is its own, from 0 to 1. */
+const wholeJob = { label: "Whole job", curve: null, part: () => 1 };
 const scopes = [wholeJob, ...report.ranks.map(rankScope), ...report.processes.flatMap(processScope)];
 const choice = { ...judgedRange, scope: wholeJob };
 
 function rankScope({ rank, run, curve }) {
   const isMember = (index) => report.processes[index].rank === rank && report.processes[index].run === run;
   const label = `${rank == null ? `Trace ${run + 1}` : `Rank ${rank}`} on ${report.runs[run].host}`;
-  return { label, curve, includes: (finding) => finding.processes.some(isMember) };
+  return { label, curve, part: partOf(isMember) };
 }
 
 function processScope({ pid, command, curve }, index) {
   const label = `${pid}: ${command.join(" ").slice(0, 80)}`;
-  return curve.length ? [{ label, curve, includes: (finding) => finding.processes.includes(index) }] : [];
+  return curve.length ? [{ label, curve, part: partOf((other) => other === index) }] : [];
+}
+
+function partOf(isMember) {
+  return ({ processes, process_bytes_per_epoch: rates, bytes_per_epoch: whole }) =>
+    processes.reduce((sum, index, at) => sum + (isMember(index) ? rates[at] / whole : 0), 0);
 }
 
 function isJudgedRange() {
   return choice.first === judgedRange.first && choice.last === judgedRange.last;
 }
 
-/** The growth of a finding or stack: as judged, or else its mean change over the chosen epochs. */
-function chosenGrowth({ bytes_per_epoch, curve }) {
-  const { first, last } = choice;
-  if (isJudgedRange()) return bytes_per_epoch;
-  return (curve[last] - curve[first]) / (rows[last].epoch - rows[first].epoch);
+/** The growth of a finding, or of one of its stacks: as judged, or else the mean over the chosen epochs. */
+function chosenGrowth(finding, { bytes_per_epoch, curve } = finding) {
+  const { first, last, scope } = choice;
+  const mean = (curve[last] - curve[first]) / (rows[last].epoch - rows[first].epoch);
+  return scope.part(finding) * (isJudgedRange() ? bytes_per_epoch : mean);
 }
 
 function choose(changes) {

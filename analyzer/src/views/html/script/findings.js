@@ -4,7 +4,7 @@ const MEMORY_NAMES = { heap: "heap", python: "Python objects", mapping: "mapping
 const openFindings = new Set(report.findings.flatMap(({ minor }, index) => (index < 2 && !minor ? [index] : [])));
 
 function showFindings() {
-  const chosen = [...report.findings.entries()].filter(([, finding]) => choice.scope.includes(finding));
+  const chosen = [...report.findings.entries()].filter(([, finding]) => choice.scope.part(finding) > 0);
   if (!isJudgedRange()) chosen.sort(([, a], [, b]) => chosenGrowth(b) - chosenGrowth(a));
   const total = chosen.reduce((sum, [, finding]) => sum + Math.max(chosenGrowth(finding), 0), 0);
 
@@ -18,7 +18,7 @@ function showFindings() {
   fill(byId("findings"), cards.length ? cards : element("p", { class: "card muted" }, nothing));
   fill(byId("findings-note"),
     !isJudgedRange() && `Mean change from ${epochWord} ${rows[choice.first].epoch} to ${rows[choice.last].epoch}. `,
-    choice.scope !== wholeJob && "Only what grows in the chosen process or rank; the figures are the whole job's.");
+    choice.scope !== wholeJob && "Rates are the part of the chosen process or rank. Curves and amounts are the whole job's.");
 }
 
 function colourName({ cause, memory }) {

@@ -16,11 +16,11 @@ function flameAmount(bytes) {
 function flameStacks() {
   if (showsSurvivors()) return page.survivors.map(({ node, bytes }) => [shownFrames(node), bytes]);
   return report.findings.flatMap((finding, index) => {
-    if (!choice.scope.includes(finding)) return [];
     const { stacks } = page.findings[index];
     const titled = [{ short: finding.title, function: finding.title, role: "runtime" }];
     if (!stacks.length) return [[titled, chosenGrowth(finding)]];
-    return stacks.map((stack) => [stack.node == null ? titled : shownFrames(stack.node), chosenGrowth(stack)]);
+    const framesOf = ({ node }) => (node == null ? titled : shownFrames(node));
+    return stacks.map((stack) => [framesOf(stack), chosenGrowth(finding, stack)]);
   });
 }
 
