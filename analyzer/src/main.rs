@@ -6,6 +6,7 @@ mod gate;
 mod output;
 mod progress;
 mod saved;
+mod shim_file;
 mod traces;
 mod views;
 

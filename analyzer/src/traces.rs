@@ -1,7 +1,6 @@
 //! Opens and reads traces, and says what to do about those that cannot be read.
 
 mod window;
-mod writer;
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Seek};
@@ -10,11 +9,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
+use leakscan_collector::trace_file::await_release;
 use leakscan_trace::{Ending, ReadError, Trace};
 
 use crate::{output, progress};
+pub use leakscan_collector::trace_file::{Root, is_locked, is_this_machine};
 pub use window::keep_labelled;
-pub use writer::{Root, is_locked};
 
 /// A longer wait for a collector is explained.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
@@ -43,19 +43,14 @@ pub fn load(path: &Path) -> Result<Loaded> {
         if !is_running || Instant::now() >= deadline {
             return Ok(Loaded { trace, is_running });
         }
-        if !writer::await_release(file, deadline.min(start + SILENT_WAIT)) {
+        if !await_release(file, deadline.min(start + SILENT_WAIT)) {
             if !mem::replace(&mut has_told, true) {
                 output::tell(format_args!("{}: waiting for its collector to finish", path.display()));
             }
-            writer::await_release(file, deadline);
+            await_release(file, deadline);
         }
         file.rewind().map_err(|error| explain(path, error.into()))?;
     }
-}
-
-/// Whether a trace's host is the machine that it is being read on.
-pub fn is_this_machine(host: &str) -> bool {
-    rustix::system::uname().nodename().to_bytes() == host.as_bytes()
 }
 
 pub fn explain(path: &Path, error: ReadError) -> Error {

@@ -1,10 +1,13 @@
 //! The command line. Each subcommand is a module with an `Args` and a `run`.
 
 mod check;
+mod collect;
 mod completions;
 mod diff;
 mod reading;
 mod report;
+mod run;
+mod shim_path;
 mod watch;
 
 use std::process::ExitCode;
@@ -29,17 +32,23 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Report(report::Args),
     Check(check::Args),
     Diff(diff::Args),
     Watch(watch::Args),
+    ShimPath(shim_path::Args),
     Completions(completions::Args),
+    Collect(collect::Args),
 }
 
 impl Cli {
     /// An error is bad usage or unreadable input.
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
+            Command::Run(args) => run::run(args),
+            Command::ShimPath(args) => shim_path::run(args),
+            Command::Collect(args) => collect::run(args),
             Command::Report(args) => report::run(args),
             Command::Check(args) => check::run(args),
             Command::Diff(args) => diff::run(args),

@@ -147,10 +147,8 @@ macro_rules! events {
 events! {
     /// The first event: memory that is leakscan's and not the host's.
     Joined {
-        /// Where the shim's static state begins.
-        state: u64,
-        /// Its length.
-        state_bytes: u64,
+        /// The address and length of each of the shim's tables.
+        own_memory: &'a [u64],
         /// Where the channel is mapped.
         channel: u64,
         /// The shim's own module, whose frames are left out.

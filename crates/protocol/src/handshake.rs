@@ -6,7 +6,8 @@ use crate::Text;
 pub const COLLECT_COMMAND: &core::ffi::CStr = c"collect";
 /// Where that command finds the run's listening socket.
 pub const LISTENER_FD: i32 = 3;
-/// The longest reply. A welcome is one byte and two descriptors; a refusal is its reason, as text.
+/// The longest reply. A welcome is two descriptors, one byte and any remark for the user. A
+/// refusal is its reason.
 pub const REPLY_BYTES: usize = 512;
 
 /// What a host sends when it connects. Any bytes are a valid value.

@@ -156,6 +156,8 @@ pub struct Channel {
     pub abandoned: AtomicU32,
     /// Set by the collector when the ring held nonsense.
     pub rejected: AtomicU32,
+    /// Set by the collector for the process that the run began with.
+    pub is_root: AtomicU32,
 }
 
 impl Channel {

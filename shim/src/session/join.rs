@@ -157,7 +157,14 @@ fn receive(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], Refusa
     let received = rights.0.cmsg_len.saturating_sub(size_of::<libc::cmsghdr>()) / size_of::<c_int>();
     let mut descriptors = rights.1.into_iter().take(received).map(Descriptor);
     match (descriptors.next(), descriptors.next(), length) {
-        (Some(run), Some(channel), _) => Ok([run, channel]),
+        (Some(run), Some(channel), _) => {
+            if let [_, remark @ ..] = sys::at_most(&text, length as usize)
+                && !remark.is_empty()
+            {
+                sys::say(&[remark]);
+            }
+            Ok([run, channel])
+        }
         (.., 1) => Err(refusal("too many open files")),
         (.., 2..) => Err(Text::of(&[sys::at_most(&text, length as usize)])),
         _ if is_root => Err(refusal("the collector did not start; is LEAKSCAN_BIN the leakscan program?")),

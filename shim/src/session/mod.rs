@@ -14,7 +14,7 @@ use leakscan_protocol::{Channel, Event, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::Ring;
 pub use rendezvous::{exiting, flush, marker, teardown};
 
-use crate::state::{self, STATE, State};
+use crate::state::{self, STATE};
 use crate::sys::{self, syscall};
 use crate::{modules, real, stacks, thread};
 
@@ -115,12 +115,15 @@ fn start() -> bool {
     STATE.sampled.start(welcome.run.settings.sampling() == Sampling::Exact);
     session.phase.store(TRACING, Release);
     emit(&Event::Joined {
-        state: &raw const STATE as u64,
-        state_bytes: size_of::<State>() as u64,
+        own_memory: [extent(&STATE), extent(&modules::UNWINDER)].as_flattened(),
         channel: welcome.channel as u64,
         own_module: modules::own(),
     });
     true
+}
+
+fn extent<T>(value: &T) -> [u64; 2] {
+    [core::ptr::from_ref(value) as u64, size_of::<T>() as u64]
 }
 
 /// Leaves the parent's ring behind and joins with a new one.

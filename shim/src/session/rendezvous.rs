@@ -17,7 +17,7 @@ const TIME_SHARE: u64 = 100;
 const MARKER_PATIENCE: Duration = Duration::from_secs(2);
 /// For a host whose exit kills the collector.
 const LAST_FLUSH_PATIENCE: Duration = Duration::from_secs(30);
-/// A process younger than this has no trend to protect, and exits at once.
+/// A child younger than this has no trend to protect, and exits at once.
 const SHORT_LIFE: Duration = Duration::from_millis(200);
 const LABEL_BYTES: usize = 256;
 
@@ -69,6 +69,8 @@ pub fn marker(source: MarkerSource, label: &[u8]) {
 
 /// Waits until everything so far is in the file.
 pub fn flush() {
+    // Whoever reads the trace in parts needs the first markers of each to be exact.
+    STATE.session.waits.markers.fetch_min(1, Relaxed);
     meet(|ticket| Event::Flush { ticket }, PATIENCE);
 }
 
@@ -97,7 +99,8 @@ pub fn exiting(code: u8, orderly: bool) {
 fn meet_unless_young(event: impl Fn(u32) -> Event<'static>) {
     let waits = &STATE.session.waits;
     let age = Duration::from_nanos(now_ns().saturating_sub(waits.joined_ns.load(Relaxed)));
-    if age < SHORT_LIFE && waits.markers.load(Relaxed) == 0 {
+    let is_root = link().is_some_and(|link| link.channel.is_root.load(Relaxed) != 0);
+    if !is_root && age < SHORT_LIFE && waits.markers.load(Relaxed) == 0 {
         emit(&event(0));
     } else {
         meet(event, MARKER_PATIENCE);

@@ -17,13 +17,16 @@ const GRACE: Duration = Duration::from_secs(2);
 /// What can be told of a run's root process.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Root {
+    /// It is running.
     Alive,
+    /// It is gone.
     Ended,
     /// It is on another machine, in another PID namespace, or in the middle of exiting.
     Unseen,
 }
 
 impl Root {
+    /// From the trace so far, and from `/proc`.
     pub fn of(trace: &Trace) -> Self {
         let Some(pid) = trace.processes.first().map(|root| root.pid) else { return Self::Unseen };
         let recorded_end = trace.exits.iter().any(|(_, exit)| {
@@ -32,7 +35,7 @@ impl Root {
         if recorded_end {
             return Self::Ended;
         }
-        if !super::is_this_machine(&trace.run.host) {
+        if !is_this_machine(&trace.run.host) {
             return Self::Unseen;
         }
         let Ok(status) = fs::read(format!("/proc/{pid}/status")) else { return Self::Ended };
@@ -59,6 +62,11 @@ impl Root {
             Self::Ended => CLOSING,
         }
     }
+}
+
+/// Whether a trace's host is the machine that it is being read on.
+pub fn is_this_machine(host: &str) -> bool {
+    rustix::system::uname().nodename().to_bytes() == host.as_bytes()
 }
 
 /// False too where the file system has no locks.

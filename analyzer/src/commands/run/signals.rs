@@ -1,0 +1,100 @@
+//! Passes signals on to the command, and keeps them from ending `run` before it.
+
+use std::mem::zeroed;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use libc::{
+    SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGXCPU, SIGXFSZ,
+};
+use rustix::io::Errno;
+use rustix::process::{self, Pid, WaitId, WaitIdOptions};
+
+/// What users, schedulers and container runtimes send to a job.
+const FORWARDED: [i32; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGWINCH];
+
+/// Signals that are blocked, so that one thread can take them.
+pub struct Signals(libc::sigset_t);
+
+/// That thread.
+pub struct Forwarding {
+    child: Option<Pid>,
+    exited: Arc<AtomicBool>,
+}
+
+impl Signals {
+    /// Must come before any thread is started. The command gets the signal state that `run` got.
+    pub fn hold(command: &mut Command) -> Self {
+        // SAFETY: the sets are initialized before use, and the closure makes only async-signal-safe calls.
+        unsafe {
+            let (mut held, mut before) = (zeroed(), zeroed());
+            libc::sigemptyset(&mut held);
+            FORWARDED
+                .iter()
+                .chain(&[SIGCHLD, SIGXFSZ])
+                .for_each(|signal| _ = libc::sigaddset(&mut held, *signal));
+            libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut before);
+            // If it were ignored, the command's status would be lost.
+            let on_child = libc::signal(SIGCHLD, libc::SIG_DFL);
+            command.pre_exec(move || {
+                libc::signal(SIGCHLD, on_child);
+                libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+                Ok(())
+            });
+            Self(held)
+        }
+    }
+
+    pub fn forward_to(self, child: u32) -> Forwarding {
+        let forwarding = Forwarding { child: Pid::from_raw(child as i32), exited: Arc::default() };
+        let (child, exited) = (child as i32, forwarding.exited.clone());
+        let leads_session = process::getsid(None) == Ok(process::getpid());
+        // SAFETY: the calls get valid pointers, and `kill` gets a pid that is not reaped until `exited` is set.
+        std::thread::spawn(move || unsafe {
+            loop {
+                let mut info: libc::siginfo_t = zeroed();
+                let signal = libc::sigwaitinfo(&self.0, &mut info);
+                // The terminal signals the command itself, but a hang-up only the session's leader.
+                let is_ours_alone = if info.si_code <= 0 {
+                    info.si_pid() != child
+                } else {
+                    signal == SIGHUP && leads_session
+                };
+                match signal {
+                    SIGCHLD => reap_orphans(child),
+                    SIGINT | SIGTERM if exited.load(Ordering::SeqCst) => libc::_exit(128 + signal),
+                    _ if FORWARDED.contains(&signal) && is_ours_alone && !exited.load(Ordering::SeqCst) => {
+                        libc::kill(child, signal);
+                    }
+                    _ => {}
+                }
+            }
+        });
+        forwarding
+    }
+}
+
+/// As PID 1 of a container, `run` inherits every orphan.
+fn reap_orphans(child: i32) {
+    loop {
+        // SAFETY: the call fills in `info`, and with no child ready leaves its pid zero.
+        let pid = unsafe {
+            let mut info: libc::siginfo_t = zeroed();
+            libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+            info.si_pid()
+        };
+        let Some(orphan) = Pid::from_raw(pid).filter(|_| pid != child) else { return };
+        let _ = process::waitid(WaitId::Pid(orphan), WaitIdOptions::EXITED);
+    }
+}
+
+impl Forwarding {
+    /// Waits for the command without reaping it. Afterwards an interrupt ends `run` itself.
+    pub fn until_exit(self) {
+        let wait = |child| process::waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        while self.child.is_some_and(|child| matches!(wait(child), Err(Errno::INTR))) {}
+        self.exited.store(true, Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,81 @@
+//! The shim that this program carries, as a file that can be preloaded.
+
+use std::env;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use leakscan_protocol::variables::hash_bytes;
+use leakscan_protocol::{ANALYZER_NOTE, AnalyzerNote};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+
+static SHIM: &[u8] = include_bytes!(env!("LEAKSCAN_SHIM"));
+const NAME: &str = "libleakshim.so";
+
+/// Keeps a shim that is preloaded into this program from tracing it.
+#[used]
+#[unsafe(link_section = ".note.leakscan")]
+static NOTE: AnalyzerNote = ANALYZER_NOTE;
+
+/// A copy of the shim with this program beside it, which is where the shim looks.
+pub fn path() -> Result<PathBuf> {
+    let program = env::current_exe().context("cannot find the leakscan program itself")?;
+    let beside = program.with_file_name(NAME);
+    if program.ends_with("leakscan") && can_preload(&beside) && is_shim(&beside) {
+        return Ok(beside);
+    }
+    let user = rustix::process::geteuid().as_raw();
+    let folder = |name| env::var_os(name).map(PathBuf::from);
+    let caches = [folder("XDG_CACHE_HOME"), folder("HOME").map(|home| home.join(".cache"))];
+    let public = [folder("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into()), Some("/dev/shm".into())];
+    let caches = caches.into_iter().flatten().map(|cache| cache.join("leakscan"));
+    let places =
+        caches.chain(public.into_iter().flatten().map(|place| place.join(format!("leakscan-{user}"))));
+    let mut failures = Vec::new();
+    for place in places.filter(|place| can_preload(place)) {
+        match unpack(&place, &program, user) {
+            Ok(shim) => return Ok(shim),
+            Err(error) => failures.push(format!("{}: {error}", place.display())),
+        }
+    }
+    bail!("found no place for the shim ({}); set XDG_CACHE_HOME to a folder of yours", failures.join("; "))
+}
+
+/// The loader splits its list at spaces and colons.
+fn can_preload(path: &Path) -> bool {
+    path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte))
+}
+
+fn is_shim(path: &Path) -> bool {
+    fs::read(path).is_ok_and(|bytes| bytes == SHIM)
+}
+
+fn unpack(place: &Path, program: &Path, user: u32) -> io::Result<PathBuf> {
+    let create = |folder: &Path| DirBuilder::new().recursive(true).mode(0o755).create(folder);
+    create(place)?;
+    let found = place.symlink_metadata()?;
+    if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 {
+        return Err(io::Error::other("others could change it"));
+    }
+    if statvfs(place)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    let folder =
+        place.join(format!("{:016x}", hash_bytes(hash_bytes(0, SHIM), program.as_os_str().as_bytes())));
+    let shim = folder.join(NAME);
+    if !is_shim(&shim) {
+        create(&folder)?;
+        // Ranks start at once, and must never load a file that is half written.
+        let draft = tempfile::NamedTempFile::new_in(&folder)?;
+        fs::write(&draft, SHIM)?;
+        fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
+        draft.persist(&shim)?;
+    }
+    match symlink(program, folder.join("leakscan")) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(shim),
+    }
+}

@@ -1,0 +1,64 @@
+//! Gives modules, locations, nodes and sites their ids, and writes each once.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use leakscan_trace::{Location, LocationId, Module, ModuleId, Node, NodeId, Record, Site, SiteId};
+
+use crate::journal::Journal;
+use crate::symbolizer::Symbolizer;
+
+pub struct Catalog {
+    pub journal: Journal,
+    pub symbolizer: Symbolizer,
+    modules: HashMap<Module, u32>,
+    locations: HashMap<Location, u32>,
+    nodes: HashMap<Node, u32>,
+    sites: HashMap<Site, u32>,
+}
+
+/// The item's id. `define` is called when it is new.
+fn intern<T: Eq + Hash>(table: &mut HashMap<T, u32>, item: T, define: impl FnOnce(u32, &T)) -> u32 {
+    let next = table.len() as u32;
+    *table.entry(item).or_insert_with_key(|item| {
+        define(next, item);
+        next
+    })
+}
+
+impl Catalog {
+    pub fn new(journal: Journal, symbolizer: Symbolizer) -> Self {
+        let (modules, locations, nodes, sites) = Default::default();
+        Self { journal, symbolizer, modules, locations, nodes, sites }
+    }
+
+    pub fn module(&mut self, module: Module) -> ModuleId {
+        ModuleId(intern(&mut self.modules, module, |_, module| {
+            self.symbolizer.add_module(module.clone());
+            self.journal.push(Record::Module(module.clone()));
+        }))
+    }
+
+    pub fn location(&mut self, location: Location) -> LocationId {
+        LocationId(intern(&mut self.locations, location, |id, location| {
+            if let Location::Native { module: Some(module), address } = *location {
+                self.symbolizer.add_address(LocationId(id), module, address);
+            }
+            self.journal.push(Record::Location(location.clone()));
+        }))
+    }
+
+    pub fn node(&mut self, node: Node) -> NodeId {
+        NodeId(intern(&mut self.nodes, node, |_, node| self.journal.push(Record::Node(*node))))
+    }
+
+    pub fn site(&mut self, site: Site) -> SiteId {
+        SiteId(intern(&mut self.sites, site, |_, site| self.journal.push(Record::Site(site.clone()))))
+    }
+
+    /// Writes all so far to the file, with the symbols that are ready.
+    pub fn flush(&mut self) {
+        self.symbolizer.exchange().for_each(|record| self.journal.push(record));
+        self.journal.flush();
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads one process's ring.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use leakscan_protocol::{Event, futex};
+use leakscan_ring::{Consumer, Producers, Scratch};
+
+use super::image::{Context, Image, Nonsense, Request};
+use crate::shared::SharedChannel;
+
+/// More empty words than killed writers would leave.
+const SUSPICIOUS_BLANKS: u64 = 256;
+
+pub struct Feed {
+    channel: SharedChannel,
+    consumer: Consumer,
+    /// Nothing more is read until this has been served.
+    pub request: Option<Request>,
+    rejected: bool,
+}
+
+impl Feed {
+    pub fn new(channel: SharedChannel) -> Self {
+        Self { channel, consumer: Consumer::default(), request: None, rejected: false }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.channel.bytes()
+    }
+
+    /// Applies events up to the next request, and returns how many words that was.
+    pub fn drain(
+        &mut self,
+        image: &mut Image,
+        producers: Producers,
+        scratch: &mut Scratch,
+        context: &mut Context,
+    ) -> u64 {
+        if self.rejected || self.request.is_some() {
+            return 0;
+        }
+        let drained = self.consumer.drain(self.channel.ring(), producers, scratch, |tag, body| {
+            match Event::read(tag, body).ok_or(Nonsense).and_then(|event| image.apply(event, context)) {
+                Ok(None) => return ControlFlow::Continue(()),
+                Ok(request) => self.request = request,
+                Err(Nonsense) => self.rejected = true,
+            }
+            ControlFlow::Break(())
+        });
+        self.rejected |= drained.is_err();
+        if self.rejected {
+            self.channel.header().rejected.store(1, Relaxed);
+        }
+        drained.unwrap_or(0)
+    }
+
+    /// Lets the threads that wait with this ticket, or an earlier one, go on.
+    pub fn acknowledge(&self, ticket: u32) {
+        if ticket != 0 {
+            // Pairs with the host's acquiring load.
+            self.channel.header().acknowledged.fetch_max(ticket, Release);
+            futex::wake(&self.channel.header().acknowledged);
+        }
+    }
+
+    /// Why events were lost, if any were.
+    pub fn loss(&self) -> Option<&'static str> {
+        if self.rejected || self.consumer.blank_words() > SUSPICIOUS_BLANKS {
+            Some("its ring was overwritten")
+        } else if self.channel.header().abandoned.load(Relaxed) != 0 {
+            Some("it gave up waiting for the collector")
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! All that a process's events have said, and how each one changes it.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use leakscan_protocol::{self as protocol, Backing, Event, MemoryKind, StackId};
+use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, Untraced};
+
+use super::markers::{self, Markers};
+use super::stacks::{Code, Definition, Stacks, text};
+use crate::catalog::Catalog;
+use crate::ledger::{Allocation, Blocks, Mapping, Mappings, Moment, Tallies};
+use crate::system::identity::Identity;
+use crate::untraced::untraced_reason;
+
+/// No host has an address or a length beyond this.
+const ADDRESS_SPACE: u64 = 1 << 48;
+
+/// What events need from the rest of the collector.
+pub struct Context<'a> {
+    pub catalog: &'a mut Catalog,
+    pub now: Moment,
+    pub period: Duration,
+}
+
+/// An event that needs a slice before the next is read.
+pub struct Request {
+    pub occasion: Occasion,
+    /// Zero if the host does not wait.
+    pub ticket: u32,
+}
+
+pub enum Occasion {
+    Marker(Marker),
+    /// A marker that ends no slice.
+    Thinned,
+    Flush,
+    Teardown,
+    Exiting,
+}
+
+/// A program that the shim cannot follow.
+pub struct Escape {
+    /// As the host numbers it.
+    pub pid: u32,
+    pub program: PathBuf,
+    pub reason: Untraced,
+}
+
+/// The event makes no sense.
+pub struct Nonsense;
+
+pub struct Image {
+    id: ProcessId,
+    has_glibc_heap: bool,
+    stacks: Stacks,
+    pub tallies: Tallies,
+    pub blocks: Blocks,
+    pub mappings: Mappings,
+    pub markers: Markers,
+    /// The shim's tables, and where the channel is mapped.
+    pub own_memory: Vec<Range<u64>>,
+    pub channel_address: u64,
+    pub exit_code: Option<u8>,
+    pub escapes: Vec<Escape>,
+}
+
+fn range(address: u64, length: u64) -> Result<Range<u64>, Nonsense> {
+    if address.max(length) < ADDRESS_SPACE { Ok(address..address + length) } else { Err(Nonsense) }
+}
+
+impl Image {
+    pub fn new(id: ProcessId, identity: &Identity, has_glibc_heap: bool, forked_from: Option<&Self>) -> Self {
+        let mut tallies = Tallies::default();
+        Self {
+            id,
+            has_glibc_heap,
+            stacks: Stacks::new(identity, &mut tallies),
+            tallies,
+            blocks: forked_from.map(|parent| parent.blocks.inherit()).unwrap_or_default(),
+            mappings: forked_from.map(|parent| parent.mappings.inherit()).unwrap_or_default(),
+            markers: Markers::default(),
+            own_memory: Vec::new(),
+            channel_address: 0,
+            exit_code: None,
+            escapes: Vec::new(),
+        }
+    }
+
+    /// Ends the slice.
+    pub fn take_changes(&mut self, catalog: &mut Catalog) -> Vec<Change> {
+        self.tallies.take_changes(|tally, late| self.stacks.site(tally, late, catalog))
+    }
+
+    #[inline(always)]
+    pub fn apply(&mut self, event: Event, context: &mut Context) -> Result<Option<Request>, Nonsense> {
+        match event {
+            Event::Allocate { address, size, interval, home, stack } => {
+                let (tally, memory) = self.stacks.tally(stack).ok_or(Nonsense)?;
+                let has_header = self.has_glibc_heap && memory == MemoryKind::Heap;
+                self.blocks.allocate(
+                    address,
+                    Allocation { size, interval, home, has_header, tally },
+                    &mut self.tallies,
+                );
+            }
+            Event::Free { address } => _ = self.blocks.free(address, &mut self.tallies),
+            _ => return self.apply_rare(event, context),
+        }
+        Ok(None)
+    }
+
+    #[inline(never)]
+    fn apply_rare(&mut self, event: Event, context: &mut Context) -> Result<Option<Request>, Nonsense> {
+        let request = |occasion, ticket| Ok(Some(Request { occasion, ticket }));
+        let tallies = &mut self.tallies;
+        match event {
+            Event::Allocate { .. } | Event::Free { .. } => return self.apply(event, context),
+            Event::Joined { own_memory, channel, own_module } => {
+                let ranges =
+                    own_memory.as_chunks().0.iter().map(|[address, length]| range(*address, *length));
+                self.own_memory = ranges.collect::<Result<_, _>>()?;
+                self.channel_address = range(channel, 0)?.start;
+                self.stacks.own_module = Some(own_module).filter(|module| *module != 0);
+            }
+            Event::Module { index, bias, build_id, name } => {
+                self.stacks.define_module(index, bias, build_id, name, context.catalog);
+            }
+            Event::PythonCode { id, minor, first_line, name, file, lines } => {
+                self.stacks.define_code(
+                    id,
+                    Code { minor, first_line, name: text(name), file: text(file), lines: lines.into() },
+                );
+            }
+            Event::Segment { id, outer, words } => {
+                self.stacks.define_segment(id, outer, words).ok_or(Nonsense)?
+            }
+            Event::Stack { id, memory, native, python, creator, thread } => {
+                self.stacks.define(
+                    id,
+                    Definition { memory, native, python, creator, thread: text(thread).into() },
+                    tallies,
+                );
+            }
+            Event::Cuda { .. } => {}
+            Event::Resize { address } => self.blocks.resize(address, tallies),
+            Event::ResizeFailed { address } => self.blocks.resize_failed(address, tallies),
+            Event::Map { address, length, backing, stack, object, offset, object_resident } => {
+                let (tally, _) = self.stacks.tally(stack).ok_or(Nonsense)?;
+                // Which part of a file is in memory is unknown, so only a mapping of all of it gains by that.
+                let is_whole = offset == 0
+                    && object_resident <= range(address, length)?.end.next_multiple_of(2 << 20) - address;
+                let (object, object_resident) =
+                    ((object != 0).then_some((object, offset)), if is_whole { object_resident } else { 0 });
+                self.map(
+                    address,
+                    Mapping { length, backing, tally, object, object_resident, born: context.now },
+                )?;
+            }
+            // The kernel will refuse a range that makes no sense.
+            Event::Unmap { address, length } => {
+                let length = range(address, length).map_or(0, |_| length);
+                self.mappings.unmap(address.min(ADDRESS_SPACE), length, tallies);
+            }
+            Event::UnmapFailed { address } => self.mappings.unmap_failed(address, tallies),
+            Event::Remapped { from, address, length, stack } => {
+                let (tally, _) = self.stacks.tally(stack).ok_or(Nonsense)?;
+                let unknown = if stack == StackId::NONE { Backing::File } else { Backing::Private };
+                let (backing, object) =
+                    self.mappings.former(from).map_or((unknown, None), |old| (old.backing, old.object));
+                self.map(
+                    address,
+                    Mapping { length, backing, tally, object, object_resident: 0, born: context.now },
+                )?;
+            }
+            Event::Marker { source, ticket, label } => {
+                let source = markers::source(source);
+                return match self.markers.admit(source, context.now.time_ns, context.period) {
+                    Some(number) => request(
+                        Occasion::Marker(Marker { process: self.id, source, number, label: text(label) }),
+                        ticket,
+                    ),
+                    None if ticket == 0 => Ok(None),
+                    None => request(Occasion::Thinned, ticket),
+                };
+            }
+            Event::Flush { ticket } => {
+                self.markers.renew_allowance();
+                return request(Occasion::Flush, ticket);
+            }
+            Event::Teardown { ticket } => return request(Occasion::Teardown, ticket),
+            Event::Exiting { code, ticket } => {
+                self.exit_code = Some(code);
+                return request(Occasion::Exiting, ticket);
+            }
+            Event::Executing { pid, environment_kept, path } => {
+                let program = PathBuf::from(OsStr::from_bytes(path));
+                let reason =
+                    untraced_reason(&program).or((!environment_kept).then_some(Untraced::EnvironmentCleared));
+                self.escapes.extend(reason.map(|reason| Escape { pid, program, reason }));
+            }
+            Event::Notice { kind, text: sentence } => {
+                let kind = match kind {
+                    protocol::NoticeKind::Information => NoticeKind::Information,
+                    protocol::NoticeKind::BlameMayShift => NoticeKind::BlameMayShift,
+                };
+                context.catalog.journal.notice(Some(self.id), kind, text(sentence));
+            }
+        }
+        Ok(None)
+    }
+
+    fn map(&mut self, address: u64, mapping: Mapping) -> Result<(), Nonsense> {
+        self.blocks.forget_arenas(range(address, mapping.length)?);
+        self.mappings.map(address, mapping, &mut self.tallies);
+        Ok(())
+    }
+}

@@ -1,0 +1,217 @@
+//! One process's stacks as its shim defined them. They become nodes of the trace only when memory
+//! of theirs outlives a slice, which for most of them is never.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use leakscan_protocol::{MemoryKind, NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
+use leakscan_trace::{
+    Location, LocationId, Memory, Module, ModuleId, Node, NodeId, Site, SiteId, Symbol, Thread, limits,
+};
+
+use crate::catalog::Catalog;
+use crate::ledger::{Tallies, TallyId};
+use crate::system::identity::Identity;
+
+/// Native and Python frames each get half of what a trace allows.
+const MAX_SEGMENTS: usize = limits::STACK_DEPTH as usize / 2 / SEGMENT_WORDS;
+
+struct Segment {
+    outer: StackId,
+    words: Box<[u64]>,
+}
+
+pub struct Code {
+    pub minor: u8,
+    pub first_line: u32,
+    pub name: String,
+    pub file: String,
+    pub lines: Box<[u8]>,
+}
+
+pub struct Definition {
+    pub memory: MemoryKind,
+    pub native: StackId,
+    pub python: StackId,
+    pub creator: StackId,
+    pub thread: Box<str>,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    program: PathBuf,
+    folder: PathBuf,
+    pub own_module: Option<u16>,
+    modules: HashMap<u16, (ModuleId, u64)>,
+    codes: HashMap<u64, Code>,
+    segments: HashMap<StackId, Segment>,
+    tallies: HashMap<StackId, (TallyId, MemoryKind)>,
+    /// By tally, with its site and late twin once they were needed.
+    definitions: Vec<(Definition, [Option<SiteId>; 2])>,
+    native_locations: HashMap<u64, LocationId>,
+    python_locations: HashMap<u64, LocationId>,
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    // A replacement character takes three bytes.
+    String::from_utf8_lossy(&bytes[..bytes.len().min(limits::STRING_BYTES / 4)]).into_owned()
+}
+
+impl Stacks {
+    pub fn new(identity: &Identity, tallies: &mut Tallies) -> Self {
+        let mut stacks =
+            Self { program: identity.program.clone(), folder: identity.folder.clone(), ..Self::default() };
+        let none = StackId::NONE;
+        let nowhere = Definition {
+            memory: MemoryKind::Heap,
+            native: none,
+            python: none,
+            creator: none,
+            thread: "".into(),
+        };
+        stacks.define(none, nowhere, tallies);
+        stacks
+    }
+
+    /// A relative name is relative to where the process began, if the file is there.
+    fn locate(&self, name: &[u8]) -> PathBuf {
+        let path = Path::new(OsStr::from_bytes(name));
+        let relative = Some(self.folder.join(path)).filter(|joined| path.is_relative() && joined.is_file());
+        relative.map_or_else(|| path.to_owned(), |joined| joined.components().collect())
+    }
+
+    pub fn define_module(
+        &mut self,
+        index: u16,
+        bias: u64,
+        build_id: &[u8],
+        name: &[u8],
+        catalog: &mut Catalog,
+    ) {
+        let path = if name.is_empty() { self.program.clone() } else { self.locate(name) };
+        // Wheels reach their libraries through `$ORIGIN/..`, by several ways.
+        let roundabout = path.components().any(|part| part == std::path::Component::ParentDir);
+        let path = roundabout.then(|| path.canonicalize().ok()).flatten().unwrap_or(path);
+        let module = Module { path: text(path.as_os_str().as_bytes()), build_id: build_id.to_vec() };
+        self.modules.insert(index, (catalog.module(module), bias));
+    }
+
+    pub fn define_code(&mut self, id: u64, mut code: Code) {
+        if !code.file.starts_with(['/', '<']) {
+            code.file = text(self.locate(code.file.as_bytes()).as_os_str().as_bytes());
+        }
+        self.codes.insert(id, code);
+    }
+
+    pub fn define_segment(&mut self, id: StackId, outer: StackId, words: &[u64]) -> Option<()> {
+        (words.len() <= SEGMENT_WORDS && id != StackId::NONE).then(|| {
+            self.segments.entry(id).or_insert_with(|| Segment { outer, words: words.into() });
+        })
+    }
+
+    pub fn define(&mut self, id: StackId, definition: Definition, tallies: &mut Tallies) {
+        self.tallies.entry(id).or_insert_with(|| {
+            let memory = definition.memory;
+            self.definitions.push((definition, [None; 2]));
+            (tallies.add(), memory)
+        });
+    }
+
+    #[inline]
+    pub fn tally(&self, id: StackId) -> Option<(TallyId, MemoryKind)> {
+        self.tallies.get(&id).copied()
+    }
+
+    pub fn site(&mut self, tally: TallyId, touched_later: bool, catalog: &mut Catalog) -> SiteId {
+        let (index, twin) = (tally.0 as usize, usize::from(touched_later));
+        let (definition, sites) = &self.definitions[index];
+        if let Some(site) = sites[twin] {
+            return site;
+        }
+        let (memory, name) = (memory(definition.memory), definition.thread.to_string());
+        let creator = Some(definition.creator)
+            .filter(|creator| *creator != StackId::NONE)
+            .and_then(|id| self.tally(id));
+        let thread = creator.map(|(creator, _)| Thread { name, started_by: self.node(creator, catalog) });
+        let stack = self.node(tally, catalog);
+        let site = catalog.site(Site { stack, memory, touched_later, thread });
+        self.definitions[index].1[twin] = Some(site);
+        site
+    }
+
+    /// Outermost first.
+    fn words(&self, innermost: StackId) -> Vec<u64> {
+        let segments =
+            std::iter::successors(self.segments.get(&innermost), |segment| self.segments.get(&segment.outer));
+        let mut words: Vec<_> =
+            segments.take(MAX_SEGMENTS).flat_map(|segment| segment.words.iter().rev().copied()).collect();
+        words.reverse();
+        words
+    }
+
+    /// Merges the native and Python frames.
+    fn node(&mut self, tally: TallyId, catalog: &mut Catalog) -> Option<NodeId> {
+        let definition = &self.definitions[tally.0 as usize].0;
+        let (native, python) = (self.words(definition.native), self.words(definition.python));
+        let (mut node, mut placed) = (None, 0);
+        for word in python.into_iter().chain([PythonWord::Anchor(u32::MAX).encode()]) {
+            let mut call =
+                |location, catalog: &mut Catalog| node = Some(catalog.node(Node { caller: node, location }));
+            match PythonWord::decode(word) {
+                PythonWord::Frame { code, offset } => {
+                    if let Some(location) = self.python_location(word, code, offset, catalog) {
+                        call(location, catalog);
+                    }
+                }
+                PythonWord::Anchor(index) => {
+                    let end = (index as usize + 1).clamp(placed, native.len());
+                    for &word in &native[std::mem::replace(&mut placed, end)..end] {
+                        if Some(NativeFrame(word).module()) != self.own_module {
+                            call(self.native_location(NativeFrame(word), catalog), catalog);
+                        }
+                    }
+                }
+            }
+        }
+        node
+    }
+
+    fn native_location(&mut self, frame: NativeFrame, catalog: &mut Catalog) -> LocationId {
+        *self.native_locations.entry(frame.0).or_insert_with(|| {
+            let module = self.modules.get(&frame.module());
+            let address = frame.address().wrapping_sub(module.map_or(0, |(_, bias)| *bias));
+            catalog.location(Location::Native { module: module.map(|(id, _)| *id), address })
+        })
+    }
+
+    fn python_location(
+        &mut self,
+        word: u64,
+        code: u64,
+        offset: Option<u32>,
+        catalog: &mut Catalog,
+    ) -> Option<LocationId> {
+        let code = self.codes.get(&code)?;
+        Some(*self.python_locations.entry(word).or_insert_with(|| {
+            let line = leakscan_cpython::line_at(code.minor, &code.lines, code.first_line, offset);
+            catalog.location(Location::Python(Symbol {
+                function: code.name.clone(),
+                file: Some(code.file.clone()),
+                line,
+            }))
+        }))
+    }
+}
+
+fn memory(kind: MemoryKind) -> Memory {
+    match kind {
+        MemoryKind::Heap => Memory::Heap,
+        MemoryKind::Python => Memory::Python,
+        MemoryKind::Mapping => Memory::Mapping,
+        MemoryKind::ThreadStack => Memory::ThreadStack,
+        MemoryKind::Pinned => Memory::Pinned,
+        MemoryKind::Registered => Memory::Registered,
+    }
+}

@@ -1,0 +1,57 @@
+//! The trace as the collector writes it.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use foldhash::HashSet;
+use leakscan_trace::{Notice, NoticeKind, ProcessId, Record, Writer};
+
+/// More would not be read.
+const MAX_NOTICES: usize = 256;
+
+/// Keeps the first error, so that callers need not each handle one. Nothing is written after it.
+pub struct Journal {
+    writer: Writer<File>,
+    file: File,
+    error: Option<io::Error>,
+    noticed: HashSet<String>,
+}
+
+impl Journal {
+    pub fn new(file: File) -> io::Result<Self> {
+        Ok(Self { writer: Writer::new(file.try_clone()?)?, file, error: None, noticed: HashSet::default() })
+    }
+
+    pub fn push(&mut self, record: Record) {
+        if self.error.is_none() {
+            self.error = self.writer.push(&record).err();
+        }
+    }
+
+    /// Each text is written once. Lost events are always noted.
+    pub fn notice(&mut self, process: Option<ProcessId>, kind: NoticeKind, text: String) {
+        if (kind == NoticeKind::LostEvents || self.noticed.len() < MAX_NOTICES)
+            && self.noticed.insert(text.clone())
+        {
+            self.push(Record::Notice(Notice { process, kind, text }));
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if self.error.is_none() {
+            let deleted = self.file.metadata().is_ok_and(|file| file.is_file() && file.nlink() == 0);
+            self.error =
+                if deleted { Some(io::Error::other("it was deleted")) } else { self.writer.flush().err() };
+        }
+    }
+
+    pub fn error(&self) -> Option<&io::Error> {
+        self.error.as_ref()
+    }
+
+    /// Lets readers know that the trace is finished.
+    pub fn unlock(&self) {
+        let _ = self.file.unlock();
+    }
+}

@@ -1,0 +1,221 @@
+//! The live ranges of a process's address space.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use leakscan_protocol::Backing;
+
+use super::tally::{BLOCK_UNIT, Tallies, TallyId};
+use super::{Moment, Undo};
+use crate::system::PAGE;
+use crate::system::residency::Residency;
+
+/// Without a marker in between, a mapping is this old before new pages in it are a pool's growth.
+const OLD_NS: u64 = 1_000_000_000;
+
+/// What a host mapped.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapping {
+    /// The length asked for.
+    pub length: u64,
+    /// What stands behind it.
+    pub backing: Backing,
+    /// Its stack.
+    pub tally: TallyId,
+    /// A shared-memory file and the offset in it.
+    pub object: Option<(u64, u64)>,
+    /// What that file had in memory, which this process need not have touched.
+    pub object_resident: u64,
+    /// When it was mapped.
+    pub born: Moment,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    mapping: Mapping,
+    measured: bool,
+    /// Resident bytes as counted, and the part of them that came late.
+    resident: u64,
+    late: u64,
+}
+
+/// The most that any process has seen of each shared file, until one of them counts it.
+#[derive(Default)]
+pub struct SharedObjects(HashMap<(u64, u64), u64>);
+
+impl Entry {
+    fn pages(&self, start: u64) -> Range<u64> {
+        start..start + self.mapping.length.next_multiple_of(PAGE)
+    }
+
+    fn is_counted(&self) -> bool {
+        matches!(self.mapping.backing, Backing::Private | Backing::Shared)
+    }
+
+    fn count(&self, sign: i64, tallies: &mut Tallies) {
+        if self.is_counted() {
+            let tally = tallies.get(self.mapping.tally);
+            tally.bytes += sign * (self.resident - self.late) as i64;
+            tally.late_bytes += sign * self.late as i64;
+            tally.untouched += sign * (self.mapping.length - self.resident) as i64;
+            tally.block_units += sign * BLOCK_UNIT;
+        }
+    }
+
+    /// A part of it, with its share of the counts until the next look.
+    fn part(&self, offset: u64, length: u64) -> Self {
+        let share =
+            |bytes: u64| (u128::from(bytes) * u128::from(length) / u128::from(self.mapping.length)) as u64;
+        let object = self.mapping.object.map(|(file, start)| (file, start.wrapping_add(offset)));
+        let mapping =
+            Mapping { length, object, object_resident: share(self.mapping.object_resident), ..self.mapping };
+        Self { mapping, measured: false, resident: share(self.resident), late: share(self.late) }
+    }
+
+    fn seen(&self, start: u64, residency: &Residency) -> u64 {
+        let runs =
+            if self.mapping.backing == Backing::Shared { &residency.all } else { &residency.anonymous };
+        runs.within(self.pages(start)).max(self.mapping.object_resident).min(self.mapping.length)
+    }
+}
+
+/// Disjoint ranges by their start.
+#[derive(Default)]
+pub struct Mappings {
+    live: BTreeMap<u64, Entry>,
+    unmapped: Undo<Vec<(u64, Entry)>>,
+}
+
+impl Mappings {
+    /// Only the allocators' regions, for a fork child: the rest is counted in its parent.
+    pub fn inherit(&self) -> Self {
+        let regions = self.live.iter().filter(|(_, entry)| entry.mapping.backing == Backing::Allocator);
+        Self { live: regions.map(|(start, entry)| (*start, *entry)).collect(), ..Self::default() }
+    }
+
+    /// Adds a range, in place of whatever was there.
+    pub fn map(&mut self, start: u64, mapping: Mapping, tallies: &mut Tallies) {
+        self.put(start, Entry { mapping, measured: false, resident: 0, late: 0 }, tallies);
+    }
+
+    /// Removes a range, which may cover parts of several mappings.
+    pub fn unmap(&mut self, start: u64, length: u64, tallies: &mut Tallies) {
+        let removed = self.cut(start..start + length.next_multiple_of(PAGE), tallies);
+        self.unmapped.push(start, removed);
+    }
+
+    /// Puts back what the latest [`unmap`](Self::unmap) from that address removed.
+    pub fn unmap_failed(&mut self, start: u64, tallies: &mut Tallies) {
+        for (start, entry) in self.unmapped.latest(start).cloned().unwrap_or_default() {
+            self.put(start, entry, tallies);
+        }
+    }
+
+    /// What was at an address before it was last unmapped.
+    pub fn former(&self, start: u64) -> Option<Mapping> {
+        self.unmapped.latest(start)?.first().map(|(_, entry)| entry.mapping)
+    }
+
+    fn put(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
+        self.cut(entry.pages(start), tallies);
+        self.insert(start, entry, tallies);
+    }
+
+    fn insert(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
+        if entry.mapping.length > 0 {
+            entry.count(1, tallies);
+            self.live.insert(start, entry);
+        }
+    }
+
+    fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, &Entry)> {
+        let below_end = self.live.range(..range.end).rev().map(|(start, entry)| (*start, entry));
+        below_end.take_while(move |(start, entry)| entry.pages(*start).end > range.start && !range.is_empty())
+    }
+
+    /// Removes a range of whole pages, and returns the parts that lay in it.
+    fn cut(&mut self, range: Range<u64>, tallies: &mut Tallies) -> Vec<(u64, Entry)> {
+        let mut hit: Vec<_> = self.overlapping(range.clone()).map(|(start, entry)| (start, *entry)).collect();
+        for (start, entry) in &mut hit {
+            self.live.remove(start);
+            entry.count(-1, tallies);
+            let length = entry.mapping.length;
+            let [from, to] =
+                [range.start, range.end].map(|address| address.saturating_sub(*start).min(length));
+            self.insert(*start, entry.part(0, from), tallies);
+            self.insert(*start + to, entry.part(to, length - to), tallies);
+            (*start, *entry) = (*start + from, entry.part(from, to - from));
+        }
+        hit
+    }
+
+    /// The mappings whose residency is not known yet.
+    pub(crate) fn unmeasured(&self) -> impl Iterator<Item = Range<u64>> {
+        self.live
+            .iter()
+            .filter(|(_, entry)| entry.is_counted() && !entry.measured)
+            .map(|(start, entry)| entry.pages(*start))
+    }
+
+    /// Adds what this process sees of shared files.
+    pub(crate) fn survey(&self, residency: &Residency, objects: &mut SharedObjects) {
+        for (start, entry) in &self.live {
+            if let Some(object) = entry.mapping.object {
+                let most = objects.0.entry(object).or_default();
+                *most = entry.seen(*start, residency).max(*most);
+            }
+        }
+    }
+
+    /// Counts mappings by their resident part. Without the survey of all processes, it does only the
+    /// unmeasured ones that no other process can share.
+    pub(crate) fn measure(
+        &mut self,
+        residency: &Residency,
+        mut objects: Option<&mut SharedObjects>,
+        now: Moment,
+        tallies: &mut Tallies,
+    ) {
+        for (start, entry) in self.live.iter_mut().filter(|(_, entry)| entry.is_counted()) {
+            let resident = match (&mut objects, entry.mapping.object) {
+                (Some(objects), Some(object)) => {
+                    objects.0.remove(&object).unwrap_or(0).min(entry.mapping.length)
+                }
+                (None, object) if entry.measured || object.is_some() => continue,
+                _ => entry.seen(*start, residency),
+            };
+            let born = entry.mapping.born;
+            let is_old =
+                entry.measured && (now.markers > born.markers || now.time_ns > born.time_ns + OLD_NS);
+            let early =
+                if is_old { entry.resident - entry.late } else { resident.saturating_sub(entry.late) };
+            entry.count(-1, tallies);
+            *entry = Entry { measured: true, resident, late: resident.saturating_sub(early), ..*entry };
+            entry.count(1, tallies);
+        }
+    }
+
+    /// The shared memory that is counted against this process.
+    pub(crate) fn shared(&self) -> u64 {
+        self.live
+            .values()
+            .filter(|entry| entry.mapping.backing == Backing::Shared)
+            .map(|entry| entry.resident)
+            .sum()
+    }
+
+    /// The resident bytes of the allocators' regions: the mapped ones, and those `others` that the
+    /// hooks do not see, less any mapping inside them.
+    pub(crate) fn in_regions(&self, residency: &Residency, others: impl Iterator<Item = Range<u64>>) -> u64 {
+        let resident = |range| residency.anonymous.within(range);
+        let mapped = self.live.iter().filter(|(_, entry)| entry.mapping.backing == Backing::Allocator);
+        let unseen = others.map(|region| {
+            let inside = self.overlapping(region.clone()).map(|(start, entry)| {
+                resident(start.max(region.start)..entry.pages(start).end.min(region.end))
+            });
+            resident(region.clone()) - inside.sum::<u64>()
+        });
+        mapped.map(|(start, entry)| resident(entry.pages(*start))).chain(unseen).sum()
+    }
+}

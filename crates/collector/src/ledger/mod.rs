@@ -1,0 +1,42 @@
+//! One process's live memory, and how it changed in the current slice.
+
+mod blocks;
+mod mappings;
+mod tally;
+
+pub use blocks::{Allocation, Blocks};
+pub use mappings::{Mapping, Mappings, SharedObjects};
+pub use tally::{Tallies, TallyId};
+
+/// Where the run stands, for telling old memory from new.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moment {
+    /// Markers so far.
+    pub markers: u64,
+    /// The trace's clock.
+    pub time_ns: u64,
+}
+
+/// Releases that may yet fail, newest last. Only the latest are kept, as a failure follows at once.
+struct Undo<T>(std::collections::VecDeque<(u64, T)>);
+
+impl<T> Default for Undo<T> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+impl<T> Undo<T> {
+    const KEPT: usize = 4096;
+
+    fn push(&mut self, address: u64, released: T) {
+        if self.0.len() == Self::KEPT {
+            self.0.pop_front();
+        }
+        self.0.push_back((address, released));
+    }
+
+    fn latest(&self, address: u64) -> Option<&T> {
+        self.0.iter().rev().find(|(at, _)| *at == address).map(|(_, released)| released)
+    }
+}

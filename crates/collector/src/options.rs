@@ -1,0 +1,125 @@
+//! What the user asked of a recording.
+
+use std::env;
+use std::ffi::{CStr, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use leakscan_protocol::{Interval, Settings, Text, parse_size, variables};
+use leakscan_trace::Mode;
+
+const EXACT: &str = "LEAKSCAN_EXACT";
+const SAMPLE: &str = "LEAKSCAN_SAMPLE";
+const HOLDERS: &str = "LEAKSCAN_HOLDERS";
+const INJECT: &str = "LEAKSCAN_INJECT";
+const EPOCH_PATTERN: &str = "LEAKSCAN_EPOCH_PATTERN";
+const EPOCH_FUNCTION: &str = "LEAKSCAN_EPOCH_FUNCTION";
+const TEXT_BYTES: usize = 256;
+
+/// The settings of a recording. Each has a variable, which is how a bare preload gives it.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The trace's name, before `%h`, `%p` and `%r` are filled in.
+    pub output: OsString,
+    /// Which allocations are recorded.
+    pub mode: Mode,
+    /// Whether Python hosts look for who holds the memory.
+    pub holders: bool,
+    /// Whether anything may be injected into Python.
+    pub inject: bool,
+    /// The pattern of the user's progress lines, or empty.
+    pub epoch_pattern: String,
+    /// The Python function that begins an epoch, or empty.
+    pub epoch_function: String,
+}
+
+pub(crate) fn os_str(name: &CStr) -> &OsStr {
+    OsStr::from_bytes(name.to_bytes())
+}
+
+/// Reads a sampling interval.
+pub fn parse_interval(text: &str) -> Result<u64> {
+    match parse_size(text.as_bytes()) {
+        Some(bytes @ 1..=0x100_0000_0000) => Ok(bytes),
+        Some(_) => bail!("the interval must be between 1 byte and 1 TiB"),
+        None => bail!("not a size; write it like 4096, 512k or 1MiB"),
+    }
+}
+
+/// An empty variable counts as unset.
+fn text(name: &str) -> String {
+    env::var_os(name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn switch(name: &str, default: bool) -> Result<bool> {
+    match text(name).trim().to_ascii_lowercase().as_str() {
+        "" => Ok(default),
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => bail!("{name}={}: set it to 1 or 0", text(name)),
+    }
+}
+
+impl Options {
+    /// Reads the variables. A mode from a flag takes the place of theirs.
+    pub fn from_environment(mode: Option<Mode>) -> Result<Self> {
+        let output = env::var_os(os_str(variables::OUTPUT)).filter(|name| !name.is_empty());
+        Ok(Self {
+            output: output.unwrap_or_else(|| "trace.bin".into()),
+            mode: mode.map_or_else(Self::mode_from_environment, Ok)?,
+            holders: switch(HOLDERS, false)?,
+            inject: switch(INJECT, true)?,
+            epoch_pattern: text(EPOCH_PATTERN),
+            epoch_function: text(EPOCH_FUNCTION),
+        })
+    }
+
+    fn mode_from_environment() -> Result<Mode> {
+        Ok(match (switch(EXACT, false)?, text(SAMPLE).as_str()) {
+            (true, "") => Mode::Exact,
+            (false, "") => Mode::Adaptive,
+            (true, _) => bail!("{EXACT} and {SAMPLE} are both set; choose one"),
+            (false, size) => Mode::Fixed(parse_interval(size).with_context(|| format!("{SAMPLE}={size}"))?),
+        })
+    }
+
+    /// Refuses settings that cannot work.
+    pub fn check(&self) -> Result<()> {
+        for (name, value) in [(EPOCH_PATTERN, &self.epoch_pattern), (EPOCH_FUNCTION, &self.epoch_function)] {
+            ensure!(value.len() <= TEXT_BYTES, "{name} is longer than {TEXT_BYTES} bytes");
+        }
+        for (name, wanted) in [(HOLDERS, self.holders), (EPOCH_FUNCTION, !self.epoch_function.is_empty())] {
+            ensure!(self.inject || !wanted, "{name} needs injection, which {INJECT} turns off");
+        }
+        Ok(())
+    }
+
+    /// The variables that give these options, for ranks that start runs of their own. Unset ones
+    /// are empty.
+    pub fn variables(&self) -> Vec<(&'static OsStr, OsString)> {
+        let only = |wanted: bool, value: &str| OsString::from(if wanted { value } else { "" });
+        let sample = if let Mode::Fixed(bytes) = self.mode { bytes.to_string() } else { String::new() };
+        vec![
+            (os_str(variables::OUTPUT), self.output.clone()),
+            (EXACT.as_ref(), only(self.mode == Mode::Exact, "1")),
+            (SAMPLE.as_ref(), sample.into()),
+            (HOLDERS.as_ref(), only(self.holders, "1")),
+            (INJECT.as_ref(), only(!self.inject, "0")),
+            (EPOCH_PATTERN.as_ref(), self.epoch_pattern.clone().into()),
+            (EPOCH_FUNCTION.as_ref(), self.epoch_function.clone().into()),
+        ]
+    }
+
+    pub(crate) fn settings(&self, trace: &Path) -> Settings {
+        Settings {
+            exact: (self.mode == Mode::Exact).into(),
+            holders: self.holders.into(),
+            inject: self.inject.into(),
+            interval: if let Mode::Fixed(bytes) = self.mode { Interval::new(bytes) } else { Interval::NONE },
+            epoch_pattern: Text::of(&[self.epoch_pattern.as_bytes()]),
+            epoch_function: Text::of(&[self.epoch_function.as_bytes()]),
+            trace_path: Text::of(&[trace.as_os_str().as_bytes()]),
+        }
+    }
+}

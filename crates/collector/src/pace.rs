@@ -1,0 +1,51 @@
+//! When slices are cut.
+
+use std::time::{Duration, Instant};
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
+const LONGEST_PERIOD: Duration = Duration::from_secs(120);
+/// The period is this part of the run's age, so that their number grows with its logarithm.
+const AGE_SHARE: u32 = 64;
+/// Reading the kernel's figures takes at most this part of the time, or that while nothing changes.
+const BUSY_SHARE: u32 = 25;
+const IDLE_SHARE: u32 = 250;
+
+pub struct Pace {
+    started: Instant,
+    last_measured: Instant,
+    rest: Duration,
+}
+
+impl Pace {
+    pub fn new(started: Instant) -> Self {
+        Self { started, last_measured: started, rest: Duration::ZERO }
+    }
+
+    /// The trace's clock.
+    pub fn now_ns(&self) -> u64 {
+        self.started.elapsed().as_nanos() as u64
+    }
+
+    pub fn period(&self) -> Duration {
+        (self.started.elapsed() / AGE_SHARE).clamp(SHORTEST_PERIOD, LONGEST_PERIOD)
+    }
+
+    /// How long until a slice is due though no marker ends it.
+    pub fn until_due(&self) -> Duration {
+        self.period().max(self.rest).saturating_sub(self.last_measured.elapsed())
+    }
+
+    pub fn can_measure(&self) -> bool {
+        self.last_measured.elapsed() >= self.rest
+    }
+
+    /// The processor time of this thread, which a busy machine does not stretch.
+    pub fn effort() -> Duration {
+        rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    }
+
+    pub fn measured(&mut self, cost: Duration, idle: bool) {
+        self.last_measured = Instant::now();
+        self.rest = (cost * if idle { IDLE_SHARE } else { BUSY_SHARE }).min(LONGEST_PERIOD);
+    }
+}

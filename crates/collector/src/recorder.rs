@@ -1,0 +1,133 @@
+//! Sets a run up.
+
+use std::env;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use leakscan_protocol::{RunPage, RunState};
+use leakscan_trace::{Record, Run, Untraced};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::catalog::Catalog;
+use crate::collector::Collector;
+use crate::door::{self, Door, Reception};
+use crate::journal::Journal;
+use crate::symbolizer::Symbolizer;
+use crate::system::cgroup::Cgroup;
+use crate::system::identity::Identity;
+use crate::{Options, shared, trace_file};
+
+/// The variables that change how memory is allocated. No others are stored.
+const ALLOCATOR_SETTINGS: [&str; 14] = [
+    "ARROW_DEFAULT_MEMORY_POOL",
+    "GLIBC_TUNABLES",
+    "LRU_CACHE_CAPACITY",
+    "MALLOC_ARENA_MAX",
+    "MALLOC_ARENA_TEST",
+    "MALLOC_CONF",
+    "MALLOC_MMAP_MAX_",
+    "MALLOC_MMAP_THRESHOLD_",
+    "MALLOC_TOP_PAD_",
+    "MALLOC_TRIM_THRESHOLD_",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY",
+    "PYTHONMALLOC",
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+];
+
+/// The process that a run begins and ends with.
+pub struct Root {
+    /// Its pid.
+    pub pid: u32,
+    /// Its command line, for the case that it never joins.
+    pub command: Vec<String>,
+    /// Why it will not, if that is known beforehand.
+    pub untraced: Option<Untraced>,
+}
+
+impl Root {
+    /// The host that made the listening socket.
+    pub fn of_listener(listener: &OwnedFd) -> Result<Self> {
+        let pid = door::own_users_pid(listener).context("this command is only for the shim to start")?;
+        Ok(Self { pid, command: Identity::of(pid).command, untraced: None })
+    }
+}
+
+/// A claimed trace file with its first record in it.
+pub struct Recorder {
+    options: Options,
+    path: PathBuf,
+    journal: Journal,
+    started: Instant,
+    /// What the user should hear about the file's name, or empty. If it is still here when recording
+    /// begins, the first host prints it.
+    pub remark: String,
+}
+
+impl Recorder {
+    /// Claims the trace's name, for the root with that pid.
+    pub fn create(options: Options, pid: u32) -> Result<Self> {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let wanted = trace_file::expand(&options.output, pid);
+        let cannot = || format!("cannot write {}", wanted.display());
+        let (path, file) = trace_file::claim(&wanted, pid).with_context(cannot)?;
+        let remark = if path == wanted {
+            String::new()
+        } else {
+            format!("{} is still being written, so this run goes to {}", wanted.display(), path.display())
+        };
+        let (mut journal, started) = (Journal::new(file).with_context(cannot)?, Instant::now());
+        journal.push(Record::Run(Run {
+            recorder: env!("CARGO_PKG_VERSION").into(),
+            started_unix_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            host,
+            directory: env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+            mode: options.mode,
+            holders: options.holders,
+            limit: Cgroup::current().limit(),
+            settings: ALLOCATOR_SETTINGS
+                .iter()
+                .filter_map(|&name| Some((name.into(), env::var(name).ok()?)))
+                .collect(),
+        }));
+        journal.flush();
+        match journal.error() {
+            Some(error) => Err(anyhow!("{}: {error}", cannot())),
+            None => Ok(Self { options, path, journal, started, remark }),
+        }
+    }
+
+    /// The trace's name.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Serves the run until its root ends or the trace cannot be written.
+    pub fn record(self, listener: OwnedFd, root: Root) -> Result<Finished> {
+        // Each process takes two descriptors.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        let settings = self.options.settings(&std::path::absolute(&self.path)?);
+        let (page_file, page) = shared::run_page(settings).context("cannot create shared memory")?;
+        let (sampling, remark) = (settings.sampling(), self.remark);
+        let catalog = Catalog::new(self.journal, Symbolizer::start()?);
+        let door = Door::open(Reception { listener, page, page_file, sampling, root: root.pid, remark })?;
+        Collector::new(page, door, catalog, self.started, root).run();
+        Ok(Finished(page))
+    }
+}
+
+/// A run whose collector has stopped.
+pub struct Finished(&'static RunPage);
+
+impl Finished {
+    /// Why it stopped early, unless a host has told the user. Ask once the root has ended.
+    pub fn untold_failure(self) -> Option<String> {
+        let is_untold = self.0.state() == RunState::Failed && self.0.claim_telling();
+        is_untold.then(|| {
+            format!("the trace is incomplete: {}", String::from_utf8_lossy(self.0.failure().as_bytes()))
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Whether a process lives, and how it ended.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+
+use leakscan_trace::ExitStatus;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::ioctl;
+
+/// The fields of `/proc/<pid>/stat` that the collector uses.
+struct Stat {
+    ended: bool,
+    parent: u32,
+    started: u64,
+    wait_status: Option<i32>,
+}
+
+impl Stat {
+    fn read(pid: u32) -> Option<Self> {
+        let text = super::read(pid, "stat")?;
+        // The name may hold anything. The state, which follows it, is the third field.
+        let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3).copied();
+        Some(Self {
+            // A main thread that exits before the others is a zombie too.
+            ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+            parent: field(4)?.parse().ok()?,
+            started: field(22)?.parse().ok()?,
+            wait_status: field(52).and_then(|status| status.parse().ok()),
+        })
+    }
+}
+
+/// Names a process for good, though pids are reused. `exec` does not change it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct ProcessKey {
+    pub pid: u32,
+    started: Option<u64>,
+}
+
+/// A handle on one process.
+pub struct Life {
+    pub key: ProcessKey,
+    pub parent: Option<u32>,
+    /// Absent before Linux 5.3, where `/proc` is polled instead.
+    pidfd: Option<OwnedFd>,
+}
+
+impl Life {
+    pub fn of(pid: u32) -> Self {
+        let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let stat = Stat::read(pid);
+        let key = ProcessKey { pid, started: stat.as_ref().map(|stat| stat.started) };
+        Self { key, parent: stat.map(|stat| stat.parent), pidfd }
+    }
+
+    /// Becomes readable when the process ends.
+    pub fn pidfd(&self) -> Option<BorrowedFd<'_>> {
+        self.pidfd.as_ref().map(AsFd::as_fd)
+    }
+
+    fn stat(&self) -> Option<Stat> {
+        Stat::read(self.key.pid).filter(|stat| Some(stat.started) == self.key.started)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        match &self.pidfd {
+            Some(pidfd) => {
+                poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+            }
+            None => self.stat().is_none_or(|stat| stat.ended),
+        }
+    }
+
+    /// Known while it is a zombie, and on recent kernels afterwards.
+    pub fn status(&self) -> Option<ExitStatus> {
+        let of_zombie = self.stat().filter(|stat| stat.ended).and_then(|stat| stat.wait_status);
+        let status =
+            std::process::ExitStatus::from_raw(of_zombie.or_else(|| ioctl::reaped_status(self.pidfd()?))?);
+        status.code().map(ExitStatus::Code).or(status.signal().map(ExitStatus::Signal))
+    }
+}

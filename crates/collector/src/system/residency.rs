@@ -1,0 +1,164 @@
+//! Which pages of a process have memory behind them.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+
+use super::ioctl::{self, PageRegion};
+use super::{PAGE, usage};
+
+/// The address space of a process that has not asked for 57 bits.
+pub const EVERYWHERE: Range<u64> = 0..(1 << 47) - PAGE;
+
+/// Sorted, disjoint ranges, each with the total length of those before it.
+#[derive(Default)]
+pub struct Runs(Vec<(Range<u64>, u64)>);
+
+impl Runs {
+    fn push(&mut self, range: Range<u64>) {
+        match self.0.last_mut() {
+            Some((last, _)) if range.start <= last.end => last.end = last.end.max(range.end),
+            Some((last, before)) => {
+                let total = *before + last.end - last.start;
+                self.0.push((range, total));
+            }
+            None => self.0.push((range, 0)),
+        }
+    }
+
+    fn below(&self, address: u64) -> u64 {
+        let count = self.0.partition_point(|(run, _)| run.start < address);
+        self.0[..count].last().map_or(0, |(run, before)| before + run.end.min(address) - run.start)
+    }
+
+    /// The bytes of the range that lie in a run.
+    pub fn within(&self, range: Range<u64>) -> u64 {
+        self.below(range.end).saturating_sub(self.below(range.start))
+    }
+}
+
+/// Resident or swapped pages.
+#[derive(Default)]
+pub struct Residency {
+    /// Those that belong to no file or shared memory.
+    pub anonymous: Runs,
+    pub all: Runs,
+}
+
+impl Residency {
+    /// Adds pages above all those so far.
+    pub fn push(&mut self, range: Range<u64>, anonymous: bool) {
+        if anonymous {
+            self.anonymous.push(range.clone());
+        }
+        self.all.push(range);
+    }
+}
+
+/// The page tables of one program image. After `exec` or exit it shows nothing.
+pub struct Pagemap {
+    pid: u32,
+    file: File,
+}
+
+impl Pagemap {
+    pub fn open(pid: u32) -> Option<Self> {
+        Some(Self { pid, file: File::open(format!("/proc/{pid}/pagemap")).ok()? })
+    }
+
+    /// Whether the image is still there.
+    pub fn is_current(&self) -> bool {
+        self.file.read_at(&mut [0; 8], 0).is_ok_and(|count| count > 0)
+    }
+
+    /// Looks at the pages of sorted ranges. `forked` says that the process may share anonymous pages.
+    pub fn scan(&self, ranges: &[Range<u64>], forked: bool) -> Option<Residency> {
+        let pages = || {
+            let rounded = ranges
+                .iter()
+                .map(|range| range.start / PAGE * PAGE..range.end.min(EVERYWHERE.end).next_multiple_of(PAGE));
+            rounded.filter(|range| !range.is_empty())
+        };
+        let residency = self.scan_runs(pages()).or_else(|_| self.read_entries(pages(), forked)).ok()?;
+        self.is_current().then_some(residency)
+    }
+
+    fn scan_runs(&self, ranges: impl Iterator<Item = Range<u64>>) -> io::Result<Residency> {
+        let (mut residency, mut buffer) = (Residency::default(), [PageRegion::default(); 512]);
+        for mut range in ranges {
+            while !range.is_empty() {
+                let (regions, next) = ioctl::scan_pages(self.file.as_fd(), range.clone(), &mut buffer)?;
+                regions
+                    .iter()
+                    .for_each(|region| residency.push(region.start..region.end, region.is_anonymous()));
+                range.start = next.max(range.start + PAGE);
+            }
+        }
+        Ok(residency)
+    }
+
+    /// The way of older kernels: eight bytes for each page, touched or not.
+    fn read_entries(&self, ranges: impl Iterator<Item = Range<u64>>, forked: bool) -> io::Result<Residency> {
+        const PRESENT: u64 = 1 << 63;
+        const SWAPPED: u64 = 1 << 62;
+        const FILE: u64 = 1 << 61;
+        const EXCLUSIVE: u64 = 1 << 56;
+        let areas: Vec<_> =
+            usage::areas(self.pid).filter(|area| area.accessible).map(|area| area.range).collect();
+        let (mut pages, mut buffer, mut knows_exclusive) =
+            ([Residency::default(), Residency::default()], vec![0; 64 << 10], false);
+        for range in ranges {
+            let first = areas.partition_point(|area| area.end <= range.start);
+            for area in areas[first..].iter().take_while(|area| area.start < range.end) {
+                let (start, end) = (area.start.max(range.start) / PAGE, area.end.min(range.end) / PAGE);
+                for batch in (start..end).step_by(buffer.len() / 8) {
+                    let bytes = buffer.len().min((end - batch) as usize * 8);
+                    self.file.read_exact_at(&mut buffer[..bytes], batch * 8)?;
+                    let entries =
+                        buffer[..bytes].as_chunks().0.iter().map(|entry| u64::from_ne_bytes(*entry));
+                    for (entry, page) in
+                        entries.zip(batch..).filter(|(entry, _)| entry & (PRESENT | SWAPPED) != 0)
+                    {
+                        knows_exclusive |= entry & EXCLUSIVE != 0;
+                        let lists = if entry & (EXCLUSIVE | FILE | SWAPPED) == 0 { 1 } else { 2 };
+                        pages[..lists]
+                            .iter_mut()
+                            .for_each(|list| list.push(page * PAGE..(page + 1) * PAGE, entry & FILE == 0));
+                    }
+                }
+            }
+        }
+        // An anonymous page that is not exclusive is the zero page, unless a fork shares it.
+        let [with_zero_pages, without] = pages;
+        Ok(if knows_exclusive && !forked { without } else { with_zero_pages })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_count_written_pages_only() {
+        const PAGES: usize = 16 << 10;
+        // So large that it is freshly mapped. Only writes in the first quarter, so that huge pages
+        // could not reach the rest.
+        let mut memory = vec![0u8; PAGES * PAGE as usize];
+        let start = memory.as_ptr() as u64 / PAGE * PAGE;
+        memory[..PAGES / 4 * PAGE as usize].fill(1);
+        assert_eq!(
+            std::hint::black_box(&memory).iter().step_by(PAGE as usize).filter(|byte| **byte == 1).count(),
+            PAGES / 4
+        );
+
+        let quarter = PAGES as u64 / 4 * PAGE;
+        let (pagemap, whole) = (Pagemap::open(std::process::id()).unwrap(), start..start + 4 * quarter);
+        let by_entries = pagemap.read_entries([whole.clone()].into_iter(), false).unwrap();
+        for residency in [pagemap.scan(&[whole], false).unwrap(), by_entries] {
+            assert_eq!(residency.anonymous.within(start + 5..start + quarter), quarter - 5);
+            assert_eq!(residency.all.within(start + 2 * quarter..start + 3 * quarter), 0);
+        }
+    }
+}
