@@ -2,7 +2,7 @@
 
 mod limit;
 
-use leakscan_analysis::{Finding, Growth, Memory, NoticeKind, Report, Verdict};
+use leakscan_analysis::{EpochSource, Finding, Growth, Memory, NoticeKind, Report, Verdict};
 
 use crate::compare::{Change, Comparison};
 pub use limit::{Limit, Tolerance};
@@ -25,6 +25,8 @@ pub enum Doubt {
     Unfinished,
     /// No process had the shim, so the kinds of memory are unknown.
     Untraced,
+    /// The limit is per epoch, and windows of time had to stand in for the job's own epochs.
+    NotItsEpochs,
 }
 
 #[derive(Clone, Copy)]
@@ -95,15 +97,17 @@ pub fn by_limit(report: &Report, limit: Limit) -> Judgement {
         Outcome::Pass if bytes + noise > allowed => (Outcome::CannotTell(Doubt::ErrorBar), noise),
         outcome => (outcome, error),
     };
-    let is_blind =
-        limit.memory.is_some() && report.processes.iter().all(|process| process.untraced.is_some());
+    let is_blind = report.processes.iter().all(|process| process.untraced.is_some());
+    let has_other_epochs = report.epochs.source == EpochSource::Time && !report.epochs.recorded.is_empty();
+    let outcome = match limit {
+        Limit { memory: Some(_), .. } if is_blind => Outcome::CannotTell(Doubt::Untraced),
+        Limit { period: None, .. } if has_other_epochs => Outcome::CannotTell(Doubt::NotItsEpochs),
+        _ => outcome,
+    };
     let holds = |finding: &Finding, kind| finding.stacks.iter().any(|stack| stack.memory == kind);
     Judgement {
         rule: Rule::Limit(limit),
-        outcome: given_evidence(
-            report,
-            if is_blind { Outcome::CannotTell(Doubt::Untraced) } else { outcome },
-        ),
+        outcome: given_evidence(report, outcome),
         bytes,
         error,
         allowed,
@@ -128,10 +132,7 @@ pub fn by_baseline(report: &Report, baseline: &Report, tolerance: Tolerance) -> 
     // Where a finding is below its baseline, only the part of its error that reaches above counts.
     let error =
         changes.iter().map(|change| change.error_bytes() + excess(change).min(0.0)).fold(0.0, f64::hypot);
-    let outcome = match against(bytes, error, allowed) {
-        Outcome::Pass if report.verdict == Verdict::Inconclusive => Outcome::CannotTell(Doubt::Inconclusive),
-        outcome => outcome,
-    };
+    let outcome = against(bytes, error, allowed);
     let culprit =
         |change: &Change| Some(Culprit { position: change.after?.position, baseline: known(change) });
     let culprits = changes.iter().filter_map(culprit).collect();
@@ -160,7 +161,8 @@ fn given_evidence(report: &Report, outcome: Outcome) -> Outcome {
     // A lost free looks like a leak, and a lost allocation hides one.
     if report.notices.iter().any(|notice| notice.kind == NoticeKind::LostEvents) {
         Outcome::CannotTell(Doubt::LostEvents)
-    } else if report.judged.is_none() {
+    } else if report.judged.is_none() || (outcome != Outcome::Fail && report.verdict == Verdict::Inconclusive)
+    {
         Outcome::CannotTell(Doubt::Inconclusive)
     } else if outcome == Outcome::Pass && !report.complete {
         Outcome::CannotTell(Doubt::Unfinished)

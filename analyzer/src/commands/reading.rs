@@ -45,7 +45,7 @@ fn epoch_sources() -> impl TypedValueParser<Value = EpochSource> {
 impl Reading {
     pub fn options(&self) -> Result<Options> {
         let mut options = Options {
-            epochs: self.epochs,
+            epochs: self.label.as_ref().map_or(self.epochs, |_| Some(EpochSource::Api)),
             warmup: self.warmup,
             all: self.all,
             own_code: self.own_code.clone(),

@@ -51,6 +51,22 @@ fn a_limit_below_the_sampling_noise_cannot_pass() {
 }
 
 #[test]
+fn an_inconclusive_report_passes_no_limit() {
+    let report = Report { verdict: Verdict::Inconclusive, ..growing(&[]) };
+    assert_eq!(limited(&report, "1G"), Outcome::CannotTell(Doubt::Inconclusive));
+}
+
+#[test]
+fn a_window_is_not_taken_for_an_epoch_of_a_job_that_has_epochs() {
+    let mut report = growing(&[("f", 1000, 0)]);
+    report.epochs.source = EpochSource::Time;
+    assert_eq!(limited(&report, "2000"), Outcome::Pass);
+    report.epochs.recorded.push(Default::default());
+    assert_eq!(limited(&report, "2000"), Outcome::CannotTell(Doubt::NotItsEpochs));
+    assert_eq!(limited(&report, "400/s"), Outcome::Fail);
+}
+
+#[test]
 fn lost_events_neither_pass_nor_fail() {
     let notices = vec![Notice { kind: NoticeKind::LostEvents, ..Notice::default() }];
     let report = Report { notices, complete: false, ..growing(&[("f", 1000, 0)]) };

@@ -1,11 +1,11 @@
 //! Narrows a trace to one labelled stretch of it, so that the tests of one run are judged apart.
 
-use leakscan_trace::{Marker, Trace};
+use leakscan_trace::{EpochSource, Marker, Trace};
 
 /// Makes the markers with this label the only epochs, ends the trace at the last of them, and leaves
 /// out processes that do not descend from one that gave them. False if there is no such marker.
 pub fn keep_labelled(trace: &mut Trace, label: &str) -> bool {
-    let is_labelled = |marker: &Marker| marker.label == label;
+    let is_labelled = |marker: &Marker| marker.source == EpochSource::Api && marker.label == label;
     let Some(last) = trace.slices.iter().rposition(|slice| slice.marker.as_ref().is_some_and(is_labelled))
     else {
         return false;

@@ -54,6 +54,11 @@ pub fn sentence(report: &Report, judgement: &Judgement) -> String {
         Outcome::CannotTell(Doubt::LostEvents) => {
             "the figures cannot be trusted; record the job again".to_owned()
         }
+        Outcome::CannotTell(Doubt::NotItsEpochs) => {
+            format!(
+                "too few of the job's epochs cover the run to check {bound}; run more, or limit growth per hour"
+            )
+        }
         Outcome::CannotTell(Doubt::Untraced) => {
             format!("no process was traced, so {bound} cannot be checked")
         }
@@ -134,7 +139,9 @@ fn figures(report: &Report, judgement: &Judgement) -> (String, String) {
 fn per_window(report: &Report, judgements: &[Judgement]) -> Option<String> {
     let is_per_epoch =
         |judgement: &Judgement| matches!(judgement.rule, Rule::Limit(limit) if limit.period.is_none());
-    let is_timed = report.epochs.source == EpochSource::Time && report.judged.is_some();
+    let is_timed = report.epochs.source == EpochSource::Time
+        && report.epochs.recorded.is_empty()
+        && report.judged.is_some();
     (is_timed && judgements.iter().any(is_per_epoch)).then(|| {
         let window = duration(report.epochs.seconds);
         format!("An epoch here is a window of {window}, and longer in a longer run. Prefer a limit such as 100MiB/h.")
