@@ -7,7 +7,7 @@ use crate::real::{self, Pointer};
 use crate::sampler::Domain;
 use crate::state::STATE;
 use crate::thread::{self, Activity};
-use crate::{session, stacks, sys};
+use crate::{python, session, stacks, sys};
 
 /// The fast path of a release: false if the block surely was not recorded.
 #[inline(always)]
@@ -47,7 +47,9 @@ fn record(domain: Domain, block: Pointer, size: usize, interval: Interval) {
     let (stack, effort) = stacks::Walk::here().intern(memory);
     STATE.sampled.insert(block as usize);
     session::emit(&Event::Allocate { address: block as u64, size: size as u64, interval, home, stack });
-    thread::current().countdowns.restart(domain, size, session::sampling(), effort);
+    if !python::is_starting() {
+        thread::current().countdowns.restart(domain, size, session::sampling(), effort);
+    }
 }
 
 #[inline(always)]
@@ -71,6 +73,7 @@ fn home_of(block: Pointer) -> BlockHome {
 #[inline(always)]
 pub fn release(block: Pointer) {
     if !block.is_null() && STATE.sampled.remove(block as usize) {
+        python::before_release();
         session::emit(&Event::Free { address: block as u64 });
     }
 }

@@ -6,8 +6,8 @@ use core::sync::atomic::{AtomicBool, AtomicU16};
 use leakscan_protocol::Event;
 use leakscan_unwind::{MAX_MODULES, Unwinder};
 
-use crate::session;
 use crate::state::STATE;
+use crate::{python, session};
 
 /// A fork child keeps it: its modules are the same.
 pub static UNWINDER: Unwinder = Unwinder::new();
@@ -39,5 +39,6 @@ pub fn announce(index: u16) {
         let name = module.name.to_bytes();
         session::emit(&Event::Module { index, bias: module.bias, build_id: module.build_id, name });
         announced.store(true, Release);
+        python::module_seen(&module);
     }
 }

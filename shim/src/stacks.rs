@@ -1,15 +1,16 @@
 //! Names the calling stack by its hash, and defines it to the collector the first time.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use core::time::Duration;
 
 use leakscan_protocol::{Event, MemoryKind, NativeFrame, SEGMENT_WORDS, StackId};
 use leakscan_unwind::{MAX_FRAMES, Registers, Stack, StackBounds};
 
 use crate::modules::{self, UNWINDER};
 use crate::state::STATE;
-use crate::sys::syscall;
+use crate::sys::{self, syscall};
 use crate::thread::{self, Thread};
 use crate::{python, session};
 
@@ -156,9 +157,9 @@ impl Walk {
         let creator = thread::current().creator.get();
         let Some(workspace) = self.workspace() else { return (StackId::NONE, 0) };
         let Workspace { hashed, prefixes, python_prefixes, python, native } = workspace;
-        let (python_words, python_unchanged) = python::stack(native, python);
+        let python_words = python::stack(native, python);
         let native_id = prefixes.hash(native.words(), *hashed);
-        let python_id = python_prefixes.hash(python_words, python_unchanged);
+        let python_id = python_prefixes.hash(python_words, 0);
         *hashed = native.words().len();
         let id = StackId(native_id.0 ^ python_id.0.rotate_left(21) ^ creator.0.rotate_left(42))
             .extend(memory as u64);
@@ -196,9 +197,25 @@ fn define(id: StackId, memory: MemoryKind, native: StackId, python: StackId, cre
     mark_defined(id);
 }
 
+/// Waits, with a bound, for the walks that other threads have begun. Later ones see what this thread
+/// has written: the fence pairs with the swap in `try_claim`.
+pub fn wait_for_walks() {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    fence(SeqCst);
+    if STATE.stacks.threads_seen.load(Relaxed) > 1 {
+        let deadline = sys::now() + PATIENCE;
+        for slot in &STATE.stacks.workspaces {
+            while slot.busy.load(Acquire) && sys::now() < deadline {
+                // SAFETY: it has no arguments.
+                unsafe { syscall!(SYS_sched_yield) };
+            }
+        }
+    }
+}
+
 #[inline(always)]
 fn try_claim(index: usize) -> Option<&'static Slot> {
-    STATE.stacks.workspaces.get(index).filter(|slot| !slot.busy.swap(true, Acquire))
+    STATE.stacks.workspaces.get(index).filter(|slot| !slot.busy.swap(true, SeqCst))
 }
 
 #[inline(always)]

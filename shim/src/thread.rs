@@ -6,7 +6,7 @@ use leakscan_protocol::StackId;
 use leakscan_unwind::StackBounds;
 
 use crate::sampler::Countdowns;
-use crate::{arch, output, python, stacks};
+use crate::{arch, output, stacks};
 
 /// Valid when zeroed.
 #[repr(C)]
@@ -24,7 +24,6 @@ pub struct Thread {
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
     pub output: output::PerThread,
-    pub python: python::PerThread,
 }
 
 /// What the shim is doing on a thread, which decides what a nested hook does. Releases are always

@@ -13,6 +13,8 @@ from filelock import FileLock
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "leakscan-tests"
 UV = Path(sys.executable).with_name("uv")
 
+VERSIONS = (*(f"3.{minor}" for minor in range(6, 16)), "3.13t", "3.14t")
+
 # Every framework test shares this one environment, so that CI installs it once.
 FRAMEWORKS = (
     "accelerate",

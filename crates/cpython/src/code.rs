@@ -49,9 +49,21 @@ impl<'a> Code<'a> {
 
     /// A hash of the names, the first line and the line table. It is the same in every process.
     pub fn fingerprint(self) -> u64 {
+        self.hash_with(self.line_table())
+    }
+
+    /// A cheaper hash that tells this object from earlier ones at its address. Of a long line table
+    /// it reads only the start, the length and the place.
+    pub fn sketch(self) -> u64 {
+        let table = self.line_table();
+        let place = (table.as_ptr() as u64).rotate_left(16) ^ table.len() as u64;
+        self.hash_with(table.get(..256).unwrap_or(table)) ^ scramble(place)
+    }
+
+    fn hash_with(self, table: &[u8]) -> u64 {
         let (name, file) = (self.name(), self.file());
         let shape = [self.layout.version.minor, name.width as u8, file.width as u8];
-        [&shape, name.bytes, file.bytes, self.line_table()].into_iter().fold(self.first_line().into(), absorb)
+        [&shape, name.bytes, file.bytes, table].into_iter().fold(self.first_line().into(), absorb)
     }
 }
 

@@ -21,6 +21,8 @@ const TEXT_BYTES: usize = 256 * MAX_MODULES;
 pub struct ModuleInfo<'a> {
     /// What the loader added to the addresses in the file.
     pub bias: u64,
+    /// The address of its dynamic section.
+    pub dynamic: u64,
     /// Empty if it has none.
     pub build_id: &'a [u8],
     /// The loader's name for it: a path as given to `dlopen`, or empty for the main program.
@@ -39,6 +41,7 @@ struct Module {
     build_id_len: usize,
     name_len: usize,
     bias: u64,
+    dynamic: u64,
     tables: Tables,
     witness: Witness,
 }
@@ -108,6 +111,7 @@ impl Modules {
             let name = core::slice::from_raw_parts(text.add(module.build_id_len), module.name_len + 1);
             Some(ModuleInfo {
                 bias: module.bias,
+                dynamic: module.dynamic,
                 build_id: core::slice::from_raw_parts(text, module.build_id_len),
                 name: CStr::from_bytes_with_nul_unchecked(name),
             })
@@ -155,7 +159,7 @@ impl Modules {
         let text_offset = take(&self.text_taken, build_id_len + name_len + 1, TEXT_BYTES)?;
         let position = take(&self.slots_taken, 1, MAX_MODULES)?;
         let slot = self.slots.get(position)?;
-        let &Image { start, end, bias, tables, witness, .. } = image;
+        let &Image { start, end, bias, dynamic, tables, witness, .. } = image;
         // SAFETY: this thread alone took the slot and the stretch of text, whose last byte stays zero.
         unsafe {
             let text = self.text.get().cast::<u8>().add(text_offset);
@@ -168,6 +172,7 @@ impl Modules {
                 build_id_len,
                 name_len,
                 bias,
+                dynamic,
                 tables,
                 witness,
             });

@@ -130,6 +130,7 @@ unsafe extern "C" fn munmap(at: Pointer, length: usize) -> c_int {
 fn announce_unmap(at: Pointer, length: usize) -> bool {
     let valid = session::is_tracing() && (at as usize).is_multiple_of(PAGE);
     if valid {
+        python::before_release();
         session::emit(&Event::Unmap { address: at as u64, length: length as u64 });
     }
     valid

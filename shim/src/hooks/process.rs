@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use leakscan_protocol::StackId;
 
 use crate::modules::UNWINDER;
-use crate::{python, real, session, sys, thread};
+use crate::{real, session, sys, thread};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -26,7 +26,6 @@ extern "C" fn in_fork_child() {
     thread.creator.set(StackId::NONE);
     thread.countdowns.reset();
     UNWINDER.after_fork_in_child();
-    python::after_fork();
     session::rejoin_after_fork();
 }
 

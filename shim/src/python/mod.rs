@@ -1,33 +1,64 @@
 //! CPython in the host.
+//!
+//! `interpreter` finds it, `frames` and `codes` read a thread's stack when a sample fires, and
+//! `teardown` notices finalization. None of that changes the interpreter.
+//!
+//! `injection` does. At the first safe moment it wraps the `allocators`, bypasses the `free_lists`, and
+//! runs the `scripts` that mark the frameworks' epochs, which call back through `functions`.
 
-use leakscan_unwind::Stack;
+mod allocators;
+mod api;
+mod codes;
+mod exports;
+mod frames;
+mod free_lists;
+mod functions;
+mod injection;
+mod interpreter;
+mod once;
+mod scripts;
+mod teardown;
 
-/// The most words in a Python stack.
-pub const MAX_WORDS: usize = 512;
+use exports::Exports;
+pub use frames::{MAX_WORDS, Workspace, stack};
+pub use injection::is_starting;
+use leakscan_protocol::{Event, NoticeKind, Text};
+use leakscan_unwind::ModuleInfo;
+pub use teardown::before_release;
 
-/// Valid when zeroed.
-pub struct PerThread;
+use crate::session;
 
 /// Valid when zeroed, as it is again in a fork child.
-pub struct PerProcess;
-
-/// Room for one Python stack. Valid when zeroed, and not always used by the same thread.
-pub struct Workspace([u64; MAX_WORDS]);
-
-/// Called from the shim's constructor when the process is traced.
-pub fn start() {}
-
-/// Called in a fork child, before CPython has repaired its locks.
-pub fn after_fork() {}
-
-/// The calling thread's Python stack as `PythonWord`s, outermost first, and how many leading words
-/// are the same as when this workspace last returned some.
-#[inline(always)]
-pub fn stack<'a>(_native: &Stack, workspace: &'a mut Workspace) -> (&'a [u64], usize) {
-    (&workspace.0[..0], 0)
+pub struct PerProcess {
+    codes: codes::Codes,
 }
 
-/// Whether an anonymous private mapping that this module made is a region of CPython's allocator.
-pub fn owns_mapping(_module: u16, _length: usize) -> bool {
-    false
+/// Looks for an interpreter among the modules that the program was linked with. Called from the
+/// shim's constructor when the process is traced.
+pub fn start() {
+    // SAFETY: constructors run after relocation, and before the program can load or unload anything.
+    for exports in unsafe { Exports::of_loaded_modules() } {
+        interpreter::consider(exports, true);
+    }
+}
+
+/// Looks for an interpreter in a module of the calling thread's stack.
+pub fn module_seen(module: &ModuleInfo) {
+    // SAFETY: a module that is running is loaded.
+    let exports = unsafe { Exports::new(module.bias as usize, module.dynamic as usize) };
+    interpreter::consider(exports, false);
+}
+
+/// Whether an anonymous private mapping that this module made is a region of CPython's allocator,
+/// whose blocks are counted one by one.
+pub fn owns_mapping(module: u16, length: usize) -> bool {
+    /// pymalloc's arenas and mimalloc's segments are multiples of this. Chunks of frames are smaller.
+    const REGION_UNIT: usize = 256 << 10;
+    interpreter::get().is_some_and(|python| python.module == module)
+        && length.is_multiple_of(REGION_UNIT)
+        && injection::is_allowed()
+}
+
+fn notice(kind: NoticeKind, parts: &[&[u8]]) {
+    session::emit(&Event::Notice { kind, text: Text::<512>::of(parts).as_bytes() });
 }

@@ -1,0 +1,105 @@
+//! The part of the C API that the shim calls. Every supported version exports all of it.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::mem::transmute;
+
+/// A `PyObject`.
+#[repr(C)]
+pub struct Object([u8; 0]);
+
+/// `PyMethodDef`.
+#[repr(C)]
+pub struct Method {
+    pub name: *const c_char,
+    pub function: Option<unsafe extern "C" fn(*mut Object, *mut Object) -> *mut Object>,
+    pub flags: c_int,
+    pub doc: *const c_char,
+}
+
+// SAFETY: its pointers lead to constants.
+unsafe impl Sync for Method {}
+
+/// `PyMemAllocatorEx`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Allocator {
+    pub context: *mut c_void,
+    pub malloc: unsafe extern "C" fn(*mut c_void, usize) -> *mut c_void,
+    pub calloc: unsafe extern "C" fn(*mut c_void, usize, usize) -> *mut c_void,
+    pub realloc: unsafe extern "C" fn(*mut c_void, *mut c_void, usize) -> *mut c_void,
+    pub free: unsafe extern "C" fn(*mut c_void, *mut c_void),
+}
+
+macro_rules! api {
+    (
+        functions { $($function:ident = $function_name:literal $(| $older_name:literal)?: $type:ty,)* }
+        data { $($datum:ident = $datum_name:literal,)* }
+    ) => {
+        /// Functions, and the addresses of variables. To use another, add its line below.
+        pub struct Api {
+            $(pub $function: $type,)*
+            $(pub $datum: usize,)*
+        }
+
+        impl Api {
+            /// # Safety
+            /// Both closures give the addresses of a supported CPython's symbols.
+            pub unsafe fn resolve(
+                function: impl Fn(&CStr) -> Option<usize>,
+                datum: impl Fn(&CStr) -> Option<usize>,
+            ) -> Option<Self> {
+                Some(Self {
+                    $($function: {
+                        let address = function($function_name)$(.or_else(|| function($older_name)))??;
+                        // SAFETY: the C API gives the function this type.
+                        unsafe { transmute::<usize, $type>(address) }
+                    },)*
+                    $($datum: datum($datum_name)?,)*
+                })
+            }
+        }
+    };
+}
+
+api! {
+    functions {
+        // These three need no GIL.
+        this_thread = c"PyGILState_GetThisThreadState": unsafe extern "C" fn() -> usize,
+        is_initialized = c"Py_IsInitialized": unsafe extern "C" fn() -> c_int,
+        add_pending_call = c"Py_AddPendingCall":
+            unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void) -> c_int,
+
+        get_allocator = c"PyMem_GetAllocator": unsafe extern "C" fn(c_int, *mut Allocator),
+        set_allocator = c"PyMem_SetAllocator": unsafe extern "C" fn(c_int, *const Allocator),
+        tracemalloc_untrack = c"PyTraceMalloc_Untrack" | c"_PyTraceMalloc_Untrack":
+            unsafe extern "C" fn(u32, usize) -> c_int,
+
+        release = c"Py_DecRef": unsafe extern "C" fn(*mut Object),
+        build = c"Py_BuildValue": unsafe extern "C" fn(*const c_char, ...) -> *mut Object,
+        call_method = c"PyObject_CallMethod":
+            unsafe extern "C" fn(*mut Object, *const c_char, *const c_char, ...) -> *mut Object,
+        to_utf8 = c"PyUnicode_AsUTF8": unsafe extern "C" fn(*mut Object) -> *const c_char,
+        from_os_text = c"PyUnicode_DecodeFSDefault": unsafe extern "C" fn(*const c_char) -> *mut Object,
+        set_item = c"PyDict_SetItemString":
+            unsafe extern "C" fn(*mut Object, *const c_char, *mut Object) -> c_int,
+        sys_attribute = c"PySys_GetObject": unsafe extern "C" fn(*const c_char) -> *mut Object,
+        builtins = c"PyEval_GetBuiltins": unsafe extern "C" fn() -> *mut Object,
+        new_module = c"PyModule_New": unsafe extern "C" fn(*const c_char) -> *mut Object,
+        module_dict = c"PyModule_GetDict": unsafe extern "C" fn(*mut Object) -> *mut Object,
+        add_functions = c"PyModule_AddFunctions": unsafe extern "C" fn(*mut Object, *const Method) -> c_int,
+        compile = c"Py_CompileString":
+            unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> *mut Object,
+        evaluate = c"PyEval_EvalCode":
+            unsafe extern "C" fn(*mut Object, *mut Object, *mut Object) -> *mut Object,
+        error_matches = c"PyErr_ExceptionMatches": unsafe extern "C" fn(*mut Object) -> c_int,
+        clear_error = c"PyErr_Clear": unsafe extern "C" fn(),
+    }
+    data {
+        code_type = c"PyCode_Type",
+        tuple_type = c"PyTuple_Type",
+        list_type = c"PyList_Type",
+        dict_type = c"PyDict_Type",
+        float_type = c"PyFloat_Type",
+        exception_class = c"PyExc_Exception",
+    }
+}

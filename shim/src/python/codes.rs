@@ -1,0 +1,118 @@
+//! Gives each code object an id, and defines it to the collector the first time.
+//!
+//! The id is a hash of the contents, since `exec` and `eval` reuse addresses all the time. A cache by
+//! address saves the hashing, and a code object that is destroyed leaves the cache.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use leakscan_cpython::{Code, Text};
+use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
+
+use super::interpreter::{Dealloc, Interpreter};
+use super::once::Once;
+use crate::state::STATE;
+use crate::{session, sys};
+
+const CACHE_BITS: u32 = 12;
+const DEFINED_SLOTS: usize = 1 << 13;
+const NAME_BYTES: usize = 512;
+const FILE_BYTES: usize = 4096;
+
+/// Valid when zeroed.
+pub struct Codes {
+    cache: [Entry; 1 << CACHE_BITS],
+    /// Fingerprints that the collector knows. One that was pushed out is simply defined again.
+    defined: [AtomicU64; DEFINED_SLOTS],
+}
+
+/// Threads may write an entry at the same time. A mix of two writes then matches no key.
+struct Entry {
+    key_xor_fingerprint: AtomicU64,
+    /// Stored with release after the definition, so that whoever acquires it writes after that too.
+    fingerprint: AtomicU64,
+}
+
+static REAL_DEALLOC: Once<Dealloc> = Once::new();
+
+#[inline(always)]
+fn entry(address: usize) -> &'static Entry {
+    &STATE.python.codes.cache[address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - CACHE_BITS)]
+}
+
+/// Has the interpreter report the code objects that it destroys.
+///
+/// # Safety
+/// The caller holds the GIL.
+pub unsafe fn watch(python: &Interpreter) {
+    // SAFETY: it is a static type, and the wrapper calls what it replaces.
+    unsafe {
+        if REAL_DEALLOC.set(python.dealloc_of(python.api.code_type)) {
+            python.dealloc_slot(python.api.code_type).store(dealloc as Dealloc as usize, Relaxed);
+        }
+    }
+}
+
+/// # Safety
+/// The interpreter is still loaded.
+#[inline(always)]
+pub unsafe fn are_watched(python: &Interpreter) -> bool {
+    // SAFETY: it is a static type.
+    unsafe { python.dealloc_slot(python.api.code_type) }.load(Relaxed) == dealloc as Dealloc as usize
+}
+
+unsafe extern "C" fn dealloc(code: usize) {
+    // Whatever hands this address to another thread also orders the store.
+    let key = &entry(code).key_xor_fingerprint;
+    if key.load(Relaxed) != 0 {
+        key.store(0, Relaxed);
+    }
+    if let Some(real) = REAL_DEALLOC.get() {
+        // SAFETY: the argument is the interpreter's.
+        unsafe { real(code) }
+    }
+}
+
+/// The id for a [`PythonWord`]. Unless code objects are `watched`, the address alone proves nothing.
+#[inline(always)]
+pub fn id(code: Code, minor: u8, watched: bool) -> u64 {
+    let key = if watched { code.address() as u64 } else { code.sketch() };
+    let entry = entry(code.address());
+    let mut fingerprint = entry.fingerprint.load(Acquire);
+    if entry.key_xor_fingerprint.load(Relaxed) != key ^ fingerprint {
+        fingerprint = define(code, minor);
+        entry.fingerprint.store(fingerprint, Release);
+        entry.key_xor_fingerprint.store(key ^ fingerprint, Relaxed);
+    }
+    id_of(fingerprint)
+}
+
+fn id_of(fingerprint: u64) -> u64 {
+    fingerprint >> (u64::BITS - PythonWord::CODE_BITS)
+}
+
+#[cold]
+#[inline(never)]
+fn define(code: Code, minor: u8) -> u64 {
+    let fingerprint = code.fingerprint();
+    let defined = &STATE.python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
+    // The load pairs with the store, which follows the definition.
+    if defined.load(Acquire) != fingerprint {
+        let (mut name, mut file) = ([0; NAME_BYTES], [0; FILE_BYTES]);
+        session::emit(&Event::PythonCode {
+            id: id_of(fingerprint),
+            minor,
+            first_line: code.first_line(),
+            name: encode(code.name(), &mut name),
+            file: encode(code.file(), &mut file),
+            lines: sys::at_most(code.line_table(), MAX_TEXT_BYTES - NAME_BYTES - FILE_BYTES),
+        });
+        defined.store(fingerprint, Release);
+    }
+    fingerprint
+}
+
+fn encode<'a>(text: Text, buffer: &'a mut [u8]) -> &'a [u8] {
+    let length = buffer.iter_mut().zip(text.utf8()).map(|(slot, byte)| *slot = byte).count();
+    sys::at_most(buffer, length)
+}

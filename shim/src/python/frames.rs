@@ -1,0 +1,90 @@
+//! Reads the calling thread's Python frames, and ties them to its native ones.
+
+use core::ops::ControlFlow;
+
+use leakscan_cpython::Step;
+use leakscan_protocol::{NativeFrame, PythonWord};
+use leakscan_unwind::Stack;
+
+use super::interpreter::{self, Interpreter};
+use super::{codes, injection, teardown};
+
+/// The most words in a Python stack. A deeper one loses its outermost frames.
+pub const MAX_WORDS: usize = 1024;
+
+/// Room for one Python stack. Valid when zeroed, and not always used by the same thread.
+pub struct Workspace([u64; MAX_WORDS]);
+
+/// The calling thread's Python stack as [`PythonWord`]s, outermost first.
+#[inline(always)]
+pub fn stack<'a>(native: &Stack, workspace: &'a mut Workspace) -> &'a [u64] {
+    match interpreter::get() {
+        Some(python) => read(python, native, workspace),
+        None => &[],
+    }
+}
+
+#[inline(never)]
+fn read<'a>(python: &'static Interpreter, native: &Stack, workspace: &'a mut Workspace) -> &'a [u64] {
+    let is_calling = || native.words().iter().any(|word| NativeFrame(*word).module() == python.module);
+    if !python.stays_loaded() && !is_calling() {
+        return &[];
+    }
+    // SAFETY: it is loaded.
+    let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return &[] };
+    injection::request(python);
+
+    // SAFETY: it is loaded.
+    let (watched, minor) = (unsafe { codes::are_watched(python) }, python.layout.version.minor);
+    let mut calls = NativeCalls { python, native, unclaimed: native.words().len() };
+    let (mut start, mut has_frames) = (MAX_WORDS, false);
+    let visit = |step: Step| {
+        let word = match step {
+            Step::Frame { code, offset } => {
+                has_frames = true;
+                PythonWord::Frame { code: codes::id(code, minor, watched), offset }
+            }
+            Step::Entry(address) => match (calls.claim(address), core::mem::take(&mut has_frames)) {
+                (Some(index), true) => PythonWord::Anchor(index as u32),
+                _ => return ControlFlow::Continue(()),
+            },
+        };
+        let Some(slot) = workspace.0.get_mut(start.wrapping_sub(1)) else { return ControlFlow::Break(()) };
+        *slot = word.encode();
+        start -= 1;
+        ControlFlow::Continue(())
+    };
+    // SAFETY: the state is this thread's, and finalization waits for walks in progress.
+    unsafe { python.layout.walk(thread, python.api.code_type, visit) };
+    workspace.0.get(start..).unwrap_or_default()
+}
+
+/// Finds the native calls of the interpreter, from the innermost outwards. That end is the one to
+/// trust: deep stacks are cut at the other, and a greenlet's goes on into its parent's.
+struct NativeCalls<'a> {
+    python: &'a Interpreter,
+    native: &'a Stack,
+    /// This many of the outermost frames are left.
+    unclaimed: usize,
+}
+
+impl NativeCalls<'_> {
+    /// The index of the next one, whose stack frame holds `address` if that is known.
+    #[inline(always)]
+    fn claim(&mut self, address: Option<usize>) -> Option<usize> {
+        let index =
+            match address {
+                // A frame reaches from its own stack pointer up to its caller's.
+                Some(address) => {
+                    let pointers = self.native.pointers().get(..self.unclaimed)?;
+                    let caller = pointers.iter().rposition(|pointer| *pointer > address as u64)?;
+                    Some(caller + 1).filter(|index| *index < self.unclaimed)?
+                }
+                None => self.native.words().get(..self.unclaimed)?.iter().rposition(|word| {
+                    self.python.evaluator.contains(&(NativeFrame(*word).address() as usize))
+                })?,
+            };
+        self.unclaimed = index;
+        Some(index)
+    }
+}

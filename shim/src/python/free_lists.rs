@@ -1,0 +1,115 @@
+//! Keeps CPython's free lists empty.
+//!
+//! A dead tuple, list, dict or float waits on a free list, and the next one takes its block without
+//! calling the allocator. A leaked object would then be blamed on the line that first allocated that
+//! block. The lists take only objects of the exact type, so just before it is destroyed an object is
+//! given a copy of its type, and the interpreter really frees it.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use leakscan_cpython::Layout;
+
+use super::interpreter::{Dealloc, Interpreter};
+use super::once::Once;
+
+const TUPLE: usize = 0;
+const LIST: usize = 1;
+const DICT: usize = 2;
+const FLOAT: usize = 3;
+const TYPE_WORDS: usize = 64;
+
+struct Bypass {
+    layout: &'static Layout,
+    real_type: usize,
+    dealloc: Dealloc,
+    /// Atomic only so that the interpreter may write to it.
+    copy: [AtomicUsize; TYPE_WORDS],
+}
+
+static BYPASSES: [Once<Bypass>; 4] = [const { Once::new() }; 4];
+
+/// # Safety
+/// The caller holds the GIL.
+pub unsafe fn bypass(python: &Interpreter) {
+    let api = &python.api;
+    let types: [(usize, Dealloc); 4] = [
+        (api.tuple_type, dealloc::<TUPLE>),
+        (api.list_type, dealloc::<LIST>),
+        (api.dict_type, dealloc::<DICT>),
+        (api.float_type, dealloc::<FLOAT>),
+    ];
+    for (slot, (real_type, wrapper)) in BYPASSES.iter().zip(types) {
+        let layout = python.layout;
+        let word = |index| match index * size_of::<usize>() {
+            // SAFETY: the offset is inside the static type object.
+            offset if offset < layout.type_bytes => unsafe { *field(real_type, offset) },
+            _ => 0,
+        };
+        let copy = core::array::from_fn(|index| AtomicUsize::new(word(index)));
+        // SAFETY: these are static types, and the wrapper calls what it replaces.
+        unsafe {
+            if slot.set(Bypass { layout, real_type, dealloc: python.dealloc_of(real_type), copy }) {
+                python.dealloc_slot(real_type).store(wrapper as usize, Relaxed);
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn dealloc<const KIND: usize>(object: usize) {
+    let Some(bypass) = BYPASSES[KIND].get() else { return };
+    let layout = bypass.layout;
+    // SAFETY: `object` is an instance of this kind with no references left, so nothing else reads it.
+    unsafe {
+        let its_type = field::<usize>(object, layout.object_type);
+        let can_be_disguised = match KIND {
+            // The empty tuple is a singleton.
+            TUPLE => *field::<usize>(object, layout.object_size) != 0,
+            // A watcher is about to be shown the dict.
+            DICT => layout.dict_watchers == 0 || *field::<u8>(object, layout.dict_watchers) == 0,
+            _ => true,
+        };
+        if can_be_disguised {
+            if KIND == DICT && *field::<usize>(object, layout.dict_values) == 0 {
+                disguise_table(layout, *field(object, layout.dict_keys));
+            }
+            if *its_type == bypass.real_type {
+                *its_type = bypass.copy.as_ptr() as usize;
+            }
+        }
+        (bypass.dealloc)(object);
+    }
+}
+
+/// A small dict's table has a free list too, which takes those of eight slots. This changes the
+/// number of slots that one claims, and leaves its entries where the interpreter will look for them.
+///
+/// # Safety
+/// `table` is the `PyDictKeysObject` of a dict that is about to be destroyed.
+#[inline(always)]
+unsafe fn disguise_table(layout: &Layout, table: usize) {
+    // The structure is private before 3.10, so these cannot come from the headers.
+    const SIZE: usize = 8;
+    const SLOTS: usize = 8;
+    const OLD_INDICES: usize = 40;
+    const OLD_ENTRY_BYTES: usize = 5 * 24;
+    // SAFETY: the table begins with its reference count, and this dict holds the only reference.
+    unsafe {
+        if *field::<isize>(table, 0) != 1 {
+            return;
+        }
+        if layout.version.minor >= 11 {
+            if u32::from(*field::<u8>(table, SIZE)) == SLOTS.ilog2() {
+                *field::<u8>(table, SIZE) = 0;
+            }
+        } else if *field::<usize>(table, SIZE) == SLOTS {
+            // Here the entries follow one index byte for each slot.
+            *field::<usize>(table, SIZE) = 0;
+            field::<u8>(table, OLD_INDICES).copy_from(field(table, OLD_INDICES + SLOTS), OLD_ENTRY_BYTES);
+        }
+    }
+}
+
+fn field<T>(address: usize, offset: usize) -> *mut T {
+    (address + offset) as *mut T
+}

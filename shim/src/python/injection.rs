@@ -1,0 +1,92 @@
+//! Gets the interpreter to call the shim once, at a safe moment and with the GIL, to set up all that
+//! changes it. `LEAKSCAN_INJECT=0` prevents that.
+
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use leakscan_protocol::NoticeKind::{BlameMayShift, Information};
+use leakscan_protocol::Sampling;
+
+use super::interpreter::{self, Interpreter};
+use super::{allocators, codes, free_lists, functions, notice, scripts};
+use crate::{session, sys, thread};
+
+/// More allocations than an interpreter makes before it is initialized.
+const START_UP_ALLOCATIONS: u32 = 50_000;
+
+// Neither publishes any data.
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+static ALLOCATIONS_WAITED: AtomicU32 = AtomicU32::new(0);
+
+pub fn is_allowed() -> bool {
+    session::settings().is_some_and(|settings| settings.inject != 0)
+}
+
+/// Whether every allocation should still be recorded, so that [`request`] is called in good time
+/// whatever the sampling interval. A program may link Python and never start it, hence the limit.
+#[inline(always)]
+pub fn is_starting() -> bool {
+    !REQUESTED.load(Relaxed)
+        && interpreter::get().is_some()
+        && ALLOCATIONS_WAITED.load(Relaxed) < START_UP_ALLOCATIONS
+        && ALLOCATIONS_WAITED.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
+}
+
+/// Has a later call of [`request`] try again.
+pub fn rearm() {
+    REQUESTED.store(false, Relaxed);
+}
+
+/// Called inside a hook, on a thread that has a thread state.
+#[inline(always)]
+pub fn request(python: &Interpreter) {
+    if !REQUESTED.load(Relaxed) {
+        request_if_initialized(python);
+    }
+}
+
+#[cold]
+fn request_if_initialized(python: &Interpreter) {
+    // SAFETY: it needs no GIL.
+    if unsafe { (python.api.is_initialized)() } == 0 || REQUESTED.swap(true, Relaxed) {
+        return;
+    }
+    if !is_allowed() {
+        let text = b"Injection into Python was off, so small objects show only as whole arenas, each blamed \
+            on the line that happened to need a new one.";
+        return notice(Information, &[text]);
+    }
+    // SAFETY: it needs no GIL, and nothing allocates while holding the lock that it takes.
+    if unsafe { (python.api.add_pending_call)(inject, null_mut()) } != 0 {
+        rearm();
+    }
+}
+
+extern "C" fn inject(_: *mut c_void) -> c_int {
+    let Some(python) = interpreter::get() else { return 0 };
+    let (api, _errno, _muted) = (&python.api, sys::KeepErrno::new(), thread::mute());
+    // SAFETY: pending calls run with the GIL, between two instructions.
+    unsafe {
+        // 3.6 calls itself initialized before it can import or compile.
+        if python.layout.version.minor == 6 && (api.sys_attribute)(c"stdout".as_ptr()).is_null() {
+            rearm();
+            return 0;
+        }
+        python.pin();
+        codes::watch(python);
+        allocators::wrap(api);
+        if session::sampling() == Sampling::Exact {
+            free_lists::bypass(python);
+        } else {
+            let text =
+                b"CPython reuses dead tuples, lists, dicts and floats, so one that leaks may be blamed \
+                on a line that made an earlier one. --exact corrects this.";
+            notice(BlameMayShift, &[text]);
+        }
+        let done = functions::module(api)
+            .and_then(|shim| scripts::load(api, c"imports")?.call_method(c"install", &shim));
+        if done.is_some() { 0 } else { scripts::forgive(api) }
+    }
+}

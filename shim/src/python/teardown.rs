@@ -1,0 +1,63 @@
+//! Notices that Python is finalizing, which matters twice.
+//!
+//! The collector must hear of it before the objects are freed, since they are the evidence. And
+//! finalization frees the frames of daemon threads, which may be reading them inside `malloc`. So the
+//! first release that is recorded after it begins waits for the walks in progress.
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::injection;
+use super::interpreter::{self, Interpreter};
+use crate::state::STATE;
+use crate::{session, stacks, sys};
+
+/// Set with release once the waiting is over, and read with acquire before `is_finalizing`.
+static HANDLED: AtomicBool = AtomicBool::new(false);
+
+/// The calling thread's `PyThreadState`, if it has one that lasts while it holds its workspace.
+///
+/// # Safety
+/// The interpreter is still loaded.
+#[inline(always)]
+pub unsafe fn living_thread(python: &Interpreter) -> Option<usize> {
+    let was_finalized = HANDLED.load(Acquire);
+    // SAFETY: neither needs the GIL or an initialized interpreter.
+    let thread = unsafe { if python.is_finalizing() { 0 } else { (python.api.this_thread)() } };
+    if thread == 0 {
+        return None;
+    }
+    if was_finalized {
+        HANDLED.store(false, Relaxed);
+        injection::rearm();
+    }
+    // Freeing the state must come by `before_release`, even if it was not sampled.
+    if !STATE.sampled.may_hold(thread) {
+        STATE.sampled.insert(thread);
+    }
+    Some(thread)
+}
+
+/// Called before the release of a block or a mapping is recorded.
+#[inline(always)]
+pub fn before_release() {
+    if let Some(python) = interpreter::get()
+        && python.stays_loaded()
+        && !HANDLED.load(Acquire)
+        // SAFETY: it is loaded.
+        && unsafe { python.is_finalizing() }
+    {
+        handle();
+    }
+}
+
+/// Threads that race here all wait, as any of them may be the one that finalizes.
+#[cold]
+#[inline(never)]
+fn handle() {
+    let _errno = sys::KeepErrno::new();
+    stacks::wait_for_walks();
+    super::functions::notice_missing_function();
+    session::teardown();
+    HANDLED.store(true, Release);
+}
