@@ -38,7 +38,7 @@ pub struct Args {
     traces: Vec<PathBuf>,
     /// The most growth that passes: per epoch, or per s, min, h or day as in 100MiB/h. Put heap=,
     /// python=, mapping= or pinned= first to limit one kind of memory. Can be repeated
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
     max_growth: Vec<Limit>,
     /// Accept the growth in this saved JSON report or trace, and fail on what is new or worse
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]

@@ -17,10 +17,10 @@ use clap::{Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
-  leakscan run python train.py               record a job in trace.bin
-  leakscan report trace.bin                  is it growing, and at which line?
-  leakscan diff before.bin after.bin         did the fix work?
-  leakscan check trace.bin --max-growth 1MiB fail a CI job that grows more each epoch";
+  leakscan run python train.py                 record a job in trace.bin
+  leakscan report trace.bin                    is it growing, and at which line?
+  leakscan diff before.bin after.bin           did the fix work?
+  leakscan check trace.bin --max-growth 1MiB   fail a CI job that grows more each epoch";
 
 /// Finds what makes a long job's memory grow
 #[derive(Parser)]

@@ -61,7 +61,7 @@ fn headline(lines: &mut Lines, tag: &str, tone: Tone, figures: &[String], column
 }
 
 fn entry(lines: &mut Lines, entry: &Entry) {
-    headline(lines, &entry.tag, entry.tone, &entry.figures, FACT_INDENT.max(entry.tag.len() + 1));
+    headline(lines, &entry.tag, entry.tone, &entry.figures, FACT_INDENT.max(entry.tag.len() + 2));
     let indent = FACT_INDENT + LABEL_WIDTH;
     let has_detail = |fact: &&Fact| !(fact.code.is_empty() && fact.remark.is_empty());
     let subjects = entry.facts.iter().filter(has_detail).map(|fact| width_of(&fact.subject));

@@ -77,6 +77,8 @@ pub fn sparkline(curve: &[i64]) -> String {
 pub struct Pace {
     /// `epoch`, `s`, `min` or `h`.
     pub unit: &'static str,
+    /// The same in a sentence, such as `an epoch`.
+    pub each: &'static str,
     /// The report's epochs in one unit.
     pub epochs: f64,
 }
@@ -85,14 +87,14 @@ impl Pace {
     pub fn of(report: &Report) -> Self {
         let window = report.epochs.seconds;
         if report.epochs.source != EpochSource::Time || window <= 0.0 {
-            return Self { unit: "epoch", epochs: 1.0 };
+            return Self { unit: "epoch", each: "an epoch", epochs: 1.0 };
         }
-        let (unit, seconds) = match window * report.epochs.count as f64 {
-            ..120.0 => ("s", 1.0),
-            ..7200.0 => ("min", 60.0),
-            _ => ("h", 3600.0),
+        let (unit, each, seconds) = match window * report.epochs.count as f64 {
+            ..120.0 => ("s", "a second", 1.0),
+            ..7200.0 => ("min", "a minute", 60.0),
+            _ => ("h", "an hour", 3600.0),
         };
-        Self { unit, epochs: seconds / window }
+        Self { unit, each, epochs: seconds / window }
     }
 
     /// `+13.5 MiB/epoch`.

@@ -101,7 +101,7 @@ impl<'a> Page<'a> {
         };
         let findings = report.findings.iter().map(places).collect();
         let survivors = survivors(report.survivors.as_deref().unwrap_or_default(), &mut tree);
-        let Pace { unit, epochs } = Pace::of(report);
+        let Pace { unit, epochs, .. } = Pace::of(report);
         Self { report: without_stacks(report), pace: (unit, epochs), findings, survivors, tree }
     }
 }

@@ -106,10 +106,10 @@ fn description(report: &Report, finding: &Finding) -> String {
     if let Some((blocks, bytes)) = blocks {
         let pace = Pace::of(report);
         parts.push(format!(
-            "{} of {}/{}",
+            "{} of {} {}",
             counted(number(blocks * pace.epochs), noun),
             size(bytes),
-            pace.unit
+            pace.each
         ));
     }
     parts.join(", ")

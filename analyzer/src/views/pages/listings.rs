@@ -122,11 +122,14 @@ pub fn survivors(report: &Report, detail: Detail) -> Document {
 }
 
 fn survivor(report: &Report, survivor: &Survivor, detail: Detail) -> Entry {
-    let frames = survivor.frames.iter().filter(|frame| detail.stacks || frame.role != Role::Runtime);
+    let own = survivor.blame.as_ref().filter(|blame| blame.role == Role::Own);
+    let mut facts: Vec<Fact> = own.iter().map(|blame| finding::quoted(report, "your line", blame)).collect();
+    let mut frames =
+        survivor.frames.iter().filter(|frame| detail.stacks || frame.role != Role::Runtime).peekable();
+    let label =
+        if frames.next_if(|&innermost| Some(innermost) == own).is_some() { "called from" } else { "stack" };
     let count = if detail.stacks { usize::MAX } else { SURVIVOR_FRAMES };
-    let own = survivor.blame.iter().filter(|blame| blame.role == Role::Own);
-    let mut facts: Vec<Fact> = own.map(|blame| finding::quoted(report, "your line", blame)).collect();
-    facts.extend(finding::labelled("stack", frames.take(count).map(|frame| finding::place(report, frame))));
+    facts.extend(finding::labelled(label, frames.take(count).map(|frame| finding::place(report, frame))));
     let error =
         if survivor.error_bytes > 0 { format!(" ± {}", size(survivor.error_bytes)) } else { String::new() };
     let rest = if survivor.rest { ", from several smaller stacks" } else { "" };
