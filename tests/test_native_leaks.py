@@ -24,9 +24,13 @@ def entry_points(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("flags", "tolerance"), [(["--exact"], 0), ([], 0.15)], ids=["exact", "default"])
-def test_every_entry_point_gives_its_bytes_and_nothing_else_is_found(entry_points, tmp_path, flags, tolerance):
+def test_every_entry_point_gives_its_bytes_and_nothing_else_is_found(
+    entry_points, tmp_path, flags, tolerance
+):
     report = record(tmp_path, [entry_points], flags).report()
-    found = {blamed(finding): (finding["memory"], finding["bytes_per_epoch"]) for finding in report["findings"]}
+    found = {
+        blamed(finding): (finding["memory"], finding["bytes_per_epoch"]) for finding in report["findings"]
+    }
     assert found == {
         line_of(ENTRY_POINTS, mark): (memory, pytest.approx(size, rel=tolerance, abs=0))
         for mark, (memory, size) in LEAKS.items()
@@ -75,7 +79,10 @@ def test_libraries_that_take_turns_at_one_address_keep_their_own_names(tmp_path)
     ]
     report = record(tmp_path, [build(NATIVE / "plugin_host.c", tmp_path), *plugins], ["--exact"]).report()
     stacks = [stack for finding in report["findings"] for stack in finding["stacks"]]
-    found = {tuple(frame["function"] for frame in stack["frames"][:3]): stack["bytes_per_epoch"] for stack in stacks}
+    found = {
+        tuple(frame["function"] for frame in stack["frames"][:3]): stack["bytes_per_epoch"]
+        for stack in stacks
+    }
     assert found == {("first", "work", "main"): 200_000, ("second", "work", "main"): 100_000}
 
 

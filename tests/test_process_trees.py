@@ -65,7 +65,9 @@ STARTERS = {
 def test_a_child_that_cannot_be_traced_is_named(tmp_path, reason, starter, milliseconds):
     child = build(PROGRAMS / "native/idle.c", tmp_path, *(["-static"] if reason == "static" else []))
     env = "os.environ" if reason == "static" else "{}"
-    code = f"import os, subprocess; argv = [{str(child)!r}, '{milliseconds}']; env = {env}; {STARTERS[starter]}"
+    code = (
+        f"import os, subprocess; argv = [{str(child)!r}, '{milliseconds}']; env = {env}; {STARTERS[starter]}"
+    )
     recording = record(tmp_path, [sys.executable, "-c", code], status=7 if starter == "exec" else 0)
     untraced = [process for process in recording.report()["processes"] if process["untraced"]]
     assert [(process["command"][0], process["untraced"]) for process in untraced] == [(str(child), reason)]

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import pytest
 from support.native import build
-from support.product import LEAKSCAN, MIB, PROGRAMS, SHIM, execute, leakscan, preload, record, report, user_env
+from support.product import (
+    LEAKSCAN,
+    MIB,
+    PROGRAMS,
+    SHIM,
+    execute,
+    leakscan,
+    preload,
+    record,
+    report,
+    user_env,
+)
 
 SHELL = ["sh", "-c"]
 SPEAKS = [*SHELL, "echo out; echo err >&2; exit 3"]
@@ -75,7 +86,9 @@ def test_the_collector_is_found_on_the_path_or_not_at_all(tmp_path):
     alone = shutil.copy(SHIM, tmp_path)
     host = preload(tmp_path, SPEAKS, {"LD_PRELOAD": alone, "PATH": os.defpath}, status=3).host
     assert "LEAKSCAN_BIN" in host.stderr.splitlines()[0]
-    found = preload(tmp_path, SPEAKS, {"LD_PRELOAD": alone, "PATH": f"{LEAKSCAN.parent}:{os.defpath}"}, status=3)
+    found = preload(
+        tmp_path, SPEAKS, {"LD_PRELOAD": alone, "PATH": f"{LEAKSCAN.parent}:{os.defpath}"}, status=3
+    )
     assert found.host.stderr == "err\n"
     assert found.report()["processes"][0]["exit"] == {"code": 3}
 
@@ -135,7 +148,11 @@ def small_cgroup():
 
 def test_the_limit_and_a_kill_for_lack_of_memory_are_reported(tmp_path, small_cgroup):
     program = build(PROGRAMS / "native/hungry.c", tmp_path)
-    execute([*SHELL, f"echo $$ >{small_cgroup}/cgroup.procs; exec {LEAKSCAN} run {program}"], cwd=tmp_path, status=137)
+    execute(
+        [*SHELL, f"echo $$ >{small_cgroup}/cgroup.procs; exec {LEAKSCAN} run {program}"],
+        cwd=tmp_path,
+        status=137,
+    )
     found = report(tmp_path / "trace.bin")
     assert (found["verdict"], found["oom_killed"], found["complete"]) == ("growing", True, True)
     assert found["limit"] == {"bytes": 128 * MIB, "source": "cgroup"}

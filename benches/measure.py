@@ -1,0 +1,88 @@
+"""Runs one command and measures it."""
+
+from __future__ import annotations
+
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "release"
+LEAKSCAN = str(BUILD / "leakscan")
+MIB = 1 << 20
+# A user's shell buffers output and caches bytecode.
+DROPPED = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "LEAKSCAN_")
+ENV = {name: value for name, value in os.environ.items() if not name.startswith(DROPPED)}
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    output: str
+    # Peak resident bytes of the process that was started, and of its largest child.
+    own_peak: int
+    child_peak: int
+
+    @property
+    def loop_seconds(self) -> float:
+        return float(re.findall(r"loop_seconds=([\d.]+)", self.output)[-1])
+
+
+def proc_text(pid: int, name: str) -> str:
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except OSError:
+        return ""
+
+
+def peak(pid: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+)", proc_text(pid, "status"))
+    return int(found[1]) << 10 if found else 0
+
+
+def measure(argv: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> Measurement:
+    peaks, done = [0, 0], threading.Event()
+
+    def watch(pid: int) -> None:
+        while not done.wait(0.02):
+            children = proc_text(pid, f"task/{pid}/children").split()
+            peaks[0] = max(peaks[0], peak(pid))
+            peaks[1] = max([peaks[1], *(peak(int(child)) for child in children)])
+
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(argv, cwd=folder, env={**ENV, **(env or {})}, stdout=log, stderr=log)
+        threading.Thread(target=watch, args=(process.pid,)).start()
+        status = process.wait()
+        seconds = time.perf_counter() - started
+        done.set()
+        log.seek(0)
+        output = log.read()
+    if status:
+        raise SystemExit(f"{' '.join(argv)} ended with {status}:\n{output[-2000:]}")
+    return Measurement(seconds, output, *peaks)
+
+
+def spread(values: Sequence[float], unit: str = "") -> str:
+    """The median, and the quartiles around it."""
+    if len(values) < 2:
+        return f"{values[0]:.2f}{unit}"
+    low, middle, high = statistics.quantiles(values, n=4, method="inclusive")
+    return f"{middle:.2f}{unit} ({low:.2f}–{high:.2f})"
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")

@@ -1,0 +1,32 @@
+//! Events through the ring, on one thread.
+
+use std::hint::black_box;
+use std::ops::ControlFlow;
+use std::sync::atomic::AtomicU64;
+
+use criterion::{Criterion, Throughput};
+use leakscan_protocol::{BlockHome, Event, Interval, StackId};
+use leakscan_ring::{Consumer, Cursors, Producers, Ring};
+
+const PAIRS: u64 = 4096;
+
+pub fn bench(criterion: &mut Criterion) {
+    let (cursors, words): (_, Vec<_>) =
+        (Cursors::default(), (0..1 << 17).map(|_| AtomicU64::new(0)).collect());
+    let (ring, mut consumer, mut scratch) =
+        (Ring::new(&cursors, &words).unwrap(), Consumer::default(), [0; _]);
+    let mut group = criterion.benchmark_group("ring");
+    group.throughput(Throughput::Elements(2 * PAIRS)).bench_function("write and read", |bencher| {
+        bencher.iter(|| {
+            for address in 0..PAIRS {
+                let (interval, home, stack) = (Interval::NONE, BlockHome::Region, StackId(1));
+                Event::Allocate { address, size: 100, interval, home, stack }.write(ring).unwrap();
+                Event::Free { address }.write(ring).unwrap();
+            }
+            consumer.drain(ring, Producers::Running, &mut scratch, |tag, body| {
+                black_box(Event::read(tag, body));
+                ControlFlow::Continue(())
+            })
+        });
+    });
+}
