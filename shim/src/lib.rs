@@ -42,7 +42,6 @@ extern "C" fn construct() {
     let _muted = thread::mute();
     session::publish_run();
     output::start();
-    cuda::start();
     if tracing {
         hooks::process::install_handlers();
         real::notice_rival_allocator();

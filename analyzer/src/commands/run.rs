@@ -67,6 +67,7 @@ impl Args {
             mode: base.mode,
             holders: self.holders || base.holders,
             inject: !self.no_inject && base.inject,
+            cuda: base.cuda,
             epoch_pattern: self.epoch_pattern.clone().unwrap_or(base.epoch_pattern),
             epoch_function: self.epoch_function.clone().unwrap_or(base.epoch_function),
         };

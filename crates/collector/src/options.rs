@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use leakscan_progress::Pattern;
 use leakscan_protocol::{Interval, Settings, Text, parse_size, variables};
 use leakscan_trace::Mode;
 
@@ -13,6 +14,7 @@ const EXACT: &str = "LEAKSCAN_EXACT";
 const SAMPLE: &str = "LEAKSCAN_SAMPLE";
 const HOLDERS: &str = "LEAKSCAN_HOLDERS";
 const INJECT: &str = "LEAKSCAN_INJECT";
+const CUDA: &str = "LEAKSCAN_CUDA";
 const EPOCH_PATTERN: &str = "LEAKSCAN_EPOCH_PATTERN";
 const EPOCH_FUNCTION: &str = "LEAKSCAN_EPOCH_FUNCTION";
 const TEXT_BYTES: usize = 256;
@@ -28,6 +30,8 @@ pub struct Options {
     pub holders: bool,
     /// Whether anything may be injected into Python.
     pub inject: bool,
+    /// Whether CUDA's pinned memory is followed.
+    pub cuda: bool,
     /// The pattern of the user's progress lines, or empty.
     pub epoch_pattern: String,
     /// The Python function that begins an epoch, or empty.
@@ -70,6 +74,7 @@ impl Options {
             mode: mode.map_or_else(Self::mode_from_environment, Ok)?,
             holders: switch(HOLDERS, false)?,
             inject: switch(INJECT, true)?,
+            cuda: switch(CUDA, true)?,
             epoch_pattern: text(EPOCH_PATTERN),
             epoch_function: text(EPOCH_FUNCTION),
         })
@@ -89,6 +94,11 @@ impl Options {
         for (name, value) in [(EPOCH_PATTERN, &self.epoch_pattern), (EPOCH_FUNCTION, &self.epoch_function)] {
             ensure!(value.len() <= TEXT_BYTES, "{name} is longer than {TEXT_BYTES} bytes");
         }
+        if let (false, Err(error)) =
+            (self.epoch_pattern.is_empty(), Pattern::parse(self.epoch_pattern.as_bytes()))
+        {
+            bail!("{EPOCH_PATTERN} {}", error.message());
+        }
         for (name, wanted) in [(HOLDERS, self.holders), (EPOCH_FUNCTION, !self.epoch_function.is_empty())] {
             ensure!(self.inject || !wanted, "{name} needs injection, which {INJECT} turns off");
         }
@@ -106,6 +116,7 @@ impl Options {
             (SAMPLE.as_ref(), sample.into()),
             (HOLDERS.as_ref(), only(self.holders, "1")),
             (INJECT.as_ref(), only(!self.inject, "0")),
+            (CUDA.as_ref(), only(!self.cuda, "0")),
             (EPOCH_PATTERN.as_ref(), self.epoch_pattern.clone().into()),
             (EPOCH_FUNCTION.as_ref(), self.epoch_function.clone().into()),
         ]
@@ -116,6 +127,7 @@ impl Options {
             exact: (self.mode == Mode::Exact).into(),
             holders: self.holders.into(),
             inject: self.inject.into(),
+            cuda: self.cuda.into(),
             interval: if let Mode::Fixed(bytes) = self.mode { Interval::new(bytes) } else { Interval::NONE },
             epoch_pattern: Text::of(&[self.epoch_pattern.as_bytes()]),
             epoch_function: Text::of(&[self.epoch_function.as_bytes()]),

@@ -30,6 +30,8 @@ pub struct Settings {
     pub holders: u8,
     /// Nonzero unless injection into Python is off.
     pub inject: u8,
+    /// Not zero if CUDA's pinned memory is followed.
+    pub cuda: u8,
     /// With `--sample`, the interval.
     pub interval: Interval,
     /// The user's pattern for progress lines, or empty.

@@ -8,8 +8,6 @@ use crate::Text;
 pub const OUTPUT: &CStr = c"LEAKSCAN_OUTPUT";
 /// The `leakscan` program.
 pub const BINARY: &CStr = c"LEAKSCAN_BIN";
-/// `0` leaves CUDA alone.
-pub const CUDA: &CStr = c"LEAKSCAN_CUDA";
 /// Leads descendants to their run. Its value is a [`RunAddress`].
 pub const RUN: &CStr = c"LEAKSCAN_RUN";
 /// Where launchers put the rank, innermost launcher first.

@@ -16,7 +16,7 @@ use crate::{sys, thread};
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
 /// The `dlsym` after the shim's: glibc's, or that of another preload, such as a GPU sharing layer.
-pub fn next() -> usize {
+fn next() -> usize {
     if NEXT.load(Relaxed) == 0 {
         real::resolve();
         let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());

@@ -16,22 +16,15 @@ mod thunks;
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use leakscan_protocol::variables;
 pub use providers::forget as after_dlclose;
 
 use crate::session;
 
-/// It guards no data, so it needs no ordering.
-static DISABLED: AtomicBool = AtomicBool::new(false);
-
-/// Called from the shim's constructor.
-pub fn start() {
-    dlsym::next();
-    if session::variable(variables::CUDA) == Some(b"0") {
-        DISABLED.store(true, Relaxed);
-    }
-}
+/// The thunks ran out. It guards no data, so it needs no ordering.
+static GAVE_UP: AtomicBool = AtomicBool::new(false);
 
 fn is_tracking() -> bool {
-    !DISABLED.load(Relaxed) && session::is_tracing()
+    !GAVE_UP.load(Relaxed)
+        && session::is_tracing()
+        && session::settings().is_some_and(|settings| settings.cuda != 0)
 }

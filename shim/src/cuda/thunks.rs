@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use leakscan_protocol::{Event, NoticeKind};
 
 use super::functions::{Function, Status};
-use super::{DISABLED, calls, providers};
+use super::{GAVE_UP, calls, providers};
 use crate::session;
 
 type Thunk = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> Status;
@@ -58,7 +58,7 @@ pub fn wrap(function: Function, real: usize) -> usize {
         }
     }
     // To see a block's birth and not its death would be worse than to see neither.
-    DISABLED.store(true, Relaxed);
+    GAVE_UP.store(true, Relaxed);
     let text = b"CUDA was loaded at too many addresses, so pinned memory was no longer followed.";
     session::emit(&Event::Notice { kind: NoticeKind::Information, text });
     real

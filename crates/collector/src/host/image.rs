@@ -12,12 +12,9 @@ use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, Untraced};
 use super::markers::{self, Markers};
 use super::stacks::{Code, Definition, Stacks, text};
 use crate::catalog::Catalog;
-use crate::ledger::{Allocation, Blocks, Mapping, Mappings, Moment, Tallies};
+use crate::ledger::{ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, Moment, Pinned, Tallies};
 use crate::system::identity::Identity;
 use crate::untraced::untraced_reason;
-
-/// No host has an address or a length beyond this.
-const ADDRESS_SPACE: u64 = 1 << 48;
 
 /// What events need from the rest of the collector.
 pub struct Context<'a> {
@@ -60,6 +57,7 @@ pub struct Image {
     pub tallies: Tallies,
     pub blocks: Blocks,
     pub mappings: Mappings,
+    pinned: Pinned,
     pub markers: Markers,
     /// The shim's tables, and where the channel is mapped.
     pub own_memory: Vec<Range<u64>>,
@@ -82,6 +80,7 @@ impl Image {
             tallies,
             blocks: forked_from.map(|parent| parent.blocks.inherit()).unwrap_or_default(),
             mappings: forked_from.map(|parent| parent.mappings.inherit()).unwrap_or_default(),
+            pinned: Pinned::default(),
             markers: Markers::default(),
             own_memory: Vec::new(),
             channel_address: 0,
@@ -145,7 +144,11 @@ impl Image {
                     tallies,
                 );
             }
-            Event::Cuda { .. } => {}
+            Event::Cuda { serial, change } => {
+                let tally_of = |stack| Some(self.stacks.tally(stack)?.0);
+                let pinned = self.pinned.apply(serial, change, tally_of, tallies).ok_or(Nonsense)?;
+                self.mappings.disown(pinned, tallies);
+            }
             Event::Resize { address } => self.blocks.resize(address, tallies),
             Event::ResizeFailed { address } => self.blocks.resize_failed(address, tallies),
             Event::Map { address, length, backing, stack, object, offset, object_resident } => {

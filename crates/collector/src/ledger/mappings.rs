@@ -105,6 +105,11 @@ impl Mappings {
         self.unmapped.push(start, removed);
     }
 
+    /// Stops counting the pages of a range that counts as something else now.
+    pub fn disown(&mut self, range: Range<u64>, tallies: &mut Tallies) {
+        self.cut(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE), tallies);
+    }
+
     /// Puts back what the latest [`unmap`](Self::unmap) from that address removed.
     pub fn unmap_failed(&mut self, start: u64, tallies: &mut Tallies) {
         for (start, entry) in self.unmapped.latest(start).cloned().unwrap_or_default() {

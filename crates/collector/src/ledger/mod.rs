@@ -2,11 +2,16 @@
 
 mod blocks;
 mod mappings;
+mod pinned;
 mod tally;
 
 pub use blocks::{Allocation, Blocks};
 pub use mappings::{Mapping, Mappings, SharedObjects};
+pub use pinned::Pinned;
 pub use tally::{Tallies, TallyId};
+
+/// No host has an address or a length beyond this.
+pub const ADDRESS_SPACE: u64 = 1 << 48;
 
 /// Where the run stands, for telling old memory from new.
 #[derive(Clone, Copy, Debug, Default)]
