@@ -1,0 +1,82 @@
+"""Hosts that bring jemalloc, tcmalloc or mimalloc."""
+
+import ctypes.util
+
+import pytest
+from support import pythons
+from support.native import build
+from support.product import KIB, PROGRAMS, SHIM, blamed, execute, line_of, preload, record
+
+SOURCES = PROGRAMS / "allocators"
+ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
+FORMS = ["new", "array", "nothrow", "nothrow array"]
+FORMS += ["aligned", "aligned array", "aligned nothrow", "aligned nothrow array", "malloc"]
+
+
+def library(name):
+    return ctypes.util.find_library(name) or pythons.unavailable(f"lib{name}")
+
+
+def as_program_and_plugin(source, folder):
+    plugin = build(source, folder, "-shared", "-fPIC", name="plugin.so")
+    return {
+        "lazy": [build(source, folder, "-Wl,-z,lazy", name="lazy")],
+        "bound at start": [build(source, folder, "-Wl,-z,now,-z,relro", "-fno-plt", name="bound")],
+        "plugin": [build(PROGRAMS / "load_plugin.c", folder), plugin],
+    }
+
+
+@pytest.fixture(scope="module")
+def operators(tmp_path_factory):
+    return as_program_and_plugin(SOURCES / "operators.cpp", tmp_path_factory.mktemp("operators"))
+
+
+@pytest.fixture(scope="module")
+def replaced(tmp_path_factory):
+    return as_program_and_plugin(SOURCES / "replaced.cpp", tmp_path_factory.mktemp("replaced"))
+
+
+def retained(report):
+    return {blamed(f): f["bytes_per_epoch"] for f in report["findings"] if f["cause"] == "retained"}
+
+
+def assert_every_form_is_seen(report):
+    source = SOURCES / "operators.cpp"
+    assert retained(report) == {line_of(source, form): (110 + 10 * i) * KIB for i, form in enumerate(FORMS)}
+
+
+@pytest.mark.parametrize("form", ["lazy", "bound at start", "plugin"])
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_every_new_and_delete(tmp_path, operators, allocator, form):
+    report = record(tmp_path, operators[form], ["--exact"], env={"LD_PRELOAD": library(allocator)}).report(
+        "--all"
+    )
+    assert_every_form_is_seen(report)
+    assert allocator in report["processes"][0]["allocator"]
+    frames = [frame for survivor in report["survivors"] for frame in survivor["frames"]]
+    assert not [frame for frame in frames if "churn" in (frame["function"] or "")]
+
+
+# Debian's mimalloc is built as C, and aborts where it should throw.
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal"])
+def test_bad_alloc_passes_through_and_recording_goes_on(tmp_path, operators, allocator):
+    env = {"LD_PRELOAD": f"{SHIM}:{library(allocator)}", "LEAKSCAN_EXACT": "1"}
+    recording = preload(tmp_path, [*operators["lazy"], "fail"], env=env)
+    assert recording.host.stdout == "caught after 1\n"
+    assert_every_form_is_seen(recording.report())
+
+
+def test_jemallocs_own_interface(tmp_path):
+    source = SOURCES / "extended.c"
+    report = record(tmp_path, [build(source, tmp_path, f"-l:{library('jemalloc')}")], ["--exact"]).report()
+    expected = {"mallocx": 110, "rallocx": 120, "xallocx": 160}
+    assert retained(report) == {line_of(source, mark): size * KIB for mark, size in expected.items()}
+
+
+@pytest.mark.parametrize("form", ["lazy", "plugin"])
+@pytest.mark.parametrize("allocator", [None, "jemalloc"])
+def test_replaced_operators_bind_as_they_did(tmp_path, replaced, allocator, form):
+    env = {"LD_PRELOAD": library(allocator)} if allocator else {}
+    usual = execute(replaced[form], env=env).stdout
+    assert usual == ("0 0\n" if allocator and form == "plugin" else "1 1\n")
+    assert record(tmp_path, replaced[form], env=env).host.stdout == usual
