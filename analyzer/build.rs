@@ -1,8 +1,8 @@
 //! Builds the shim, so that the binary can embed it. Stable Cargo cannot depend on a `cdylib`.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 /// The shim and all that it is built from.
 const SOURCES: [&str; 7] = [
@@ -18,7 +18,8 @@ const SOURCES: [&str; 7] = [
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("..");
-    let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("shim"));
+    let (target, output) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")));
+    let folder = output.join("shim");
     let status = Command::new(variable("CARGO"))
         .args(["build", "--release", "--package", "leakshim", "--target", &target, "--target-dir"])
         .arg(&folder)
@@ -28,10 +29,11 @@ fn main() {
         .status()
         .expect("cannot run Cargo");
     assert!(status.success(), "the shim did not build");
-    println!(
-        "cargo::rustc-env=LEAKSCAN_SHIM={}",
-        folder.join(target).join("release/libleakshim.so").display()
-    );
+    let shim = folder.join(target).join("release/libleakshim.so");
+    println!("cargo::rustc-env=LEAKSCAN_SHIM={}", shim.display());
+    // The wheel takes both from here; see pyproject.toml.
+    fs::copy(shim, output.join("libleakshim.so")).expect("cannot copy the shim");
+    fs::copy(workspace.join("shim/include/leakscan.h"), output.join("leakscan.h")).expect("cannot copy the header");
     for source in SOURCES.map(|source| workspace.join(source)).iter().filter(|source| source.exists()) {
         println!("cargo::rerun-if-changed={}", source.display());
     }
