@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from support import pythons
 from support.product import execute, leakscan, record
 from support.views import COMMAND, ENV, LARGE, SMALL

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-
 from support import pythons
 from support.product import leakscan, record
 from support.views import COMMAND, ENV, JOB, LARGE, SMALL

@@ -8,7 +8,6 @@ import subprocess
 import time
 
 import pytest
-
 from support import pythons
 from support.product import LEAKSCAN, execute, leakscan, user_env
 from support.views import COMMAND, ENV, LARGE, SMALL

@@ -6,30 +6,22 @@ permissions:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, scripts/test-packages]
     runs-on: ubuntu-latest
+    # Debian, since Ubuntu has Chromium only as a snap.
+    container:
+      image: rust:1.95-bookworm
+      options: --init
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
+      - run: |
+          git config --global --add safe.directory '*'
+          apt-get update -qq && apt-get install -y -qq python3-dev python3-venv
+          rustup component add clippy rustfmt
       # The tests get other Pythons, and Go, from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
-      - run: rustup toolchain install 1.95 --profile minimal -c clippy -c rustfmt && rustup default 1.95
-      - run: .ci/run
-
-  packages:
-    runs-on: ubuntu-latest
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - uses: mamba-org/setup-micromamba@v2
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/test-packages
-      - uses: actions/upload-artifact@v4
-        with:
-          name: wheel
-          path: dist/*.whl
+      - run: ${{ matrix.command }}

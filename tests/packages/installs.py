@@ -9,7 +9,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
 from support import native, pythons
 from support.product import PROGRAMS, ROOT, blamed, execute, line_of
 

@@ -68,7 +68,7 @@ function facts(finding, index) {
     ["Thread", thread && [thread.name, starter && [", started at ", quotation(starter)]]],
     ["Held by", holder && [holder.path && [element("code", {}, holder.path), element("br", {})], [holder.summary, holder.note].filter(Boolean).join(". ")]],
     ["Called from", caller && `${shortPlaceOf(caller.frame)}, like ${count(caller.findings.length - 1, "other finding")}`],
-    ["Amount", amount.filter(Boolean).join("; ")],
+    ["Amount", amount.filter(Boolean).map((text) => element("span", { class: "amount" }, text))],
     ["Try", advice.length && advice.map((text) => element("p", {}, text))],
     ["Stack", stacks.length && stackList(stacks)],
   ];
