@@ -12,6 +12,7 @@ pub struct Code<'a> {
 
 impl<'a> Code<'a> {
     /// Where it is. Another code object may take the address once this one is freed.
+    #[inline]
     pub fn address(self) -> usize {
         self.address
     }

@@ -35,7 +35,7 @@ impl Layout {
     /// `thread` is the calling thread's `PyThreadState`, in an interpreter of this layout whose
     /// `PyCode_Type` is at `code_type`. No other thread frees it meanwhile, as finalization does, and
     /// no [`Code`] is kept past the visit.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn walk(
         &self,
         thread: usize,
@@ -66,7 +66,7 @@ struct Walk<'a, Visit> {
 
 impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
     /// Up to 3.10.
-    #[inline]
+    #[inline(always)]
     unsafe fn frame_objects(&mut self, mut frame: usize) -> ControlFlow<()> {
         let unit = if self.layout.version.minor == 10 { INSTRUCTION_BYTES as u32 } else { 1 };
         for _ in 0..MAX_LINKS {
@@ -85,7 +85,7 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
 
     /// 3.11, where each native call has a `_PyCFrame`. A call's frames end where its caller's begin:
     /// the `is_entry` flag is wrong while an exception is thrown into a generator.
-    #[inline]
+    #[inline(always)]
     unsafe fn cframes(&mut self, mut cframe: usize) -> ControlFlow<()> {
         let layout = self.layout;
         // SAFETY: live frames and cframes link to live ones or to null.
@@ -107,7 +107,7 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
     }
 
     /// From 3.12, where each native call links in a frame of its own that lives on the C stack.
-    #[inline]
+    #[inline(always)]
     unsafe fn entry_frames(&mut self, mut frame: usize) -> ControlFlow<()> {
         for _ in 0..MAX_LINKS {
             proceed_if(is_plausible(frame))?;

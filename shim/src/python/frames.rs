@@ -1,5 +1,6 @@
 //! Reads the calling thread's Python frames, and ties them to its native ones.
 
+use core::mem::take;
 use core::ops::ControlFlow;
 
 use leakscan_cpython::Step;
@@ -34,29 +35,53 @@ fn read<'a>(python: &'static Interpreter, native: &Stack, workspace: &'a mut Wor
     let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return &[] };
     injection::request(python);
 
-    // SAFETY: it is loaded.
-    let (watched, minor) = (unsafe { codes::are_watched(python) }, python.layout.version.minor);
-    let mut calls = NativeCalls { python, native, unclaimed: native.words().len() };
-    let (mut start, mut has_frames) = (MAX_WORDS, false);
-    let visit = |step: Step| {
+    let mut words = Words {
+        room: &mut workspace.0,
+        minor: python.layout.version.minor,
+        // SAFETY: it is loaded.
+        codes_are_watched: unsafe { codes::are_watched(python) },
+        needs_anchor: false,
+        calls: NativeCalls { python, native, unclaimed: native.words().len() },
+    };
+    // SAFETY: the state is this thread's, and finalization waits for walks in progress.
+    unsafe {
+        python.layout.walk(
+            thread,
+            python.api.code_type,
+            #[inline(always)]
+            |step| words.add(step),
+        );
+    }
+    let start = words.room.len();
+    workspace.0.get(start..).unwrap_or_default()
+}
+
+/// A stack being written from its inner end, which is the end of the workspace.
+struct Words<'a> {
+    room: &'a mut [u64],
+    minor: u8,
+    codes_are_watched: bool,
+    needs_anchor: bool,
+    calls: NativeCalls<'a>,
+}
+
+impl Words<'_> {
+    #[inline(always)]
+    fn add(&mut self, step: Step) -> ControlFlow<()> {
         let word = match step {
             Step::Frame { code, offset } => {
-                has_frames = true;
-                PythonWord::Frame { code: codes::id(code, minor, watched), offset }
+                self.needs_anchor = true;
+                PythonWord::Frame { code: codes::id(code, self.minor, self.codes_are_watched), offset }
             }
-            Step::Entry(address) => match (calls.claim(address), core::mem::take(&mut has_frames)) {
+            Step::Entry(address) => match (self.calls.claim(address), take(&mut self.needs_anchor)) {
                 (Some(index), true) => PythonWord::Anchor(index as u32),
                 _ => return ControlFlow::Continue(()),
             },
         };
-        let Some(slot) = workspace.0.get_mut(start.wrapping_sub(1)) else { return ControlFlow::Break(()) };
+        let Some(slot) = self.room.split_off_last_mut() else { return ControlFlow::Break(()) };
         *slot = word.encode();
-        start -= 1;
         ControlFlow::Continue(())
-    };
-    // SAFETY: the state is this thread's, and finalization waits for walks in progress.
-    unsafe { python.layout.walk(thread, python.api.code_type, visit) };
-    workspace.0.get(start..).unwrap_or_default()
+    }
 }
 
 /// Finds the native calls of the interpreter, from the innermost outwards. That end is the one to

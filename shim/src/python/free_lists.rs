@@ -9,8 +9,10 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use leakscan_cpython::Layout;
+use leakscan_protocol::NoticeKind;
 
 use super::interpreter::{Dealloc, Interpreter};
+use super::notice;
 use super::once::Once;
 
 const TUPLE: usize = 0;
@@ -54,6 +56,20 @@ pub unsafe fn bypass(python: &Interpreter) {
             }
         }
     }
+    notice_what_escapes(python.layout.version.minor);
+}
+
+/// Specialized instructions recycle numbers without `tp_dealloc`, and so does a dict that grows with
+/// its first table.
+fn notice_what_escapes(minor: u8) {
+    let numbers: &[u8] = match minor {
+        ..=10 => b"",
+        11..=13 => b"floats and ",
+        _ => b"floats, ints and ",
+    };
+    let rest = b"the tables that small dicts outgrow. If those are what leaks, the line shown may be one \
+        that made an earlier one.";
+    notice(NoticeKind::BlameMayShift, &[b"CPython recycles ", numbers, rest]);
 }
 
 unsafe extern "C" fn dealloc<const KIND: usize>(object: usize) {

@@ -6,8 +6,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use leakscan_protocol::NoticeKind::{BlameMayShift, Information};
-use leakscan_protocol::Sampling;
+use leakscan_protocol::NoticeKind;
 
 use super::interpreter::{self, Interpreter};
 use super::{allocators, codes, free_lists, functions, notice, scripts};
@@ -56,7 +55,7 @@ fn request_if_initialized(python: &Interpreter) {
     if !is_allowed() {
         let text = b"Injection into Python was off, so small objects show only as whole arenas, each blamed \
             on the line that happened to need a new one.";
-        return notice(Information, &[text]);
+        return notice(NoticeKind::Information, &[text]);
     }
     // SAFETY: it needs no GIL, and nothing allocates while holding the lock that it takes.
     if unsafe { (python.api.add_pending_call)(inject, null_mut()) } != 0 {
@@ -77,14 +76,7 @@ extern "C" fn inject(_: *mut c_void) -> c_int {
         python.pin();
         codes::watch(python);
         allocators::wrap(api);
-        if session::sampling() == Sampling::Exact {
-            free_lists::bypass(python);
-        } else {
-            let text =
-                b"CPython reuses dead tuples, lists, dicts and floats, so one that leaks may be blamed \
-                on a line that made an earlier one. --exact corrects this.";
-            notice(BlameMayShift, &[text]);
-        }
+        free_lists::bypass(python);
         let done = functions::module(api)
             .and_then(|shim| scripts::load(api, c"imports")?.call_method(c"install", &shim));
         if done.is_some() { 0 } else { scripts::forgive(api) }
