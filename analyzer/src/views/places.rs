@@ -4,7 +4,9 @@ use std::path::Path;
 
 use leakscan_analysis::{Frame, Language, Report, Role};
 
-const LONGEST_PATH: usize = 44;
+/// Longer paths are shown by their last folder and file.
+const LONGEST_ABSOLUTE_PATH: usize = 24;
+const LONGEST_RELATIVE_PATH: usize = 60;
 const LONGEST_FUNCTION: usize = 80;
 const LONGEST_COMMAND: usize = 60;
 
@@ -32,7 +34,7 @@ pub fn function(frame: &Frame) -> String {
 /// A command line, with its program and any long paths by their file names.
 pub fn command(words: &[String]) -> String {
     let shown = words.iter().enumerate().map(|(position, word)| {
-        let is_long_path = word.starts_with('/') && word.len() > LONGEST_PATH / 2;
+        let is_long_path = word.starts_with('/') && word.len() > LONGEST_ABSOLUTE_PATH;
         if word.contains(char::is_whitespace) {
             format!("'{word}'")
         } else if position == 0 || is_long_path {
@@ -63,8 +65,9 @@ fn path(report: &Report, file: &str, role: Role) -> String {
     }
     let folder = report.runs.first().map_or("", |run| &run.directory);
     let relative = Path::new(file).strip_prefix(folder).ok().and_then(Path::to_str).unwrap_or(file);
+    let longest = if relative.starts_with('/') { LONGEST_ABSOLUTE_PATH } else { LONGEST_RELATIVE_PATH };
     match relative.rmatch_indices('/').nth(1) {
-        Some((slash, _)) if relative.len() > LONGEST_PATH => format!("…{}", &relative[slash..]),
+        Some((slash, _)) if slash > 0 && relative.len() > longest => format!("…{}", &relative[slash..]),
         _ => relative.to_owned(),
     }
 }

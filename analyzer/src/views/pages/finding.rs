@@ -36,7 +36,9 @@ pub fn title(report: &Report, finding: &Finding) -> String {
         Some(blame)
             if blame.role == Role::Own && finding.cause == Cause::Retained && finding.pool.is_none() =>
         {
-            places::frame(report, blame)
+            // One line can have a finding for each of these, beside that for its heap.
+            let kind = finding.memory.filter(|kind| matches!(kind, Memory::Mapping | Memory::Pinned));
+            places::frame(report, blame) + &kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
         }
         _ => finding.title.clone(),
     }

@@ -34,8 +34,12 @@ pub fn report(report: &Report, detail: Detail) -> Document {
     document.extend(in_groups(report, in_full, detail));
     document.extend(in_brief(report, in_full));
     document.push(Block::Sentences(job::remarks(report)));
-    document.extend(listings::timeline(report, detail));
-    document.extend(listings::not_growth(report, detail));
+    let mut evidence = [listings::timeline(report, detail), listings::not_growth(report, detail)];
+    if in_full == 0 {
+        // With no growth to show, a large cache is the likeliest answer to why the job is so big.
+        evidence.reverse();
+    }
+    document.extend(evidence.into_iter().flatten());
     document.extend(listings::members(report));
     document.extend(listings::survivors(report, detail));
     for block in document.iter_mut().filter(|_| !detail.source) {
