@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU64;
 
 use criterion::{Criterion, Throughput};
-use leakscan_protocol::{BlockHome, Event, Interval, StackId};
+use leakscan_protocol::{BlockEvent, BlockHome, Interval, Record, StackId};
 use leakscan_ring::{Consumer, Cursors, Producers, Ring};
 
 const PAIRS: u64 = 4096;
@@ -20,11 +20,11 @@ pub fn bench(criterion: &mut Criterion) {
         bencher.iter(|| {
             for address in 0..PAIRS {
                 let (interval, home, stack) = (Interval::NONE, BlockHome::Region, StackId(1));
-                Event::Allocate { address, size: 100, interval, home, stack }.write(ring).unwrap();
-                Event::Free { address }.write(ring).unwrap();
+                BlockEvent::Allocate { address, size: 100, interval, home, stack }.write(ring).unwrap();
+                BlockEvent::Free { address }.write(ring).unwrap();
             }
             consumer.drain(ring, Producers::Running, &mut scratch, |tag, body| {
-                black_box(Event::read(tag, body));
+                black_box(BlockEvent::read(tag, body));
                 ControlFlow::Continue(())
             })
         });

@@ -1,7 +1,7 @@
 //! Records the birth and death of an allocator's blocks. These are the slow paths behind
 //! [`sampler::skips`](crate::sampler::skips) and [`may_be_recorded`].
 
-use leakscan_protocol::{BlockHome, Event, Interval, MemoryKind};
+use leakscan_protocol::{BlockEvent, BlockHome, Event, Interval, MemoryKind};
 
 use crate::real::{self, Pointer};
 use crate::sampler::Domain;
@@ -46,7 +46,7 @@ fn record(domain: Domain, block: Pointer, size: usize, interval: Interval) {
     };
     let (stack, effort) = stacks::Walk::here().intern(memory);
     STATE.sampled.insert(block as usize);
-    session::emit(&Event::Allocate { address: block as u64, size: size as u64, interval, home, stack });
+    session::emit(&BlockEvent::Allocate { address: block as u64, size: size as u64, interval, home, stack });
     if !python::is_starting() {
         thread::current().countdowns.restart(domain, size, session::sampling(), effort);
     }
@@ -74,7 +74,7 @@ fn home_of(block: Pointer) -> BlockHome {
 pub fn release(block: Pointer) {
     if !block.is_null() && STATE.sampled.remove(block as usize) {
         python::before_release();
-        session::emit(&Event::Free { address: block as u64 });
+        session::emit(&BlockEvent::Free { address: block as u64 });
     }
 }
 

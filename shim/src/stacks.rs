@@ -2,7 +2,7 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, compiler_fence, fence};
 use core::time::Duration;
 
 use leakscan_protocol::{Event, MemoryKind, NativeFrame, SEGMENT_WORDS, StackId};
@@ -15,7 +15,9 @@ use crate::thread::{self, Thread};
 use crate::{python, session};
 
 const WORKSPACES: usize = 256;
-/// Threads start out among this many, so that few are ever touched.
+/// The first threads each keep one of these, which saves them an atomic exchange for every walk.
+const PRIVATE_WORKSPACES: usize = 32;
+/// Later threads start out among this many, so that few are ever touched.
 const USUAL_WORKSPACES: usize = 32;
 const DEFINED_SLOTS: usize = 1 << 16;
 /// What defining a segment costs both sides, in the sampler's units.
@@ -45,27 +47,28 @@ unsafe impl Sync for Slot {}
 struct Workspace {
     /// How many outer frames of `native` have their hashes in `prefixes`.
     hashed: usize,
-    prefixes: Prefixes<{ MAX_FRAMES / SEGMENT_WORDS }>,
-    python_prefixes: Prefixes<{ python::MAX_WORDS / SEGMENT_WORDS }>,
+    prefixes: Prefixes<MAX_FRAMES>,
+    python_prefixes: Prefixes<{ python::MAX_WORDS }>,
     python: python::Workspace,
     native: Stack,
 }
 
-/// The id of each run of whole segments from a stack's outer end.
+/// For each word of a stack, the id of the stack from its outer end to there.
 struct Prefixes<const N: usize>([StackId; N]);
 
 impl<const N: usize> Prefixes<N> {
-    fn before(&self, segment: usize) -> StackId {
-        self.0.get(segment.wrapping_sub(1)).copied().unwrap_or(StackId::NONE)
+    #[inline(always)]
+    fn of_first(&self, words: usize) -> StackId {
+        self.0.get(words.wrapping_sub(1)).copied().unwrap_or(StackId::NONE)
     }
 
     /// The id of the whole stack, whose first `unchanged` words are as they were last time.
     #[inline(always)]
     fn hash(&mut self, words: &[u64], unchanged: usize) -> StackId {
-        let kept = unchanged.min(words.len()) / SEGMENT_WORDS;
-        let mut id = self.before(kept);
-        for (segment, prefix) in words.chunks(SEGMENT_WORDS).zip(&mut self.0).skip(kept) {
-            id = segment.iter().fold(id, |id, word| id.extend(*word));
+        let kept = unchanged.min(words.len());
+        let mut id = self.of_first(kept);
+        for (word, prefix) in words.iter().skip(kept).zip(self.0.iter_mut().skip(kept)) {
+            id = id.extend(*word);
             *prefix = id;
         }
         id
@@ -73,15 +76,15 @@ impl<const N: usize> Prefixes<N> {
 
     /// Defines the segments that the collector lacks, and returns how many those were.
     fn define(&self, words: &[u64], prepare: impl Fn(u64)) -> u32 {
-        let segments = words.chunks(SEGMENT_WORDS).zip(&self.0).enumerate();
-        let missing = segments.clone().rev().take_while(|(_, (_, id))| !is_defined(**id)).count();
-        let known = segments.len() - missing;
-        for (index, (words, &id)) in segments.skip(known) {
+        let id_after = |segments: usize| self.of_first((segments * SEGMENT_WORDS).min(words.len()));
+        let all = words.len().div_ceil(SEGMENT_WORDS);
+        let known = (1..=all).rfind(|segments| is_defined(id_after(*segments))).unwrap_or(0);
+        for (index, words) in words.chunks(SEGMENT_WORDS).enumerate().skip(known) {
             words.iter().for_each(|word| prepare(*word));
-            session::emit(&Event::Segment { id, outer: self.before(index), words });
-            mark_defined(id);
+            session::emit(&Event::Segment { id: id_after(index + 1), outer: id_after(index), words });
+            mark_defined(id_after(index + 1));
         }
-        missing as u32
+        (all - known) as u32
     }
 }
 
@@ -215,7 +218,17 @@ pub fn wait_for_walks() {
 
 #[inline(always)]
 fn try_claim(index: usize) -> Option<&'static Slot> {
-    STATE.stacks.workspaces.get(index).filter(|slot| !slot.busy.swap(true, SeqCst))
+    let slot = STATE.stacks.workspaces.get(index)?;
+    // Only a signal handler can find a private one busy. Python's finalization needs the ordering.
+    let was_busy = if index < PRIVATE_WORKSPACES && !python::is_present() {
+        let was_busy = slot.busy.load(Relaxed);
+        slot.busy.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        was_busy
+    } else {
+        slot.busy.swap(true, SeqCst)
+    };
+    (!was_busy).then_some(slot)
 }
 
 #[inline(always)]
@@ -226,8 +239,12 @@ fn claim(thread: &Thread) -> Option<&'static Slot> {
 #[cold]
 fn claim_another(thread: &Thread) -> Option<&'static Slot> {
     const ROUNDS: usize = 100;
-    let first = STATE.stacks.threads_seen.fetch_add(1, Relaxed) % USUAL_WORKSPACES;
-    for index in (first..).take(ROUNDS * WORKSPACES).map(|index| index % WORKSPACES) {
+    const SHARED: usize = WORKSPACES - PRIVATE_WORKSPACES;
+    let turn = STATE.stacks.threads_seen.fetch_add(1, Relaxed);
+    let private = Some(turn).filter(|turn| *turn < PRIVATE_WORKSPACES);
+    let shared =
+        (turn % USUAL_WORKSPACES..).take(ROUNDS * SHARED).map(|index| PRIVATE_WORKSPACES + index % SHARED);
+    for index in private.into_iter().chain(shared) {
         if let Some(slot) = try_claim(index) {
             thread.workspace.set(index + 1);
             return Some(slot);

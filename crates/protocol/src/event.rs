@@ -4,7 +4,7 @@
 use leakscan_ring::{Full, Ring, Written};
 
 use crate::field::{Field, field_enum};
-use crate::{CudaChange, Interval, StackId};
+use crate::{CudaChange, Record, StackId};
 
 /// The most that the byte strings of one event may hold together.
 pub const MAX_TEXT_BYTES: usize = 60 << 10;
@@ -24,18 +24,6 @@ field_enum! {
         Pinned,
         /// Registered with CUDA.
         Registered,
-    }
-}
-
-field_enum! {
-    /// Where an allocator put a block.
-    BlockHome {
-        /// In the main heap, or in a region that an [`Event::Map`] announced.
-        Region,
-        /// In one of glibc's aligned heaps for threads.
-        Arena,
-        /// In a mapping of its own, which glibc made behind the hooks.
-        OwnMapping,
     }
 }
 
@@ -83,58 +71,32 @@ field_enum! {
     }
 }
 
-const ADDRESS_BITS: u32 = 48;
-const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
-const SIZE_BITS: u32 = 46;
-const SIZE_MASK: u64 = (1 << SIZE_BITS) - 1;
-// The top of a tag. The two frequent events keep their address in the rest of it.
-const RARE: u64 = 0;
-const FREE: u64 = 1;
-const ALLOCATE: u64 = 2;
-
 macro_rules! events {
     ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {
-        /// One record of a ring.
+        /// Any record of a ring but a [`BlockEvent`](crate::BlockEvent).
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Event<'a> {
-            /// A block was allocated.
-            Allocate {
-                /// Where.
-                address: u64,
-                /// The size asked for.
-                size: u64,
-                /// What it was sampled at.
-                interval: Interval,
-                /// Where the allocator put it.
-                home: BlockHome,
-                /// What an [`Event::Stack`] defined.
-                stack: StackId,
-            },
-            /// A block, perhaps an unknown one, is about to be freed.
-            Free {
-                /// Where.
-                address: u64,
-            },
             $($(#[$doc])* $name { $($(#[$field_doc])* $field: $type,)* },)*
         }
 
-        enum RareTag { $($name,)* }
+        enum Tag { $($name,)* }
 
-        impl<'a> Event<'a> {
+        impl Record for Event<'_> {
             #[inline(never)]
-            fn write_rare(&self, ring: Ring) -> Result<Written, Full> {
+            fn write(&self, ring: Ring) -> Result<Written, Full> {
                 match self {
-                    Self::Allocate { .. } | Self::Free { .. } => self.write(ring),
                     $(Self::$name { $($field),* } => {
                         let words = 0 $(+ $field.words())*;
-                        ring.try_write(RareTag::$name as u64, words, |body| { $($field.write(body);)* })
+                        ring.try_write(Tag::$name as u64, words, |body| { $($field.write(body);)* })
                     })*
                 }
             }
+        }
 
-            #[inline(never)]
-            fn read_rare(tag: u64, mut body: &'a [u64]) -> Option<Self> {
-                $(if tag == RareTag::$name as u64 {
+        impl<'a> Event<'a> {
+            /// Decodes a record. None if no host would write it as an event of this type.
+            pub fn read(tag: u64, mut body: &'a [u64]) -> Option<Self> {
+                $(if tag == Tag::$name as u64 {
                     let event = Self::$name { $($field: Field::read(&mut body)?,)* };
                     return body.is_empty().then_some(event);
                 })*
@@ -302,42 +264,5 @@ events! {
         kind: NoticeKind,
         /// A sentence.
         text: &'a [u8],
-    }
-}
-
-impl<'a> Event<'a> {
-    /// Appends the event to a ring.
-    #[inline(always)]
-    pub fn write(&self, ring: Ring) -> Result<Written, Full> {
-        match *self {
-            Self::Free { address } => {
-                ring.try_write(FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})
-            }
-            Self::Allocate { address, size, interval, home, stack } => {
-                ring.try_write(ALLOCATE << ADDRESS_BITS | address & ADDRESS_MASK, 2, |body| {
-                    body.push(u64::from(interval.0) << 48 | (home as u64) << SIZE_BITS | size.min(SIZE_MASK));
-                    body.push(stack.0);
-                })
-            }
-            _ => self.write_rare(ring),
-        }
-    }
-
-    /// Decodes a record. None if no host would write it.
-    #[inline(always)]
-    pub fn read(tag: u64, body: &'a [u64]) -> Option<Self> {
-        let address = tag & ADDRESS_MASK;
-        match (tag >> ADDRESS_BITS, body) {
-            (FREE, []) => Some(Self::Free { address }),
-            (ALLOCATE, &[packed, stack]) => Some(Self::Allocate {
-                address,
-                size: packed & SIZE_MASK,
-                interval: Interval((packed >> 48) as u16),
-                home: *BlockHome::ALL.get((packed >> SIZE_BITS & 3) as usize)?,
-                stack: StackId(stack),
-            }),
-            (RARE, _) => Self::read_rare(tag, body),
-            _ => None,
-        }
     }
 }

@@ -28,7 +28,8 @@ impl Hello {
     /// A hash of the shared definitions, so that a shim and a collector of different builds refuse
     /// each other.
     pub const PROTOCOL: u64 = {
-        let sources: [&[u8]; 4] = [
+        let sources: &[&[u8]] = &[
+            include_bytes!("block_event.rs"),
             include_bytes!("event.rs"),
             include_bytes!("frame.rs"),
             include_bytes!("pages.rs"),

@@ -2,10 +2,11 @@
 //!
 //! A host connects to the run's socket and sends a [`Hello`]. The reply carries two descriptors:
 //! the [`RunPage`] that all hosts share, and the host's own [`Channel`], which is followed by its
-//! ring. From then on the host writes [`Event`]s, and keeps no descriptor.
+//! ring. From then on the host writes [`BlockEvent`]s and other [`Event`]s, and keeps no descriptor.
 
 #![no_std]
 
+mod block_event;
 mod cuda;
 mod event;
 mod field;
@@ -18,11 +19,18 @@ mod size;
 mod text;
 pub mod variables;
 
+pub use block_event::{BlockEvent, BlockHome};
 pub use cuda::{CudaChange, PinnedBlock};
-pub use event::{Backing, BlockHome, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
+pub use event::{Backing, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
 pub use interval::{Interval, LARGE_BLOCK};
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;
 pub use text::Text;
+
+/// What a host can write to its ring.
+pub trait Record: Copy {
+    /// Appends it, without waiting.
+    fn write(&self, ring: leakscan_ring::Ring) -> Result<leakscan_ring::Written, leakscan_ring::Full>;
+}

@@ -42,6 +42,12 @@ pub fn start() {
     }
 }
 
+/// Whether an interpreter has been found.
+#[inline(always)]
+pub fn is_present() -> bool {
+    interpreter::get().is_some()
+}
+
 /// Looks for an interpreter in a module of the calling thread's stack.
 pub fn module_seen(module: &ModuleInfo) {
     // SAFETY: a module that is running is loaded.

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize
 use core::time::Duration;
 
 pub use environment::{keeps_tracing, publish_run, variable};
-use leakscan_protocol::{Channel, Event, RunPage, RunState, Sampling, Settings};
+use leakscan_protocol::{Channel, Event, Record, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::Ring;
 pub use rendezvous::{exiting, flush, marker, teardown};
 
@@ -145,7 +145,7 @@ fn stop() {
 
 /// Writes an event, if the process is tracing. Safe in any context, and keeps `errno`.
 #[inline(always)]
-pub fn emit(event: &Event) {
+pub fn emit(event: &impl Record) {
     let Some(link) = link() else { return };
     match event.write(link.ring) {
         Ok(written) if written.wake_consumer => wake_collector(),
@@ -164,7 +164,7 @@ fn wake_collector() {
 }
 
 #[cold]
-fn emit_when_there_is_room(event: Event) {
+fn emit_when_there_is_room(event: impl Record) {
     let Some(link) = link() else { return };
     let _errno = sys::KeepErrno::new();
     link.run.wake_collector();

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use leakscan_protocol::{Event, futex};
+use leakscan_protocol::{BlockEvent, Event, futex};
 use leakscan_ring::{Consumer, Producers, Scratch};
 
 use super::image::{Context, Image, Nonsense, Request};
@@ -41,6 +41,9 @@ impl Feed {
             return 0;
         }
         let drained = self.consumer.drain(self.channel.ring(), producers, scratch, |tag, body| {
+            if BlockEvent::read(tag, body).is_some_and(|event| image.apply_block(event).is_ok()) {
+                return ControlFlow::Continue(());
+            }
             match Event::read(tag, body).ok_or(Nonsense).and_then(|event| image.apply(event, context)) {
                 Ok(None) => return ControlFlow::Continue(()),
                 Ok(request) => self.request = request,

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leakscan_protocol::{self as protocol, Backing, Event, MemoryKind, StackId};
+use leakscan_protocol::{self as protocol, Backing, BlockEvent, Event, MemoryKind, StackId};
 use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, Untraced};
 
 use super::markers::{self, Markers};
@@ -95,29 +95,24 @@ impl Image {
     }
 
     #[inline(always)]
-    pub fn apply(&mut self, event: Event, context: &mut Context) -> Result<Option<Request>, Nonsense> {
+    pub fn apply_block(&mut self, event: BlockEvent) -> Result<(), Nonsense> {
         match event {
-            Event::Allocate { address, size, interval, home, stack } => {
+            BlockEvent::Allocate { address, size, interval, home, stack } => {
                 let (tally, memory) = self.stacks.tally(stack).ok_or(Nonsense)?;
                 let has_header = self.has_glibc_heap && memory == MemoryKind::Heap;
-                self.blocks.allocate(
-                    address,
-                    Allocation { size, interval, home, has_header, tally },
-                    &mut self.tallies,
-                );
+                let allocation = Allocation { size, interval, home, has_header, tally };
+                self.blocks.allocate(address, allocation, &mut self.tallies);
             }
-            Event::Free { address } => _ = self.blocks.free(address, &mut self.tallies),
-            _ => return self.apply_rare(event, context),
+            BlockEvent::Free { address } => _ = self.blocks.free(address, &mut self.tallies),
         }
-        Ok(None)
+        Ok(())
     }
 
     #[inline(never)]
-    fn apply_rare(&mut self, event: Event, context: &mut Context) -> Result<Option<Request>, Nonsense> {
+    pub fn apply(&mut self, event: Event, context: &mut Context) -> Result<Option<Request>, Nonsense> {
         let request = |occasion, ticket| Ok(Some(Request { occasion, ticket }));
         let tallies = &mut self.tallies;
         match event {
-            Event::Allocate { .. } | Event::Free { .. } => return self.apply(event, context),
             Event::Joined { own_memory, channel, own_module } => {
                 let ranges =
                     own_memory.as_chunks().0.iter().map(|[address, length]| range(*address, *length));

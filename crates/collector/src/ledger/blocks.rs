@@ -50,7 +50,7 @@ struct Large {
 
 impl Block {
     /// What the allocator adds to a block. For other allocators than glibc's it is a lower bound.
-    #[inline]
+    #[inline(always)]
     fn overhead(self, size: u64) -> u64 {
         match (self.home, self.has_header) {
             (BlockHome::OwnMapping, _) => (size + 24).next_multiple_of(PAGE) - size,
@@ -79,7 +79,7 @@ impl Blocks {
     }
 
     /// Adds a block. One that is still there was freed behind the hooks.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, address: u64, allocation: Allocation, tallies: &mut Tallies) {
         let Allocation { size, interval, home, has_header, tally } = allocation;
         let clamped = size.min(LARGE_BLOCK as u64) as u32;
@@ -102,7 +102,7 @@ impl Blocks {
     }
 
     /// Removes a block, if it is known, and gives it back.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, address: u64, tallies: &mut Tallies) -> Option<Allocation> {
         let block = self.live.remove(&address)?;
         let Block { interval, home, has_header, tally, .. } = block;
@@ -124,7 +124,7 @@ impl Blocks {
     }
 
     /// Takes a block out of the sums, and returns its size.
-    #[inline]
+    #[inline(always)]
     fn discount(&mut self, address: u64, block: Block, tallies: &mut Tallies) -> u64 {
         let size = u64::from(block.size);
         let large = if size == LARGE_BLOCK as u64 { self.large.remove(&address) } else { None };
