@@ -12,6 +12,7 @@ const BUCKETS: usize = 1 << 16;
 /// A counter with this value stays so, and every free that meets it is recorded.
 const SATURATED: u8 = u8::MAX;
 
+/// Addresses are kept inverted, or a conservative collector or leak checker would take them for references.
 #[repr(align(64))]
 struct Bucket([AtomicU64; 8]);
 
@@ -79,7 +80,7 @@ impl Sampled {
             self.remove_from_table(address);
         }
         let counter = self.counter(address);
-        if self.replace(address, 0, address as u64) {
+        if self.replace(address, 0, !address as u64) {
             self.live.fetch_add(1, Relaxed);
             let _ = counter.fetch_update(Relaxed, Relaxed, |count| count.checked_add(1));
         } else {
@@ -88,7 +89,7 @@ impl Sampled {
     }
 
     fn remove_from_table(&self, address: usize) -> bool {
-        let found = self.replace(address, address as u64, 0);
+        let found = self.replace(address, !address as u64, 0);
         if found {
             self.live.fetch_sub(1, Relaxed);
             let lower = |count: u8| count.checked_sub(1).filter(|_| count != SATURATED);

@@ -87,12 +87,17 @@ pub fn say(parts: &[&[u8]]) {
     }
     line.push(b"\n");
     let (_errno, _blocked) = (KeepErrno::new(), BlockSignals::new());
-    let (broken_pipe, at_once) = (1u64 << (libc::SIGPIPE - 1), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the kernel only reads the line, the set and the time-out.
     unsafe {
-        if syscall!(SYS_write, 2, line.as_ptr(), line.as_bytes().len()) < 0 && errno() == libc::EPIPE {
-            // This write raised SIGPIPE, which would kill the host.
-            syscall!(SYS_rt_sigtimedwait, &raw const broken_pipe, 0, &raw const at_once, 8);
+        if syscall!(SYS_write, 2, line.as_ptr(), line.as_bytes().len()) < 0 {
+            // The signal that this write raised would kill the host.
+            let raised = match errno() {
+                libc::EPIPE => 1u64 << (libc::SIGPIPE - 1),
+                libc::EFBIG => 1u64 << (libc::SIGXFSZ - 1),
+                _ => return,
+            };
+            syscall!(SYS_rt_sigtimedwait, &raw const raised, 0, &raw const at_once, 8);
         }
     }
 }

@@ -19,6 +19,13 @@ extern "C" fn leakscan_trace_path() -> *const c_char {
     session::settings().map_or(core::ptr::null(), |settings| settings.trace_path.as_ptr())
 }
 
+/// AddressSanitizer reads this. By default it ends a program in which it is not the first library,
+/// though all is well as long as the first passes every call on to it.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
 /// Waits until everything so far is in the trace.
 #[unsafe(no_mangle)]
 extern "C" fn leakscan_flush() {

@@ -4,6 +4,7 @@
 use core::ffi::{c_char, c_int};
 
 use leakscan_protocol::{Event, Text};
+use leakscan_unwind::is_readable;
 use libc::pid_t;
 
 use crate::arch::{SavedCall, observe_then_jump};
@@ -20,6 +21,7 @@ unsafe fn announce(pid: u32, file: *const c_char, search: bool, environment: Opt
         return;
     }
     let _errno = sys::KeepErrno::new();
+    session::check_collector();
     // SAFETY: the caller vouches for both.
     let (file, environment_kept) = unsafe { (sys::bytes_of(file), session::keeps_tracing(environment)) };
     let mut path = Text::<PATH_BYTES>::EMPTY;
@@ -50,8 +52,12 @@ macro_rules! executors {
             real::resolve();
             let environment: Option<usize> = $environment;
             let environment = environment.map(|index| call.arguments[index] as Strings);
-            // SAFETY: the first argument is the file, and that one the environment.
-            unsafe { announce(sys::pid(), call.arguments[0] as *const c_char, $search, environment) };
+            // A bad pointer is an error to `exec`, not a crash.
+            let is_valid = |pointer: usize| pointer == 0 || is_readable(pointer as u64, 1);
+            if is_valid(call.arguments[0]) && environment.is_none_or(|list| is_valid(list as usize)) {
+                // SAFETY: the first argument is the file, and that one the environment.
+                unsafe { announce(sys::pid(), call.arguments[0] as *const c_char, $search, environment) };
+            }
             real::$real.address()
         }
     )*};

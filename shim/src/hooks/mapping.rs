@@ -1,4 +1,7 @@
 //! `mmap` and its family. Mappings are rare, so all are recorded.
+//!
+//! Unlike `malloc`, these may be left by a signal handler's `longjmp`. A half-written event would
+//! block the ring for good, so signals wait while one is recorded.
 
 use core::ffi::c_int;
 
@@ -96,7 +99,7 @@ unsafe extern "C" fn mmap(
     // SAFETY: the arguments are the caller's.
     let address = unsafe { real::MMAP.get()(at, length, access, flags, fd, offset) };
     if tracing && address != MAP_FAILED {
-        let _errno = sys::KeepErrno::new();
+        let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
         let anonymous = flags & (libc::MAP_ANONYMOUS | libc::MAP_SHARED) == libc::MAP_ANONYMOUS;
         record_map(address, length, Source::of(flags, fd, offset), anonymous);
     }
@@ -130,6 +133,7 @@ unsafe extern "C" fn munmap(at: Pointer, length: usize) -> c_int {
 fn announce_unmap(at: Pointer, length: usize) -> bool {
     let valid = session::is_tracing() && (at as usize).is_multiple_of(PAGE);
     if valid {
+        let _blocked = sys::BlockSignals::new();
         python::before_release();
         session::emit(&Event::Unmap { address: at as u64, length: length as u64 });
     }
@@ -149,7 +153,7 @@ unsafe extern "C" fn mremap(
     // SAFETY: the arguments are the caller's.
     let address = unsafe { real::MREMAP.get()(from, old_length, length, flags, to) };
     if announced && address != MAP_FAILED {
-        let _errno = sys::KeepErrno::new();
+        let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
         let stack = owner(length, false).unwrap_or_default();
         session::emit(&Event::Remapped {
             from: from as u64,
@@ -171,7 +175,7 @@ unsafe extern "C" fn sbrk(increment: isize) -> Pointer {
     // SAFETY: the argument is the caller's.
     let old_end = unsafe { real::SBRK.get()(increment) };
     if tracing && old_end != MAP_FAILED && increment.unsigned_abs() >= PAGE {
-        let _errno = sys::KeepErrno::new();
+        let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
         let [old, new] = [0, increment]
             .map(|change| (old_end as usize).wrapping_add_signed(change).next_multiple_of(PAGE));
         if increment > 0 {

@@ -1,0 +1,59 @@
+"""Awkward programs do the same under the shim as without it, and are traced to their end."""
+
+import re
+import subprocess
+
+import pytest
+from support.hosts import NAMES, WAYS, Host
+from support.product import SHIM, execute, user_env
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def host(request, tmp_path_factory):
+    return Host(request.param, tmp_path_factory.mktemp(request.param))
+
+
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_host_is_unchanged(host, way, tmp_path):
+    host.check(way, tmp_path)
+
+
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_leak_sanitizer_still_finds_leaks(way, tmp_path):
+    """Whatever scans memory for pointers must find none of the host's in the shim's tables."""
+    program = Host("sanitized", tmp_path).program
+    errors = way.record(tmp_path, [program, 1000], status=1).host.stderr
+    assert int(re.search(r"leaked in (\d+) allocation", errors)[1]) >= 990
+
+
+@pytest.mark.parametrize("megabytes", [12, 40, 64, 256])
+def test_address_space_limited_from_the_start(megabytes, tmp_path):
+    """The collector inherits the limit. Tracing may fail, but then with a word and at once."""
+    script = f'ulimit -v {megabytes << 10}; LD_PRELOAD="$0" exec /bin/echo fine'
+    done = execute(["sh", "-c", script, SHIM], cwd=tmp_path)
+    assert done.stdout == "fine\n"
+    assert len(done.stderr.splitlines()) == 1 or (not done.stderr and (tmp_path / "trace.bin").exists())
+
+
+def test_collector_holds_none_of_the_hosts_pipes(tmp_path):
+    """A pipeline must end when its host lets go, though the collector lives on."""
+    script = "exec >&- 2>&- 7>&-; read line"
+    with subprocess.Popen(
+        ["sh", "-c", f'LD_PRELOAD="$0" exec sh -c "{script}" 7>&1', SHIM],
+        cwd=tmp_path,
+        env=user_env(),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as process:
+        assert process.stdout.read() == b""
+        assert process.poll() is None and (tmp_path / "trace.bin").exists()
+
+
+def test_library_brings_no_runtime_of_its_own():
+    symbols = execute(["nm", "-D", SHIM]).stdout
+    assert " T malloc" in symbols
+    assert not re.findall(r"__tls_get_addr|_Unwind_\w*|__cxa_thread_atexit\w*|rust_\w*", symbols)
+    needed = set(re.findall(r"NEEDED.*\[(.*)\]", execute(["readelf", "-d", SHIM]).stdout))
+    assert "libc.so.6" in needed
+    assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
