@@ -7,7 +7,6 @@ use std::ffi::{CStr, OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -97,7 +96,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         record(options, listener, child.id(), &args.command).inspect_err(not_tracing).ok()
     });
     forwarding.until_exit();
-    let status = child.wait().context("cannot wait for the command")?;
 
     if let Some((path, finished)) = recorded {
         finished.untold_failure().inspect(|failure| output::tell(failure));
@@ -105,7 +103,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             super::report::print_verdict(&path);
         }
     }
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    // Last, so that the status outlasts a crash above.
+    Ok(ExitCode::from(signals::code_of(child.wait().context("cannot wait for the command")?)))
 }
 
 /// Opens the run's socket, and gives the command the environment that leads the shim to it.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use leakscan_protocol::variables::RunAddress;
-use leakscan_protocol::{Hello, REPLY_BYTES, RunPage, RunState, Sampling};
+use leakscan_protocol::{BACKLOG, Hello, REPLY_BYTES, RunPage, RunState, Sampling};
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
@@ -110,6 +110,8 @@ impl Reception {
         let accepted = net::accept_with(&self.listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
         // Out of descriptors, the listener stays ready.
         let socket = accepted.inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()?;
+        // At once, so that another user cannot tie descriptors up.
+        own_users_pid(&socket)?;
         let key = socket.as_raw_fd() as u64;
         epoll::add(epoll, &socket, EventData::new_u64(key), EventFlags::IN).ok()?;
         Some((key, socket))
@@ -123,6 +125,10 @@ impl Reception {
         else {
             return;
         };
+        if net::recv(socket, &mut [0; 1], RecvFlags::empty()).is_ok_and(|(length, _)| length > 0) {
+            let text = "Some processes were not traced: they gave up waiting for the collector.";
+            return self.tell(news, News::Refusal(text.into()));
+        }
         let admitted = Hello::from_bytes(&message[..length])
             .ok_or_else(|| "the shim and the leakscan program are from different builds".to_owned())
             .and_then(|hello| {
@@ -181,7 +187,7 @@ pub fn listen(address: &RunAddress) -> io::Result<OwnedFd> {
     let listener =
         net::socket_with(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     net::bind(&listener, &net::SocketAddrUnix::new_abstract_name(address.as_bytes())?)?;
-    net::listen(&listener, i32::MAX)?;
+    net::listen(&listener, BACKLOG)?;
     Ok(listener)
 }
 

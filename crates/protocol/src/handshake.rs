@@ -10,7 +10,12 @@ pub const LISTENER_FD: i32 = 3;
 /// refusal is its reason.
 pub const REPLY_BYTES: usize = 512;
 
-/// What a host sends when it connects. Any bytes are a valid value.
+/// The connections that may wait at the run's socket. A host that has waited in vain takes them all,
+/// which turns later ones away at once.
+pub const BACKLOG: i32 = 1024;
+
+/// What a host sends when it connects. Any bytes are a valid value. A second message says that it
+/// has given up waiting.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Hello {

@@ -23,7 +23,7 @@ pub use block_event::{BlockEvent, BlockHome};
 pub use cuda::{CudaChange, PinnedBlock};
 pub use event::{Backing, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
-pub use handshake::{ANALYZER_NOTE, AnalyzerNote, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
+pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
 pub use interval::{Interval, LARGE_BLOCK};
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;

@@ -41,7 +41,7 @@ impl Consumer {
         mut take: impl FnMut(u64, &[u64]) -> ControlFlow<()>,
     ) -> Result<u64, Corrupt> {
         let (start, end) = (self.position, ring.cursors.reserved.0.load(Relaxed));
-        if end.wrapping_sub(start) > ring.capacity() {
+        if end.wrapping_sub(start) > ring.capacity() || ring.consumed() != start {
             return Err(Corrupt);
         }
         let mut flow = ControlFlow::Continue(());

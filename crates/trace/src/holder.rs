@@ -22,6 +22,7 @@ pub struct Holder {
     /// The objects that are or own the blocks.
     pub object: Option<HeldObject>,
     /// For garbage, the types in the cycle.
+    #[serde(deserialize_with = "crate::list::bounded")]
     pub cycle: Vec<String>,
     /// The blocks that were looked for.
     pub examined: u32,

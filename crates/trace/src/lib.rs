@@ -23,6 +23,7 @@ mod chunk;
 mod holder;
 mod ids;
 pub mod limits;
+mod list;
 mod process;
 mod reader;
 mod record;

@@ -16,6 +16,7 @@ pub struct Process {
     /// When it joined.
     pub time_ns: u64,
     /// Its command line.
+    #[serde(deserialize_with = "crate::list::bounded")]
     pub command: Vec<String>,
     /// The rank that its launcher gave it.
     pub rank: Option<u32>,

@@ -20,7 +20,7 @@ pub enum Record {
     /// Defines the next [`LocationId`].
     Location(Location),
     /// The functions at a native location, innermost first. Empty if its module names none.
-    Symbols(LocationId, Vec<Symbol>),
+    Symbols(LocationId, #[serde(deserialize_with = "crate::list::bounded")] Vec<Symbol>),
     /// Defines the next [`NodeId`](crate::NodeId).
     Node(Node),
     /// Defines the next [`SiteId`](crate::SiteId).
@@ -60,6 +60,7 @@ pub struct Run {
     /// The memory that the job may use.
     pub limit: Option<MemoryLimit>,
     /// The allocator settings in the environment, such as `MALLOC_ARENA_MAX`.
+    #[serde(deserialize_with = "crate::list::bounded")]
     pub settings: Vec<(String, String)>,
 }
 

@@ -12,6 +12,7 @@ pub struct Slice {
     /// The marker that ended it, if one did. The state after this slice is where that epoch begins.
     pub marker: Option<Marker>,
     /// The processes with something new to say.
+    #[serde(deserialize_with = "crate::list::bounded")]
     pub processes: Vec<ProcessSlice>,
 }
 
@@ -72,6 +73,16 @@ pub struct ProcessSlice {
     pub kernel: Option<Kernel>,
     /// The sites whose live memory changed, in the order of their ids.
     pub changes: Vec<Change>,
+}
+
+impl ProcessSlice {
+    /// The size of its largest byte or block count, which [`limits::AMOUNT`](crate::limits::AMOUNT) bounds.
+    pub fn largest_amount(&self) -> u64 {
+        let kernel = self.kernel.unwrap_or_default();
+        let changes = self.changes.iter().flat_map(|change| [change.bytes, change.blocks, change.untouched]);
+        let signed = changes.chain([kernel.freed_resident, kernel.copied]).map(i64::unsigned_abs);
+        signed.fold(kernel.rss.max(kernel.charged).max(kernel.overhead), u64::max)
+    }
 }
 
 /// The change in a site's live memory over one slice. Sampled blocks count by their weight.

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::time::Duration;
 
 use leakscan_protocol::variables::RunAddress;
-use leakscan_protocol::{ANALYZER_NOTE, Channel, Hello, REPLY_BYTES, RunPage, RunState, Text};
+use leakscan_protocol::{ANALYZER_NOTE, BACKLOG, Channel, Hello, REPLY_BYTES, RunPage, RunState, Text};
 
 use super::{PATIENCE, Stopwatch, environment, launch};
 use crate::sys::{self, Descriptor, syscall};
@@ -49,9 +49,7 @@ fn try_join(inherited: Option<&'static RunPage>) -> Result<Welcome, Refusal> {
     let listener =
         if is_root { Some(listen(&address).ok_or(refusal("cannot open a local socket"))?) } else { None };
     let socket = open_socket().ok_or(refusal("cannot open a local socket"))?;
-    let (name, length) = socket_name(&address);
-    // SAFETY: the kernel only reads the name.
-    if unsafe { syscall!(SYS_connect, socket.0, &raw const name, length) } != 0 {
+    if !connect(&socket, &address) {
         return Err(if is_root { refusal("cannot connect to a local socket") } else { Text::EMPTY });
     }
     if !is_own_user(&socket) {
@@ -61,8 +59,7 @@ fn try_join(inherited: Option<&'static RunPage>) -> Result<Welcome, Refusal> {
     let forked = inherited.is_some().into();
     let hello =
         Hello { protocol: Hello::PROTOCOL, pid: sys::pid(), forked, allocator: Text::of(&[allocator]) };
-    // SAFETY: the kernel only reads the message. A failure shows when no reply comes.
-    unsafe { syscall!(SYS_sendto, socket.0, &raw const hello, size_of::<Hello>(), libc::MSG_NOSIGNAL, 0, 0) };
+    send(&socket, hello.as_bytes());
     if let Some(listener) = listener {
         launch::collector(listener)?;
     }
@@ -73,8 +70,18 @@ fn try_join(inherited: Option<&'static RunPage>) -> Result<Welcome, Refusal> {
         // SAFETY: the mapping has that size and is never unmapped, and any bytes are a valid page.
         None => unsafe { &*map(&run, size_of::<RunPage>()).ok_or_else(unmappable)? },
     };
-    let channel_bytes = Channel::mapping_bytes(run.settings.sampling());
+    // Not from the settings, which any host could have overwritten.
+    // SAFETY: it takes no pointers.
+    let channel_bytes = unsafe { syscall!(SYS_lseek, channel.0, 0, libc::SEEK_END) } as usize;
     Ok(Welcome { run, channel: map(&channel, channel_bytes).ok_or_else(unmappable)?, channel_bytes })
+}
+
+/// Fills the queue of a collector that does not answer, so that no later process waits for it too.
+/// False if another process has done so, and has told the user.
+pub fn turn_others_away() -> bool {
+    let Some(address) = environment::address() else { return true };
+    let knock = |_: &c_int| open_socket().is_some_and(|socket| connect(&socket, &address));
+    (0..=BACKLOG).take_while(knock).count() > 0 || sys::errno() != libc::EAGAIN
 }
 
 /// Whether the main program carries leakscan's note.
@@ -105,12 +112,24 @@ fn socket_name(address: &RunAddress) -> (libc::sockaddr_un, usize) {
     (name, size_of::<libc::sa_family_t>() + 1 + address.as_bytes().len())
 }
 
+fn connect(socket: &Descriptor, address: &RunAddress) -> bool {
+    let (name, length) = socket_name(address);
+    // SAFETY: the kernel only reads the name.
+    unsafe { syscall!(SYS_connect, socket.0, &raw const name, length) == 0 }
+}
+
+/// A failure shows when no reply comes.
+fn send(socket: &Descriptor, message: &[u8]) {
+    // SAFETY: the kernel only reads the message.
+    unsafe { syscall!(SYS_sendto, socket.0, message.as_ptr(), message.len(), libc::MSG_NOSIGNAL, 0, 0) };
+}
+
 fn listen(address: &RunAddress) -> Option<Descriptor> {
     let (listener, (name, length)) = (open_socket()?, socket_name(address));
     // SAFETY: the kernel only reads the name.
     let listening = unsafe {
         syscall!(SYS_bind, listener.0, &raw const name, length) == 0
-            && syscall!(SYS_listen, listener.0, c_int::MAX) == 0
+            && syscall!(SYS_listen, listener.0, BACKLOG) == 0
     };
     listening.then_some(listener)
 }
@@ -142,7 +161,8 @@ fn receive(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], Refusa
     // SAFETY: the kernel reads and writes the one entry.
     while unsafe { syscall!(SYS_poll, &raw mut ready, 1, 100) } <= 0 {
         if waited.read() > if is_root { START_PATIENCE } else { PATIENCE } {
-            return Err(refusal("the collector does not answer"));
+            send(socket, b"gave up");
+            return Err(refusal(if turn_others_away() { "the collector does not answer" } else { "" }));
         }
     }
     let mut text = [0u8; REPLY_BYTES];

@@ -76,6 +76,11 @@ pub fn is_off() -> bool {
     STATE.session.phase.load(Acquire) == OFF
 }
 
+/// The last chance to tell the user of a collector that died, before this program ends.
+pub fn check_collector() {
+    link().map(Link::is_served);
+}
+
 /// The run's settings, while tracing.
 #[inline(always)]
 pub fn settings() -> Option<&'static Settings> {
@@ -128,13 +133,15 @@ fn extent<T>(value: &T) -> [u64; 2] {
 
 /// Leaves the parent's ring behind and joins with a new one.
 pub fn rejoin_after_fork() {
-    let inherited = CHANNEL.load(Relaxed);
     state::wipe();
     // After a fork from a signal handler, the interrupted hook may still write to the old ring.
-    if start() {
-        // SAFETY: this is the only thread, it is outside the hooks, and the new channel is in place.
+    if thread::current().activity() == thread::Activity::Outside && !CHANNEL.load(Relaxed).is_null() {
+        // First, so that the new one fits under any limit on address space.
+        let inherited = CHANNEL.swap(core::ptr::null_mut(), Relaxed);
+        // SAFETY: this is the only thread, it is outside the hooks, and the phase is wiped.
         unsafe { syscall!(SYS_munmap, inherited, CHANNEL_BYTES.load(Relaxed)) };
     }
+    start();
 }
 
 fn stop() {
@@ -173,8 +180,8 @@ fn emit_when_there_is_room(event: impl Record) {
         if consumed != link.ring.consumed() {
             (consumed, waited) = (link.ring.consumed(), Stopwatch::new());
         } else if waited.read() > PATIENCE {
-            link.channel.abandoned.store(1, Relaxed);
-            return link.give_up(b"the collector does not answer");
+            let is_first = join::turn_others_away();
+            return if is_first { link.give_up(b"the collector does not answer") } else { link.leave() };
         }
         let pause = if waited.total < Duration::from_millis(10) { 50_000 } else { 2_000_000 };
         let pause = libc::timespec { tv_sec: 0, tv_nsec: pause };
@@ -189,15 +196,21 @@ impl Link {
         match self.run.state() {
             RunState::Recording if self.channel.rejected.load(Relaxed) == 0 => return !is_off(),
             RunState::Recording => self.give_up(b"the program overwrote leakscan's memory"),
-            RunState::Closed => stop(),
+            RunState::Closed => self.leave(),
             RunState::Failed => self.give_up(self.run.failure().as_bytes()),
             RunState::Dead => self.give_up(b"the collector was killed"),
         }
         false
     }
 
-    fn give_up(self, reason: &[u8]) {
+    /// The reason may be a scribble on the shared pages, so a collector that still reads must know.
+    fn leave(self) {
+        self.channel.abandoned.store(1, Relaxed);
         stop();
+    }
+
+    fn give_up(self, reason: &[u8]) {
+        self.leave();
         if self.run.claim_telling() {
             sys::say(&[b"tracing stopped, and the trace is incomplete: ", reason]);
         }

@@ -92,8 +92,7 @@ pub fn exiting(code: u8, orderly: bool) {
         (_, true) => meet_unless_young(event),
         (_, false) => emit(&event(0)),
     }
-    // The last chance to tell the user of a collector that died.
-    link().map(|link| link.is_served());
+    super::check_collector();
 }
 
 fn meet_unless_young(event: impl Fn(u32) -> Event<'static>) {

@@ -1,8 +1,8 @@
-//! Passes signals on to the command, and keeps them from ending `run` before it.
+//! Passes signals on to the command, and keeps them, or a crash, from ending `run` before it.
 
 use std::mem::zeroed;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +13,11 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, WaitId, WaitIdOptions};
 
 /// What users, schedulers and container runtimes send to a job.
-const FORWARDED: [i32; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGWINCH];
+const FORWARDED: [i32; 10] =
+    [libc::SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGWINCH];
+
+/// One of `run`'s threads has aborted. It guards no data.
+static CRASHED: AtomicBool = AtomicBool::new(false);
 
 /// Signals that are blocked, so that one thread can take them.
 pub struct Signals(libc::sigset_t);
@@ -50,6 +54,8 @@ impl Signals {
     pub fn forward_to(self, child: u32) -> Forwarding {
         let forwarding = Forwarding { child: Pid::from_raw(child as i32), exited: Arc::default() };
         let (child, exited) = (child as i32, forwarding.exited.clone());
+        // SAFETY: the handler makes only system calls.
+        unsafe { libc::signal(libc::SIGABRT, end_thread_alone as *const () as usize) };
         let leads_session = process::getsid(None) == Ok(process::getpid());
         // SAFETY: the calls get valid pointers, and `kill` gets a pid that is not reaped until `exited` is set.
         std::thread::spawn(move || unsafe {
@@ -63,7 +69,12 @@ impl Signals {
                     signal == SIGHUP && leads_session
                 };
                 match signal {
-                    SIGCHLD => reap_orphans(child),
+                    SIGCHLD => {
+                        reap_orphans(child);
+                        if CRASHED.load(Ordering::SeqCst) {
+                            exit_if_ended(child);
+                        }
+                    }
                     SIGINT | SIGTERM if exited.load(Ordering::SeqCst) => libc::_exit(128 + signal),
                     _ if FORWARDED.contains(&signal) && is_ours_alone && !exited.load(Ordering::SeqCst) => {
                         libc::kill(child, signal);
@@ -74,6 +85,33 @@ impl Signals {
         });
         forwarding
     }
+}
+
+/// A panic or a failed allocation aborts. But a scheduler takes the end of `run` for the end of the
+/// job, and in a container it is. So only that thread ends, and the forwarding one sees the job out.
+extern "C" fn end_thread_alone(_: i32) {
+    CRASHED.store(true, Ordering::SeqCst);
+    // SAFETY: nothing returns to this thread's frames, and its stack stays mapped.
+    unsafe {
+        libc::kill(libc::getpid(), SIGCHLD);
+        libc::syscall(libc::SYS_exit, 0);
+    }
+}
+
+/// Takes no lock, since the thread that crashed may hold any.
+fn exit_if_ended(child: i32) {
+    let mut status = 0;
+    // SAFETY: the call fills in the status.
+    unsafe {
+        if libc::waitpid(child, &mut status, libc::WNOHANG) == child {
+            libc::_exit(code_of(ExitStatus::from_raw(status)).into());
+        }
+    }
+}
+
+/// As a shell gives it.
+pub fn code_of(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
 /// As PID 1 of a container, `run` inherits every orphan.

@@ -8,7 +8,7 @@ use leakscan_trace::{Exit, ExitStatus, NoticeKind, Origin, Process, ProcessId, R
 
 use super::Collector;
 use crate::door::{Arrival, Door, News};
-use crate::host::{Escape, Feed, Host, Image, Teardown, Traced};
+use crate::host::{Escape, Feed, Host, Image, Traced};
 use crate::recorder::Root;
 use crate::system::cgroup::Cgroup;
 use crate::system::identity::Identity;
@@ -120,17 +120,7 @@ impl Collector {
                         blocks count in full.";
             self.catalog.journal.notice(None, NoticeKind::Information, text.into());
         }
-        let (feed, teardown) = (Feed::new(channel), Teardown::NotYet);
-        let traced = Traced {
-            feed,
-            image,
-            pagemap,
-            own_pid,
-            inherited_freed: None,
-            escape: None,
-            missing_since: None,
-            teardown,
-        };
+        let traced = Traced::new(Feed::new(channel), image, pagemap, own_pid);
         self.add(life, process, inherited, Some(Box::new(traced)));
     }
 
@@ -252,6 +242,11 @@ impl Collector {
             .map(|code| ExitStatus::Code(code.into()));
         let status = status.or_else(|| host.life.status()).or(announced).unwrap_or(ExitStatus::Unknown);
         let journal = &mut self.catalog.journal;
+        let was_mute = host.traced.as_ref().is_some_and(|traced| traced.image.channel_address == 0);
+        if was_mute && matches!(status, ExitStatus::Code(_)) {
+            let text = format!("Process {} was not traced: it could not map its ring.", host.life.key.pid);
+            journal.notice(Some(host.id), NoticeKind::LostEvents, text);
+        }
         journal.push(Record::Exit(Exit { process: host.id, time_ns: self.pace.now_ns(), status }));
         if matches!(status, ExitStatus::Signal(libc::SIGKILL))
             || status == ExitStatus::Unknown && host.traced.is_some()

@@ -117,7 +117,8 @@ impl Collector {
         if measure {
             self.catalog.flush();
         }
-        for (index, ticket) in tickets {
+        // A host that exits now stays to hear of the failure.
+        for (index, ticket) in tickets.into_iter().filter(|_| self.catalog.journal.error().is_none()) {
             self.hosts[index].traced.iter().for_each(|traced| traced.feed.acknowledge(ticket));
         }
         true

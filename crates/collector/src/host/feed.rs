@@ -51,11 +51,21 @@ impl Feed {
             }
             ControlFlow::Break(())
         });
-        self.rejected |= drained.is_err();
-        if self.rejected {
-            self.channel.header().rejected.store(1, Relaxed);
+        if self.rejected || drained.is_err() {
+            self.reject();
         }
         drained.unwrap_or(0)
+    }
+
+    /// Stops reading, and has the host stop writing.
+    pub fn reject(&mut self) {
+        self.rejected = true;
+        self.channel.header().rejected.store(1, Relaxed);
+    }
+
+    #[cfg(any(test, feature = "replay"))]
+    pub fn ring(&self) -> leakscan_ring::Ring<'_> {
+        self.channel.ring()
     }
 
     /// Lets the threads that wait with this ticket, or an earlier one, go on.
@@ -72,7 +82,7 @@ impl Feed {
         if self.rejected || self.consumer.blank_words() > SUSPICIOUS_BLANKS {
             Some("its ring was overwritten")
         } else if self.channel.header().abandoned.load(Relaxed) != 0 {
-            Some("it gave up waiting for the collector")
+            Some("it gave up on the collector")
         } else {
             None
         }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 pub use feed::Feed;
 pub use image::{Context, Escape, Image, Occasion, Request};
-use leakscan_trace::{Kernel, NoticeKind, ProcessId, ProcessSlice, Record};
+use leakscan_trace::{Kernel, NoticeKind, ProcessId, ProcessSlice, Record, limits};
 
 use crate::catalog::Catalog;
 use crate::system::life::Life;
@@ -51,12 +51,33 @@ pub enum Teardown {
     Written,
 }
 
+impl Traced {
+    pub fn new(feed: Feed, image: Image, pagemap: Option<Pagemap>, own_pid: u32) -> Self {
+        let teardown = Teardown::NotYet;
+        Self {
+            feed,
+            image,
+            pagemap,
+            own_pid,
+            inherited_freed: None,
+            escape: None,
+            missing_since: None,
+            teardown,
+        }
+    }
+}
+
 impl Host {
     /// Ends its part of a slice. None if it has nothing to say.
     pub fn take_slice(&mut self, kernel: Option<Kernel>, catalog: &mut Catalog) -> Option<ProcessSlice> {
         let mut slice = ProcessSlice { process: self.id, kernel, ..ProcessSlice::default() };
         if let Some(traced) = &mut self.traced {
             slice.changes = traced.image.take_changes(catalog);
+            // No real process has so much, and a reader would refuse the whole trace for it.
+            if slice.largest_amount() > limits::AMOUNT {
+                (slice.changes, slice.kernel) = (Vec::new(), None);
+                traced.feed.reject();
+            }
             if traced.teardown == Teardown::Begun {
                 (slice.teardown, traced.teardown) = (true, Teardown::Written);
             }

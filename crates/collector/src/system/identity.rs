@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use leakscan_protocol::variables;
 use leakscan_trace::limits;
 
+use super::procfs;
+
 /// Long enough for any real command, and short of what would bloat a trace with many of them.
 const COMMAND_BYTES: usize = 32 << 10;
 
@@ -21,8 +23,8 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(pid: u32) -> Self {
-        let link = |name: &str| fs::read_link(format!("/proc/{pid}/{name}")).unwrap_or_default();
-        let list = |name: &str| fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
+        let link = |name: &str| fs::read_link(procfs::path(pid, name)).unwrap_or_default();
+        let list = |name: &str| fs::read(procfs::path(pid, name)).unwrap_or_default();
         let (mut command, environment) = (list("cmdline"), list("environ"));
         command.truncate(COMMAND_BYTES);
         let words = command.split_inclusive(|byte| *byte == 0).take(limits::LIST_ITEMS);

@@ -7,7 +7,7 @@ use leakscan_trace::ExitStatus;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::ioctl;
+use super::{ioctl, procfs};
 
 /// The fields of `/proc/<pid>/stat` that the collector uses.
 struct Stat {
@@ -53,7 +53,7 @@ impl Life {
         let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         let stat = Stat::read(pid);
         let key = ProcessKey { pid, started: stat.as_ref().map(|stat| stat.started) };
-        Self { key, parent: stat.map(|stat| stat.parent), pidfd }
+        Self { key, parent: stat.and_then(|stat| procfs::own_number(stat.parent)), pidfd }
     }
 
     /// Becomes readable when the process ends.

@@ -5,6 +5,7 @@ pub mod identity;
 #[allow(unsafe_code)]
 mod ioctl;
 pub mod life;
+mod procfs;
 pub mod residency;
 pub mod usage;
 
@@ -12,9 +13,7 @@ pub const PAGE: u64 = 4096;
 
 /// A file of `/proc/<pid>`, or none if the process is gone or hides it.
 fn read(pid: u32, name: &str) -> Option<String> {
-    std::fs::read(format!("/proc/{pid}/{name}"))
-        .ok()
-        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    std::fs::read(procfs::path(pid, name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The number on the line that begins with `name`, in bytes if its unit is kB.

@@ -65,7 +65,7 @@ pub struct Pagemap {
 
 impl Pagemap {
     pub fn open(pid: u32) -> Option<Self> {
-        Some(Self { pid, file: File::open(format!("/proc/{pid}/pagemap")).ok()? })
+        Some(Self { pid, file: File::open(super::procfs::path(pid, "pagemap")).ok()? })
     }
 
     /// Whether the image is still there.

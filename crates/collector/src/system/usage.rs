@@ -54,7 +54,7 @@ pub struct Area {
 }
 
 pub fn areas(pid: u32) -> impl Iterator<Item = Area> {
-    let file = File::open(format!("/proc/{pid}/maps")).ok();
+    let file = File::open(super::procfs::path(pid, "maps")).ok();
     file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok)).filter_map(
         |line| {
             let line = String::from_utf8_lossy(&line);

@@ -97,17 +97,8 @@ impl Checker {
         for part in &slice.processes {
             defined(part.process.index(), &trace.processes)?;
             self.loaded_bytes += (size_of_val(part) + size_of_val(&part.changes[..])) as u64;
-            let mut largest = part.kernel.map_or(0, |kernel| {
-                let signed = kernel.freed_resident.unsigned_abs().max(kernel.copied.unsigned_abs());
-                signed.max(kernel.rss).max(kernel.charged).max(kernel.overhead)
-            });
-            for change in &part.changes {
-                defined(change.site.index(), &trace.sites)?;
-                for amount in [change.bytes, change.blocks, change.untouched] {
-                    largest = largest.max(amount.unsigned_abs());
-                }
-            }
-            within(largest <= limits::AMOUNT, "byte counts")?;
+            part.changes.iter().try_for_each(|change| defined(change.site.index(), &trace.sites))?;
+            within(part.largest_amount() <= limits::AMOUNT, "byte counts")?;
         }
         Ok(())
     }

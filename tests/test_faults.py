@@ -1,0 +1,228 @@
+"""Whatever befalls the recording, the host finishes, the user is told once, and the trace opens."""
+
+import os
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from support.jobs import STATUS, Job, build_steered, has_ended, kill_both_at_random, wait_until
+from support.product import LEAKSCAN, MIB, SHIM, execute, report
+from support.pythons import unavailable
+from support.suites import UNSHARE
+
+EPOCHS = ["epoch"] * 6
+EVERYTHING = ["flood", "fork", "spawn", "fork-and-exec", "epoch"]
+either_way = pytest.mark.parametrize("bare", [True, False], ids=["preload", "run"])
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build_steered(tmp_path_factory.mktemp("steered"))
+
+
+@pytest.fixture
+def unshare():
+    if execute([*UNSHARE, "--mount", "--pid", "--fork", "--mount-proc", "true"], status=None).returncode:
+        unavailable("namespaces from unshare")
+    return UNSHARE
+
+
+def assert_incomplete_with_first_epochs(found):
+    assert not found["complete"]
+    assert found["epochs"]["source"] == "api" and found["epochs"]["count"] >= len(EPOCHS)
+
+
+@either_way
+@pytest.mark.parametrize("afterwards", [EVERYTHING, []], ids=["busy", "idle"])
+def test_the_collector_is_killed(program, tmp_path, bare, afterwards):
+    job = Job(program, tmp_path, bare).do(*EPOCHS)
+    collector = job.collector()
+    os.kill(collector, signal.SIGKILL)
+    wait_until(lambda: has_ended(collector))
+    [told] = job.do(*afterwards).finish(STATUS if bare else -signal.SIGKILL)
+    assert "the collector was killed" in told
+    found = job.report()
+    assert_incomplete_with_first_epochs(found)
+    assert found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+def test_run_outlives_a_crash_of_its_collector(program, tmp_path):
+    """A scheduler takes the end of `run` for the end of the job, and in a container it is."""
+    job = Job(program, tmp_path, bare=False).do(*EPOCHS)
+    # Its next allocation fails, which aborts it.
+    resource.prlimit(job.collector(), resource.RLIMIT_DATA, (4096, 4096))
+    [told] = job.do("hoard", *EVERYTHING).finish()
+    assert "incomplete" in told
+    assert_incomplete_with_first_epochs(job.report())
+
+
+@pytest.mark.parametrize(
+    ("bare", "meanwhile"), [(False, EVERYTHING), (True, ["fork", "spawn"]), (True, ["spawn", "flood"])]
+)
+def test_the_collector_is_stopped(program, tmp_path, bare, meanwhile):
+    """Only the first process to miss it waits: each that did would also say so."""
+    job = Job(program, tmp_path, bare).do(*EPOCHS)
+    with job.collector_stopped():
+        job.do(*meanwhile)
+    [told] = job.do("epoch").finish()
+    assert "the collector does not answer" in told
+    assert_incomplete_with_first_epochs(job.report())
+
+
+def test_a_pause_of_the_collector_that_the_ring_rides_out_loses_nothing(program, tmp_path):
+    job = Job(program, tmp_path, bare=True).do(*EPOCHS)
+    with job.collector_stopped():
+        job.do(*EPOCHS).end_host()
+        assert job.finish() == []
+    found = job.report()
+    assert found["complete"] and found["epochs"]["count"] == 2 * len(EPOCHS)
+
+
+def on_own_disk(unshare, folder, options):
+    """A wrapper that mounts a tmpfs on `folder/disk`, which only the job and /proc see."""
+    (folder / "disk").mkdir()
+    return [*unshare, "--mount", "sh", "-c", f'mount -t tmpfs -o {options} none disk && exec "$@"', "-"]
+
+
+@either_way
+def test_the_disk_fills(program, tmp_path, unshare, bare):
+    job = Job(program, tmp_path, bare, "disk/trace.bin", on_own_disk(unshare, tmp_path, "size=64k"))
+    disk = Path(f"/proc/{job.do(*EPOCHS).process.pid}/cwd/disk")
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(MIB))
+    job.do(*EPOCHS * 8, *EVERYTHING)
+    shutil.copy(disk / "trace.bin", tmp_path)
+    [told] = job.finish()
+    assert "No space left on device" in told
+    assert_incomplete_with_first_epochs(report(tmp_path / "trace.bin"))
+
+
+@either_way
+def test_the_folder_is_read_only(program, tmp_path, unshare, bare):
+    job = Job(program, tmp_path, bare, "disk/trace.bin", on_own_disk(unshare, tmp_path, "ro"))
+    [told] = job.do(*EVERYTHING).finish()
+    assert "cannot write disk/trace.bin: Read-only file system" in told
+
+
+@either_way
+@pytest.mark.parametrize("afterwards", [EVERYTHING, []], ids=["busy", "idle"])
+def test_the_folder_vanishes(program, tmp_path, bare, afterwards):
+    (tmp_path / "out").mkdir()
+    job = Job(program, tmp_path, bare, "out/trace.bin").do(*EPOCHS)
+    shutil.rmtree(tmp_path / "out")
+    [told] = job.do(*afterwards).finish()
+    assert "out/trace.bin: it was deleted" in told
+
+
+@either_way
+def test_files_are_limited_in_size(program, tmp_path, bare):
+    job = Job(program, tmp_path, bare).do(*EPOCHS)
+    resource.prlimit(job.collector(), resource.RLIMIT_FSIZE, (job.trace.stat().st_size,) * 2)
+    [told] = job.do("epoch", *EVERYTHING).finish()
+    assert "File too large" in told
+    assert_incomplete_with_first_epochs(job.report())
+
+
+@either_way
+def test_the_host_dies_in_the_middle_of_an_event(program, tmp_path, bare):
+    job = Job(program, tmp_path, bare).do(*EPOCHS)
+    job.send("die-in-event")
+    job.process.communicate()
+    assert job.process.returncode == (-signal.SIGSEGV if bare else 128 + signal.SIGSEGV)
+    found = job.report()
+    assert found["complete"] and found["processes"][0]["exit"] in ({"signal": signal.SIGSEGV}, None)
+    assert found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+@pytest.mark.parametrize(
+    "deed",
+    [
+        "abandon-event",
+        "scribble-channel",
+        "scribble-events",
+        "scribble-flags",
+        "zero-channel",
+        "zero-page",
+    ],
+)
+def test_the_host_damages_what_it_shares(program, tmp_path, deed):
+    job = Job(program, tmp_path, bare=True).do(*EPOCHS)
+    # So that there are unread events to damage.
+    with job.collector_stopped():
+        job.do(deed)
+    [told] = job.do(*EVERYTHING).finish()
+    assert "the trace is incomplete" in told
+    found = job.report()
+    assert_incomplete_with_first_epochs(found)
+    assert found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+@either_way
+def test_garbage_in_the_runs_page_harms_no_process(program, tmp_path, bare):
+    job = Job(program, tmp_path, bare).do(*EPOCHS, "scribble-page", *EVERYTHING)
+    assert len(job.finish()) <= 1
+    assert job.report()["findings"][0]["bytes_per_epoch"] == MIB
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_host_and_collector_are_killed_together(program, tmp_path, seed):
+    kill_both_at_random(program, tmp_path, seed)
+
+
+@either_way
+@pytest.mark.parametrize("own_proc", [["--mount-proc"], []], ids=["own-proc", "outer-proc"])
+def test_pid_1_of_a_namespace(program, tmp_path, unshare, bare, own_proc):
+    """With the outer /proc, the collector's pids name strangers there."""
+    job = Job(program, tmp_path, bare, wrapper=[*unshare, "--pid", "--fork", *own_proc])
+    assert job.do(*EPOCHS, "fork", "fork-and-exec").finish() == []
+    found = job.report()
+    assert found["complete"] and found["processes"][0]["exit"] == {"code": STATUS}
+    assert found["processes"][0]["command"] == [str(program)] and len(found["processes"]) == 41
+    assert found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+def test_a_namespace_inside_the_run(program, tmp_path, unshare):
+    inner = [*unshare, "--pid", "--fork", "--mount-proc", program]
+    execute([LEAKSCAN, "run", *inner], input=" ".join(EPOCHS), cwd=tmp_path, status=STATUS)
+    found = report(tmp_path / "trace.bin")
+    assert found["complete"] and found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+def epochs_of_every_trace(folder):
+    reports = [report(trace) for trace in folder.glob("trace*")]
+    assert all(found["complete"] for found in reports)
+    return sorted(found["epochs"]["count"] for found in reports if found["epochs"]["source"] == "api")
+
+
+@either_way
+def test_two_runs_at_once_with_one_name(program, tmp_path, bare):
+    first = Job(program, tmp_path, bare).do(*EPOCHS)
+    [told] = Job(program, tmp_path, bare).do(*EPOCHS * 2).finish()
+    assert (tmp_path / told.split()[-1]).is_file()
+    assert first.finish() == []
+    assert epochs_of_every_trace(tmp_path) == [6, 12]
+
+
+@either_way
+@pytest.mark.parametrize("separator", ["&", ";"], ids=["in-one-instant", "back-to-back"])
+def test_many_runs_with_one_name(program, tmp_path, bare, separator):
+    start = f"LD_PRELOAD={SHIM}" if bare else f"{LEAKSCAN} run"
+    runs = [f"echo {'epoch ' * count} | {start} {program} {separator}" for count in range(5, 9)]
+    execute(["sh", "-c", f"{' '.join(runs)} wait"], cwd=tmp_path)
+    assert epochs_of_every_trace(tmp_path) == list(range(5, 9))
+
+
+def test_a_preload_exported_in_a_shell(program, tmp_path):
+    script = f"""
+        export LD_PRELOAD={SHIM}
+        echo {"epoch " * 5} | {program}
+        {LEAKSCAN} report trace.bin
+        ls | sort
+        echo {"epoch " * 6} | {LEAKSCAN} run {program}
+        {LEAKSCAN} report trace.bin
+    """
+    assert execute(["sh", "-c", script], cwd=tmp_path).stdout.count("GROWING") == 2
+    assert epochs_of_every_trace(tmp_path) == [5, 6]
+    assert len(list(tmp_path.glob("trace*"))) == 4

@@ -1,0 +1,75 @@
+"""A run and its trace belong to the user who started it."""
+
+import ctypes
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.jobs import Job, build_steered
+from support.product import LEAKSCAN, SHIM, execute
+from support.pythons import unavailable
+
+NOBODY = 65534
+# The shim itself leaves another user's socket alone. This asks the collector.
+KNOCK = f"""
+import os, socket, sys
+os.setuid({NOBODY})
+with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
+    door.connect("\\0" + sys.argv[1])
+    door.settimeout(60)
+    print(door.recvmsg(512, 64)[:2])
+"""
+
+
+@pytest.fixture
+def public():
+    """A folder that every user can enter, with the product in it."""
+    if os.geteuid() != 0:
+        unavailable("a second user, which needs root")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        for file in (LEAKSCAN, SHIM):
+            shutil.copy(file, folder)
+        yield Path(folder).resolve()
+
+
+def as_nobody(argv, **options):
+    return execute(argv, user=NOBODY, group=NOBODY, extra_groups=[], **options)
+
+
+@pytest.mark.parametrize("bare", [True, False], ids=["preload", "run"])
+def test_another_user_can_neither_join_nor_read(public, bare):
+    program = build_steered(public)
+    job = Job(program, public, bare, wrapper=["sh", "-c", 'umask 0; exec "$@"', "-"])
+    job.send("address")
+    address = job.process.stdout.readline().strip()
+    assert job.process.stdout.readline() == "address\n"
+
+    env = {"LD_PRELOAD": public / SHIM.name, "LEAKSCAN_RUN": address, "LEAKSCAN_OUTPUT": "trace.bin"}
+    assert as_nobody([program], env=env, input="epoch flood", cwd=public, status=7).stderr == ""
+    assert execute([sys.executable, "-c", KNOCK, address]).stdout == "(b'', [])\n"
+    assert stat.S_IMODE(job.trace.stat().st_mode) == 0o600
+    assert "private" in as_nobody([public / LEAKSCAN.name, "report", job.trace], status=2).stderr
+
+    # The same environment does lead the run's own user in.
+    execute([program], env=env, input="", cwd=public, status=7)
+    assert job.finish() == []
+    found = job.report()
+    assert found["complete"] and len(found["processes"]) == 2 and found["epochs"]["source"] == "time"
+
+
+def test_a_trace_holds_no_secret_of_the_environment(tmp_path):
+    secret = {"API_TOKEN": "hunter2-in-the-environment", "MALLOC_ARENA_MAX": "31337"}
+    execute([LEAKSCAN, "run", "true"], env=secret, cwd=tmp_path)
+    stored, unpacked = (tmp_path / "trace.bin").read_bytes()[16:], b""
+    while stored:
+        end = 16 + int.from_bytes(stored[:4], "little")
+        chunk = ctypes.create_string_buffer(int.from_bytes(stored[4:8], "little"))
+        ctypes.CDLL("libzstd.so.1").ZSTD_decompress(chunk, len(chunk), stored[16:end], end - 16)
+        unpacked += chunk.raw
+        stored = stored[end:]
+    assert b"31337" in unpacked and b"hunter2" not in unpacked
