@@ -123,10 +123,31 @@ static void code(void) {
 #endif
 }
 
+// Where variables and attributes keep their values and names.
+static void variables(void) {
+    VALUE(thread_bytes, sizeof(PyThreadState));
+    OFFSET(function_code, PyFunctionObject, func_code);
+    OFFSET(code_stack_size, PyCodeObject, co_stacksize);
+#if MINOR >= 11
+    OFFSET(frame_globals, _PyInterpreterFrame, f_globals);
+    OFFSET(frame_variables, _PyInterpreterFrame, localsplus);
+    OFFSET(generator_frame, PyGenObject, gi_iframe);
+    printf("    code_variables: &[%zu],\n", offsetof(PyCodeObject, co_localsplusnames));
+#else
+    OFFSET(frame_globals, PyFrameObject, f_globals);
+    OFFSET(frame_variables, PyFrameObject, f_localsplus);
+    ABSENT(generator_frame);
+    printf("    code_variables: &[%zu, %zu, %zu],\n", offsetof(PyCodeObject, co_varnames),
+           offsetof(PyCodeObject, co_cellvars), offsetof(PyCodeObject, co_freevars));
+#endif
+    OFFSET(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+}
+
 int main(void) {
     printf("    version: Version { minor: %d, free_threaded: %s },\n", MINOR, FREE_THREADED ? "true" : "false");
     objects();
     threads();
     frames();
     code();
+    variables();
 }

@@ -41,7 +41,8 @@ pub struct Layout {
     pub(crate) cframe_previous: usize,
 
     pub(crate) frame_previous: usize,
-    pub(crate) frame_code: usize,
+    /// A frame's code object. From 3.14 the low bits are a tag.
+    pub frame_code: usize,
     /// An index up to 3.10, and a pointer since.
     pub(crate) frame_instruction: usize,
     pub(crate) frame_owner: usize,
@@ -61,6 +62,23 @@ pub struct Layout {
     pub(crate) code_first_traceable: usize,
     /// The size of a code object's fixed part. From 3.11 the bytecode follows it.
     pub(crate) code_basic_size: usize,
+
+    /// The size of a `PyThreadState`.
+    pub thread_bytes: usize,
+    /// `func_code`.
+    pub function_code: usize,
+    /// `co_stacksize`.
+    pub code_stack_size: usize,
+    /// `f_globals`.
+    pub frame_globals: usize,
+    /// A frame's variables, which its value stack follows.
+    pub frame_variables: usize,
+    /// From 3.11, the frame inside a generator or coroutine.
+    pub generator_frame: usize,
+    /// The tuples that together name a frame's variables.
+    pub code_variables: &'static [usize],
+    /// `ht_cached_keys`.
+    pub type_shared_keys: usize,
 }
 
 impl Layout {

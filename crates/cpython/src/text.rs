@@ -15,9 +15,11 @@ impl Text<'_> {
     const MAX_CHARACTERS: usize = 4096;
     const EMPTY: Self = Self { bytes: &[], width: 1 };
 
+    /// The characters of that string.
+    ///
     /// # Safety
     /// `object` is null, or a `str` of that layout that outlives the result.
-    pub(crate) unsafe fn of(layout: &Layout, object: usize) -> Self {
+    pub unsafe fn of(layout: &Layout, object: usize) -> Self {
         if !is_plausible(object) {
             return Self::EMPTY;
         }

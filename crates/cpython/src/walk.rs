@@ -20,6 +20,8 @@ pub enum Step<'a> {
         code: Code<'a>,
         /// How many bytes into the bytecode it is, if it has begun.
         offset: Option<u32>,
+        /// Where the frame is.
+        frame: usize,
     },
     /// The frames since the previous entry run inside one native call of the interpreter. From 3.11
     /// this is an address in that call's stack frame. Before, every frame has its own call of
@@ -32,7 +34,7 @@ impl Layout {
     /// that makes no sense.
     ///
     /// # Safety
-    /// `thread` is the calling thread's `PyThreadState`, in an interpreter of this layout whose
+    /// `thread` is the calling or a stopped thread's `PyThreadState`, in an interpreter of this layout whose
     /// `PyCode_Type` is at `code_type`. No other thread frees it meanwhile, as finalization does, and
     /// no [`Code`] is kept past the visit.
     #[inline(always)]
@@ -75,7 +77,7 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
             unsafe {
                 let code = self.code_of(frame)?;
                 let index = u32::try_from(read::<i32>(frame, self.layout.frame_instruction));
-                (self.visit)(Step::Frame { code, offset: index.ok().map(|index| index * unit) })?;
+                (self.visit)(Step::Frame { code, offset: index.ok().map(|index| index * unit), frame })?;
                 frame = read(frame, self.layout.frame_previous);
             }
             (self.visit)(Step::Entry(None))?;
@@ -142,7 +144,7 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
                 return ControlFlow::Continue(());
             }
             let inside = (0..read(code.address, layout.object_size)).contains(&index);
-            (self.visit)(Step::Frame { code, offset: inside.then_some(offset as u32) })
+            (self.visit)(Step::Frame { code, offset: inside.then_some(offset as u32), frame })
         }
     }
 

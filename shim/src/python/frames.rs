@@ -69,7 +69,7 @@ impl Words<'_> {
     #[inline(always)]
     fn add(&mut self, step: Step) -> ControlFlow<()> {
         let word = match step {
-            Step::Frame { code, offset } => {
+            Step::Frame { code, offset, .. } => {
                 self.needs_anchor = true;
                 PythonWord::Frame { code: codes::id(code, self.minor, self.codes_are_watched), offset }
             }

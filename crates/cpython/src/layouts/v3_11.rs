@@ -38,4 +38,12 @@ pub(super) const LAYOUT: Layout = Layout {
     code_line_table: 136,
     code_first_traceable: 168,
     code_basic_size: 184,
+    thread_bytes: 360,
+    function_code: 48,
+    code_stack_size: 68,
+    frame_globals: 8,
+    frame_variables: 72,
+    generator_frame: 80,
+    code_variables: &[96],
+    type_shared_keys: 872,
 };

@@ -38,4 +38,12 @@ pub(super) const LAYOUT: Layout = Layout {
     code_line_table: 136,
     code_first_traceable: 176,
     code_basic_size: 192,
+    thread_bytes: 288,
+    function_code: 48,
+    code_stack_size: 64,
+    frame_globals: 24,
+    frame_variables: 72,
+    generator_frame: 72,
+    code_variables: &[96],
+    type_shared_keys: 880,
 };

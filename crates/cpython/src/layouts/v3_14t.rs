@@ -38,4 +38,12 @@ pub(super) const LAYOUT: Layout = Layout {
     code_line_table: 152,
     code_first_traceable: 208,
     code_basic_size: 232,
+    thread_bytes: 832,
+    function_code: 64,
+    code_stack_size: 80,
+    frame_globals: 24,
+    frame_variables: 80,
+    generator_frame: 88,
+    code_variables: &[112],
+    type_shared_keys: 896,
 };

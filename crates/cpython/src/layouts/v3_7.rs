@@ -38,4 +38,12 @@ pub(super) const LAYOUT: Layout = Layout {
     code_line_table: 112,
     code_first_traceable: 0,
     code_basic_size: 144,
+    thread_bytes: 280,
+    function_code: 16,
+    code_stack_size: 28,
+    frame_globals: 48,
+    frame_variables: 360,
+    generator_frame: 0,
+    code_variables: &[64, 80, 72],
+    type_shared_keys: 856,
 };

@@ -38,4 +38,12 @@ pub(super) const LAYOUT: Layout = Layout {
     code_line_table: 120,
     code_first_traceable: 0,
     code_basic_size: 176,
+    thread_bytes: 264,
+    function_code: 16,
+    code_stack_size: 32,
+    frame_globals: 48,
+    frame_variables: 360,
+    generator_frame: 0,
+    code_variables: &[72, 88, 80],
+    type_shared_keys: 864,
 };
