@@ -33,7 +33,8 @@ fn main() {
     println!("cargo::rustc-env=LEAKSCAN_SHIM={}", shim.display());
     // The wheel takes both from here; see pyproject.toml.
     fs::copy(shim, output.join("libleakshim.so")).expect("cannot copy the shim");
-    fs::copy(workspace.join("shim/include/leakscan.h"), output.join("leakscan.h")).expect("cannot copy the header");
+    fs::copy(workspace.join("shim/include/leakscan.h"), output.join("leakscan.h"))
+        .expect("cannot copy the header");
     for source in SOURCES.map(|source| workspace.join(source)).iter().filter(|source| source.exists()) {
         println!("cargo::rerun-if-changed={}", source.display());
     }

@@ -92,3 +92,17 @@ def test_a_flood_of_markers_is_counted_but_does_not_bloat_the_trace(tmp_path):
     assert (report["epochs"]["source"], report["epochs"]["count"]) == ("api", 300_000)
     assert report["findings"][0]["bytes_per_epoch"] == 100
     assert recording.trace.stat().st_size < MIB / 4
+
+
+def test_stacks_that_never_repeat_do_not_fill_the_collector(tmp_path):
+    source = NATIVE / "endless_stacks.c"
+    program, peaks = build(source, tmp_path), []
+    for epochs in (12, 48):
+        script = f"{program} {epochs}; grep VmHWM /proc/$PPID/status"
+        recording = record(tmp_path, ["sh", "-c", script], ["--exact"])
+        peaks.append(int(recording.host.stdout.split()[1]))
+        report = recording.report("--all")
+        found = {blamed(finding): finding["bytes_per_epoch"] for finding in report["findings"]}
+        assert found == {line_of(source, "leak"): 100_000, line_of(source, "thread"): 50_000}
+        assert report["complete"] and 123456 not in [survivor["bytes"] for survivor in report["survivors"]]
+    assert peaks[1] < 1.5 * peaks[0]

@@ -56,6 +56,10 @@ def test_run_forwards_signals(tmp_path, name):
         assert run.wait(timeout=60) == 42
 
 
+def test_the_help_shows_the_pattern_as_it_is_typed():
+    assert "--epoch-pattern 'round {n}'" in leakscan("run", "--help").stdout
+
+
 def test_a_missing_command_is_named(tmp_path):
     done = leakscan("run", "no-such-command", cwd=tmp_path, status=127)
     assert "cannot run no-such-command" in done.stderr

@@ -28,6 +28,7 @@ const SEGMENT_EFFORT: u32 = 8;
 pub struct Stacks {
     /// Ids that the collector knows. An id that was pushed out is simply defined again.
     defined: [AtomicU64; DEFINED_SLOTS],
+    generation: AtomicU64,
     threads_seen: AtomicUsize,
     workspaces: [Slot; WORKSPACES],
 }
@@ -75,27 +76,46 @@ impl<const N: usize> Prefixes<N> {
     }
 
     /// Defines the segments that the collector lacks, and returns how many those were.
-    fn define(&self, words: &[u64], prepare: impl Fn(u64)) -> u32 {
+    fn define(&self, words: &[u64], generation: Generation, prepare: impl Fn(u64)) -> u32 {
         let id_after = |segments: usize| self.of_first((segments * SEGMENT_WORDS).min(words.len()));
         let all = words.len().div_ceil(SEGMENT_WORDS);
-        let known = (1..=all).rfind(|segments| is_defined(id_after(*segments))).unwrap_or(0);
+        let known = (1..=all).rfind(|segments| generation.is_defined(id_after(*segments))).unwrap_or(0);
         for (index, words) in words.chunks(SEGMENT_WORDS).enumerate().skip(known) {
             words.iter().for_each(|word| prepare(*word));
             session::emit(&Event::Segment { id: id_after(index + 1), outer: id_after(index), words });
-            mark_defined(id_after(index + 1));
+            generation.mark_defined(id_after(index + 1));
         }
         (all - known) as u32
     }
 }
 
-#[inline(always)]
-fn is_defined(id: StackId) -> bool {
-    // Pairs with `mark_defined`, so that what this thread writes follows the definition.
-    STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].load(Acquire) == id.0
-}
+/// Mixed into every note that the collector knows something, so that a new one outdates them all.
+#[derive(Clone, Copy)]
+pub struct Generation(pub u64);
 
-fn mark_defined(id: StackId) {
-    STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].store(id.0, Release);
+impl Generation {
+    #[inline(always)]
+    pub fn current() -> Self {
+        Self(STATE.stacks.generation.load(Relaxed))
+    }
+
+    /// The collector starts one only after many definitions, so it is enough to look after each.
+    fn follow_collector() {
+        STATE
+            .stacks
+            .generation
+            .store(u64::from(session::generation()).wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
+    }
+
+    #[inline(always)]
+    fn is_defined(self, id: StackId) -> bool {
+        // Pairs with `mark_defined`, so that what this thread writes follows the definition.
+        STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].load(Acquire) == id.0 ^ self.0
+    }
+
+    fn mark_defined(self, id: StackId) {
+        STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].store(id.0 ^ self.0, Release);
+    }
 }
 
 static MAIN_LOW: AtomicU64 = AtomicU64::new(0);
@@ -167,11 +187,14 @@ impl Walk {
         let id = StackId(native_id.0 ^ python_id.0.rotate_left(21) ^ creator.0.rotate_left(42))
             .extend(memory as u64);
         let mut effort = 2 + (native.words().len() + python_words.len()) as u32 / 8;
-        if !is_defined(id) {
+        let generation = Generation::current();
+        if !generation.is_defined(id) {
             let segments = prefixes
-                .define(native.words(), |word| modules::announce(NativeFrame(word).module()))
-                + python_prefixes.define(python_words, |_| {});
+                .define(native.words(), generation, |word| modules::announce(NativeFrame(word).module()))
+                + python_prefixes.define(python_words, generation, |_| {});
             define(id, memory, native_id, python_id, creator);
+            generation.mark_defined(id);
+            Generation::follow_collector();
             effort += SEGMENT_EFFORT * (1 + segments);
         }
         (id, effort)
@@ -197,7 +220,6 @@ fn define(id: StackId, memory: MemoryKind, native: StackId, python: StackId, cre
     }
     let thread = name.split(|byte| *byte == 0).next().unwrap_or_default();
     session::emit(&Event::Stack { id, memory, native, python, creator, thread });
-    mark_defined(id);
 }
 
 /// Waits, with a bound, for the walks that other threads have begun. Later ones see what this thread

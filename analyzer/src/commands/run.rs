@@ -20,12 +20,16 @@ use leakscan_trace::{Mode, Untraced};
 use crate::{output, shim_file};
 use signals::Signals;
 
+// Clap turns `{n}` into a line break, unless an escape that shows nothing stands inside it.
 const EXAMPLES: &str = "\
 Examples:
   leakscan run python train.py
   leakscan run --holders -o before.bin python train.py --epochs 10
   leakscan run -o 'trace.%r.bin' torchrun --nproc-per-node 4 train.py
-  leakscan run --exact --epoch-pattern 'round {n}' ./simulate";
+  leakscan run --exact --epoch-pattern 'round {\x1b[0mn}' ./simulate";
+
+const PATTERN_HELP: &str =
+    "Begin an epoch at printed lines like this, where {\x1b[0mn} is the number and * any text";
 
 /// Run a command and record its memory
 #[derive(clap::Args)]
@@ -43,8 +47,7 @@ pub struct Args {
     /// Look for the Python objects that hold what grows
     #[arg(long)]
     holders: bool,
-    /// Begin an epoch at printed lines like this, where {n} is the number and * any text
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help = PATTERN_HELP)]
     epoch_pattern: Option<String>,
     /// Begin an epoch at each call of this Python function
     #[arg(long, value_name = "NAME")]

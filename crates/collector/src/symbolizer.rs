@@ -8,9 +8,6 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use leakscan_symbols::Resolver;
 use leakscan_trace::{LocationId, Module, ModuleId, Record};
 
-/// It gives way to the job, and catches up when that is idle or over.
-const NICENESS: i32 = 10;
-
 #[derive(Default)]
 struct Batch {
     /// Those with the next ids, and when each was first seen.
@@ -57,7 +54,6 @@ impl Symbolizer {
 }
 
 fn resolve(requests: &Receiver<Batch>, results: &Sender<Record>) {
-    let _ = rustix::process::nice(NICENESS);
     let (mut resolver, mut modules) = (Resolver::new(), Vec::new());
     while let Ok(first) = requests.recv() {
         let mut wanted = BTreeMap::<ModuleId, (Vec<LocationId>, Vec<u64>)>::new();

@@ -160,6 +160,8 @@ pub struct Channel {
     pub rejected: AtomicU32,
     /// Set by the collector for the process that the run began with.
     pub is_root: AtomicU32,
+    /// When the collector raises this, the host defines anew each stack and code object that it uses.
+    pub generation: AtomicU32,
 }
 
 impl Channel {

@@ -11,6 +11,7 @@ use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
 
 use super::interpreter::{Dealloc, Interpreter};
 use super::once::Once;
+use crate::stacks::Generation;
 use crate::state::STATE;
 use crate::{session, sys};
 
@@ -76,11 +77,12 @@ unsafe extern "C" fn dealloc(code: usize) {
 /// The id for a [`PythonWord`]. Unless code objects are `watched`, the address alone proves nothing.
 #[inline(always)]
 pub fn id(code: Code, minor: u8, watched: bool) -> u64 {
-    let key = if watched { code.address() as u64 } else { code.sketch() };
+    let generation = Generation::current();
+    let key = generation.0 ^ if watched { code.address() as u64 } else { code.sketch() };
     let entry = entry(code.address());
     let mut fingerprint = entry.fingerprint.load(Acquire);
     if entry.key_xor_fingerprint.load(Relaxed) != key ^ fingerprint {
-        fingerprint = define(code, minor);
+        fingerprint = define(code, minor, generation);
         entry.fingerprint.store(fingerprint, Release);
         entry.key_xor_fingerprint.store(key ^ fingerprint, Relaxed);
     }
@@ -93,11 +95,11 @@ fn id_of(fingerprint: u64) -> u64 {
 
 #[cold]
 #[inline(never)]
-fn define(code: Code, minor: u8) -> u64 {
+fn define(code: Code, minor: u8, generation: Generation) -> u64 {
     let fingerprint = code.fingerprint();
     let defined = &STATE.python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
     // The load pairs with the store, which follows the definition.
-    if defined.load(Acquire) != fingerprint {
+    if defined.load(Acquire) != fingerprint ^ generation.0 {
         let (mut name, mut file) = ([0; NAME_BYTES], [0; FILE_BYTES]);
         session::emit(&Event::PythonCode {
             id: id_of(fingerprint),
@@ -107,7 +109,7 @@ fn define(code: Code, minor: u8) -> u64 {
             file: encode(code.file(), &mut file),
             lines: sys::at_most(code.line_table(), MAX_TEXT_BYTES - NAME_BYTES - FILE_BYTES),
         });
-        defined.store(fingerprint, Release);
+        defined.store(fingerprint ^ generation.0, Release);
     }
     fingerprint
 }

@@ -87,6 +87,11 @@ pub fn settings() -> Option<&'static Settings> {
     link().map(|link| &link.run.settings)
 }
 
+/// See [`Channel::generation`].
+pub fn generation() -> u32 {
+    link().map_or(0, |link| link.channel.generation.load(Relaxed))
+}
+
 #[inline(always)]
 pub fn sampling() -> Sampling {
     settings().map_or(Sampling::Exact, Settings::sampling)

@@ -77,6 +77,11 @@ impl Feed {
         }
     }
 
+    /// Has the host define anew whatever it still uses.
+    pub fn start_generation(&self) {
+        self.channel.header().generation.fetch_add(1, Relaxed);
+    }
+
     /// Why events were lost, if any were.
     pub fn loss(&self) -> Option<&'static str> {
         if self.rejected || self.consumer.blank_words() > SUSPICIOUS_BLANKS {

@@ -94,6 +94,16 @@ impl Image {
         self.tallies.take_changes(|tally, late| self.stacks.site(tally, late, catalog))
     }
 
+    /// Starts a generation if one is due, right after a slice.
+    pub fn forget_unused_stacks(&mut self, catalog: &mut Catalog) -> bool {
+        let is_due = self.stacks.is_generation_over();
+        if is_due {
+            let in_use = self.blocks.tallies().chain(self.mappings.tallies()).collect();
+            self.stacks.start_generation(&in_use, &mut self.tallies, catalog);
+        }
+        is_due
+    }
+
     #[inline(always)]
     pub fn apply_block(&mut self, event: BlockEvent) -> Result<(), Nonsense> {
         match event {

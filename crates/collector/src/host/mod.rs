@@ -1,5 +1,6 @@
 //! One process of the run.
 
+mod aging;
 mod feed;
 mod image;
 mod markers;
@@ -77,6 +78,9 @@ impl Host {
             if slice.largest_amount() > limits::AMOUNT {
                 (slice.changes, slice.kernel) = (Vec::new(), None);
                 traced.feed.reject();
+            }
+            if traced.image.forget_unused_stacks(catalog) {
+                traced.feed.start_generation();
             }
             if traced.teardown == Teardown::Begun {
                 (slice.teardown, traced.teardown) = (true, Teardown::Written);

@@ -5,18 +5,23 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use leakscan_protocol::{MemoryKind, NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 use leakscan_trace::{
     Location, LocationId, Memory, Module, ModuleId, Node, NodeId, Site, SiteId, Symbol, Thread, limits,
 };
 
+use super::aging::Aging;
 use crate::catalog::Catalog;
 use crate::ledger::{Tallies, TallyId};
 use crate::system::identity::Identity;
 
 /// Native and Python frames each get half of what a trace allows.
 const MAX_SEGMENTS: usize = limits::STACK_DEPTH as usize / 2 / SEGMENT_WORDS;
+
+/// The new definitions that end a generation. They take more words than a ring holds, so no event
+/// of the generation before is still on its way.
+const GENERATION_DEFINITIONS: usize = 100_000;
 
 struct Segment {
     outer: StackId,
@@ -39,17 +44,25 @@ pub struct Definition {
     pub thread: Box<str>,
 }
 
+/// A definition, and what it became in the trace once that was needed.
+struct Entry {
+    definition: Definition,
+    node: Option<Option<NodeId>>,
+    /// Its site, and that site's late twin.
+    sites: [Option<SiteId>; 2],
+}
+
 #[derive(Default)]
 pub struct Stacks {
     program: PathBuf,
     folder: PathBuf,
     pub own_module: Option<u16>,
     modules: HashMap<u16, (ModuleId, u64)>,
-    codes: HashMap<u64, Code>,
-    segments: HashMap<StackId, Segment>,
-    tallies: HashMap<StackId, (TallyId, MemoryKind)>,
-    /// By tally, with its site and late twin once they were needed.
-    definitions: Vec<(Definition, [Option<SiteId>; 2])>,
+    codes: Aging<u64, Code>,
+    segments: Aging<StackId, Segment>,
+    tallies: Aging<StackId, (TallyId, MemoryKind)>,
+    /// By tally.
+    entries: Vec<Entry>,
     native_locations: HashMap<u64, LocationId>,
     python_locations: HashMap<u64, LocationId>,
 }
@@ -102,21 +115,50 @@ impl Stacks {
         if !code.file.starts_with(['/', '<']) {
             code.file = text(self.locate(code.file.as_bytes()).as_os_str().as_bytes());
         }
-        self.codes.insert(id, code);
+        self.codes.define(id, || code);
     }
 
     pub fn define_segment(&mut self, id: StackId, outer: StackId, words: &[u64]) -> Option<()> {
         (words.len() <= SEGMENT_WORDS && id != StackId::NONE).then(|| {
-            self.segments.entry(id).or_insert_with(|| Segment { outer, words: words.into() });
+            self.segments.define(id, || Segment { outer, words: words.into() });
         })
     }
 
     pub fn define(&mut self, id: StackId, definition: Definition, tallies: &mut Tallies) {
-        self.tallies.entry(id).or_insert_with(|| {
-            let memory = definition.memory;
-            self.definitions.push((definition, [None; 2]));
-            (tallies.add(), memory)
+        self.tallies.define(id, || {
+            let (tally, memory) = (tallies.add(), definition.memory);
+            let entry = Entry { definition, node: None, sites: [None; 2] };
+            match self.entries.get_mut(tally.0 as usize) {
+                Some(recycled) => *recycled = entry,
+                None => self.entries.push(entry),
+            }
+            (tally, memory)
         });
+    }
+
+    pub fn is_generation_over(&self) -> bool {
+        self.codes.added() + self.segments.added() + self.tallies.added() >= GENERATION_DEFINITIONS
+    }
+
+    /// Forgets what the host has not used in this generation, but for the stacks `in_use` by live memory.
+    pub fn start_generation(
+        &mut self,
+        in_use: &HashSet<TallyId>,
+        tallies: &mut Tallies,
+        catalog: &mut Catalog,
+    ) {
+        // Threads name their creators for as long as they run, and the rare kinds are few.
+        let keep = |(tally, memory): &(TallyId, MemoryKind)| {
+            let is_common = matches!(memory, MemoryKind::Heap | MemoryKind::Python | MemoryKind::Mapping);
+            !is_common || *tally == TallyId::default() || in_use.contains(tally)
+        };
+        let (kept, forgotten): (Vec<_>, Vec<_>) = self.tallies.stale().copied().partition(keep);
+        kept.into_iter().for_each(|(tally, _)| _ = self.node(tally, catalog));
+        forgotten.into_iter().for_each(|(tally, _)| tallies.recycle(tally));
+        self.tallies.advance(keep);
+        self.segments.advance(|_| false);
+        self.codes.advance(|_| false);
+        self.python_locations.clear();
     }
 
     #[inline]
@@ -126,7 +168,7 @@ impl Stacks {
 
     pub fn site(&mut self, tally: TallyId, touched_later: bool, catalog: &mut Catalog) -> SiteId {
         let (index, twin) = (tally.0 as usize, usize::from(touched_later));
-        let (definition, sites) = &self.definitions[index];
+        let Entry { definition, sites, .. } = &self.entries[index];
         if let Some(site) = sites[twin] {
             return site;
         }
@@ -137,7 +179,7 @@ impl Stacks {
         let thread = creator.map(|(creator, _)| Thread { name, started_by: self.node(creator, catalog) });
         let stack = self.node(tally, catalog);
         let site = catalog.site(Site { stack, memory, touched_later, thread });
-        self.definitions[index].1[twin] = Some(site);
+        self.entries[index].sites[twin] = Some(site);
         site
     }
 
@@ -153,7 +195,10 @@ impl Stacks {
 
     /// Merges the native and Python frames.
     fn node(&mut self, tally: TallyId, catalog: &mut Catalog) -> Option<NodeId> {
-        let definition = &self.definitions[tally.0 as usize].0;
+        let Entry { definition, node, .. } = &self.entries[tally.0 as usize];
+        if let Some(known) = node {
+            return *known;
+        }
         let (native, python) = (self.words(definition.native), self.words(definition.python));
         let (mut node, mut placed) = (None, 0);
         for word in python.into_iter().chain([PythonWord::Anchor(u32::MAX).encode()]) {
@@ -175,6 +220,7 @@ impl Stacks {
                 }
             }
         }
+        self.entries[tally.0 as usize].node = Some(node);
         node
     }
 

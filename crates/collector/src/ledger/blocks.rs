@@ -160,6 +160,11 @@ impl Blocks {
         }
     }
 
+    /// The tallies that may yet change through a block of this set.
+    pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
+        self.live.values().map(|block| block.tally).chain(self.resized.all().map(|resized| resized.tally))
+    }
+
     /// The large blocks of this slice, whose residency is not known yet.
     pub(crate) fn unmeasured(&self, tallies: &Tallies) -> impl Iterator<Item = Range<u64>> {
         let is_new = move |address: &u64| self.live[address].born == tallies.slice();

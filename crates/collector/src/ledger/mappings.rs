@@ -155,6 +155,12 @@ impl Mappings {
         hit
     }
 
+    /// The tallies that may yet change through one of these mappings.
+    pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
+        let unmapped = self.unmapped.all().flatten().map(|(_, entry)| entry);
+        self.live.values().chain(unmapped).map(|entry| entry.mapping.tally)
+    }
+
     /// The mappings whose residency is not known yet.
     pub(crate) fn unmeasured(&self) -> impl Iterator<Item = Range<u64>> {
         self.live

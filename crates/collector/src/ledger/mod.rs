@@ -41,6 +41,10 @@ impl<T> Undo<T> {
         self.0.push_back((address, released));
     }
 
+    fn all(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|(_, released)| released)
+    }
+
     fn latest(&self, address: u64) -> Option<&T> {
         self.0.iter().rev().find(|(at, _)| *at == address).map(|(_, released)| released)
     }

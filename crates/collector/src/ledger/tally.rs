@@ -24,14 +24,22 @@ pub(super) struct Tally {
 #[derive(Default)]
 pub struct Tallies {
     tallies: Vec<Tally>,
+    unused: Vec<TallyId>,
     slice: u32,
 }
 
 impl Tallies {
     /// A new, empty tally.
     pub fn add(&mut self) -> TallyId {
-        self.tallies.push(Tally::default());
-        TallyId(self.tallies.len() as u32 - 1)
+        self.unused.pop().unwrap_or_else(|| {
+            self.tallies.push(Tally::default());
+            TallyId(self.tallies.len() as u32 - 1)
+        })
+    }
+
+    /// Gives up a tally that has no live memory and no change.
+    pub(crate) fn recycle(&mut self, id: TallyId) {
+        self.unused.push(id);
     }
 
     #[inline]
