@@ -11,6 +11,8 @@ use crate::memory::{Memory, Probed};
 
 /// Ends the search of a list that changes under it.
 const MAX_LINKS: usize = 1 << 16;
+/// A search goes astray if the link that it stands on is freed just then, so a miss is not final.
+const LIST_SEARCHES: usize = 4;
 
 /// The public part of `struct link_map`.
 #[repr(C)]
@@ -73,7 +75,9 @@ impl Loader {
         // SAFETY: the value is null or `_dl_find_object`, which has this type.
         let find_object =
             unsafe { core::mem::transmute::<usize, Option<FindObject>>(self.find_object.load(Relaxed)) };
-        let Some(find_object) = find_object else { return search_list(address) };
+        let Some(find_object) = find_object else {
+            return (0..LIST_SEARCHES).find_map(|_| search_list(address));
+        };
         let mut found = FoundObject::default();
         // SAFETY: `found` is as large as the function expects. The address is only compared.
         if unsafe { find_object(address, &mut found) } != 0 {

@@ -129,11 +129,14 @@ impl Unwinder {
 
     #[cold]
     fn learn(&self, address: u64) -> (u16, Rule) {
-        let (module, rule) = match self.modules.locate(address, &self.loader, self.is_closing()) {
+        // Asked first: a `dlclose` in flight may have seen this module gone before it was loaded
+        // again, and mark it so after `locate`. Nothing would then flush its rules.
+        let is_closing = self.is_closing();
+        let (module, rule) = match self.modules.locate(address, &self.loader, is_closing) {
             Some((module, tables)) => (module, tables.rule_for(address).unwrap_or(Rule::END)),
             None => (0, Rule::END),
         };
-        if !self.is_closing() {
+        if !is_closing {
             self.cache.insert(address, module, rule);
         }
         (module, rule)

@@ -230,3 +230,26 @@ fn threads_with_small_stacks_share_one_unwinder() {
         assert!(stacks.iter().all(|stack| addresses(stack) == addresses(&stacks[0])));
     }
 }
+
+#[test]
+fn libraries_may_come_and_go_on_other_threads() {
+    let _turn = turn();
+    let folder = tempfile::tempdir().unwrap();
+    let paths = [("liba.so", "-DPADDING=200"), ("libb.so", "-DPADDING=600")]
+        .map(|(name, padding)| compile(folder.path(), name, &[padding, "-Wl,--build-id"]));
+    for unwinder in both_unwinders() {
+        let churn = |path: &std::path::Path| {
+            let mut walker = Walker::new(unwinder);
+            for _ in 0..500 {
+                let library = Library::open(path);
+                through(library.frame("plain"), 0, &mut || walker.check());
+                let named = |&word: &u64| unwinder.module(split_word(word).0).unwrap().name.to_str().ok();
+                assert!(walker.stack.words().iter().any(|word| named(word) == path.to_str()));
+                unwinder.before_dlclose();
+                library.close();
+                unwinder.after_dlclose();
+            }
+        };
+        std::thread::scope(|scope| paths.iter().for_each(|path| _ = scope.spawn(move || churn(path))));
+    }
+}
