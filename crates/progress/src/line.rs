@@ -53,6 +53,7 @@ impl Line {
         }
     }
 
+    #[inline]
     pub(crate) fn text(&self) -> &[u8] {
         self.bytes.get(..self.len).unwrap_or_default()
     }
@@ -66,6 +67,12 @@ impl Line {
 
     /// Appends text that has no line ending.
     pub(crate) fn extend(&mut self, text: &[u8]) {
+        if self.mode == Mode::Text && position(text, |byte| byte == ESCAPE).is_none() {
+            let room = self.bytes.get_mut(self.len..).unwrap_or_default();
+            self.len += text.len().min(room.len());
+            room.iter_mut().zip(text).for_each(|(slot, &byte)| *slot = byte);
+            return;
+        }
         for &byte in text {
             let Some(next) = self.bytes.get_mut(self.len) else { return };
             self.mode = match (self.mode, byte) {
@@ -83,6 +90,15 @@ impl Line {
             };
         }
     }
+}
+
+/// Like `Iterator::position`, in a form that compiles to vector instructions.
+#[inline(always)]
+pub(crate) fn position(text: &[u8], wanted: impl Fn(u8) -> bool) -> Option<usize> {
+    const WIDTH: usize = 16;
+    let lacks = |group: &&[u8; WIDTH]| !group.iter().fold(false, |any, &byte| any | wanted(byte));
+    let passed = WIDTH * text.as_chunks().0.iter().take_while(lacks).count();
+    text.get(passed..)?.iter().position(|&byte| wanted(byte)).map(|index| passed + index)
 }
 
 /// Splits the digits off the front of `text`. A number too large for the type saturates.

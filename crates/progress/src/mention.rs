@@ -2,7 +2,7 @@
 
 use core::num::NonZeroU8;
 
-use crate::line::leading_number;
+use crate::line::{leading_number, position};
 
 const WORD: &[u8] = b"epoch";
 const SEPARATORS: &[u8] = b" \t:=[(#'\"|";
@@ -24,13 +24,18 @@ pub(crate) struct Mention {
 
 /// The first mention in `line`. Unless the line `is_whole`, a number at its end may yet go on.
 pub(crate) fn find(line: &[u8], is_whole: bool) -> Option<Mention> {
-    // Whatever its case, the word has a "p", which is rarer than its "e".
-    let mut candidates = line.iter().skip(1).enumerate().filter(|&(_, byte)| byte | 0x20 == b'p');
-    candidates.find_map(|(start, _)| {
-        let (before, rest) = line.split_at_checked(start)?;
-        let (word, after) = rest.split_at_checked(WORD.len())?;
-        word.eq_ignore_ascii_case(WORD).then(|| parse(before, word, after, is_whole))?
-    })
+    // The word's rarest letter in a log is its last.
+    let mut end = 0;
+    loop {
+        end += position(line.get(end..)?, |byte| byte | 0x20 == b'h')? + 1;
+        let (head, after) = line.split_at_checked(end)?;
+        if let Some((before, word)) = head.split_last_chunk::<{ WORD.len() }>()
+            && word.eq_ignore_ascii_case(WORD)
+            && let Some(mention) = parse(before, word, after, is_whole)
+        {
+            return Some(mention);
+        }
+    }
 }
 
 fn parse(before: &[u8], word: &[u8], after: &[u8], is_whole: bool) -> Option<Mention> {

@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::count::Count;
-use crate::line::{Line, Verdict};
+use crate::line::{Line, Verdict, position};
 use crate::mention::{self, Mention};
 use crate::pattern::{Match, Pattern};
 
@@ -32,6 +32,7 @@ impl Progress {
     }
 
     /// Starts to follow one call that prints.
+    #[inline]
     pub fn write<'a>(&'a self, line: &'a mut Line, pattern: Option<&'a Pattern>) -> Write<'a> {
         Write { progress: self, line, pattern, fed: 0, begun: 0, latest: None }
     }
@@ -67,7 +68,7 @@ impl Write<'_> {
             self.line.restart(b'\n');
         }
         self.fed = self.fed.saturating_add(piece.len());
-        while let Some(end) = piece.iter().position(|byte| matches!(byte, b'\n' | b'\r' | 0)) {
+        while let Some(end) = position(piece, |byte| (byte == b'\n') | (byte == b'\r') | (byte == 0)) {
             let Some((text, &[ending, ref rest @ ..])) = piece.split_at_checked(end) else { return };
             // Binary data, which can be a great deal.
             if ending == 0 {
@@ -82,6 +83,7 @@ impl Write<'_> {
 
     /// The epoch that this call began. Several at once were held in a buffer and say nothing about
     /// time, so they give none.
+    #[inline]
     pub fn finish(mut self) -> Option<Epoch> {
         // Searching after every `putc` would take quadratic time.
         let ends_number = matches!(self.line.text(), [.., b'0'..=b'9', last] if !last.is_ascii_digit());
