@@ -5,7 +5,7 @@ import ctypes.util
 import pytest
 from support import pythons
 from support.native import build
-from support.product import KIB, PROGRAMS, SHIM, blamed, execute, line_of, preload, record
+from support.product import KIB, MIB, PROGRAMS, SHIM, blamed, execute, line_of, preload, record
 
 SOURCES = PROGRAMS / "allocators"
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
@@ -64,6 +64,15 @@ def test_bad_alloc_passes_through_and_recording_goes_on(tmp_path, operators, all
     recording = preload(tmp_path, [*operators["lazy"], "fail"], env=env)
     assert recording.host.stdout == "caught after 1\n"
     assert_every_form_is_seen(recording.report())
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_a_new_that_calls_malloc_is_sampled_once(tmp_path, allocator):
+    source = SOURCES / "small_blocks.cpp"
+    env = {"LD_PRELOAD": library(allocator)}
+    found = retained(record(tmp_path, [build(source, tmp_path)], ["--sample", "4k"], env=env).report())
+    for form in ["plain", "aligned"]:
+        assert found[line_of(source, form)] == pytest.approx(2 * MIB, rel=0.15)
 
 
 def test_jemallocs_own_interface(tmp_path):

@@ -29,6 +29,12 @@ def profile(folder, stand_ins, argv, **env):
     return record(folder, argv, env={"LD_LIBRARY_PATH": stand_ins, **env}).report()
 
 
+def profile_pytorch(folder, stand_ins, *arguments):
+    # Unpinned batches get mappings of their own, or they would fragment the heap between the kept ones.
+    env = {"LD_PRELOAD": stand_ins / "libmock.so", "MALLOC_MMAP_THRESHOLD_": 128 * KIB}
+    return profile(folder, stand_ins, [pythons.frameworks(), *arguments], **env)
+
+
 def assert_pinned(report, source, expected):
     """Exactly those lines leak exactly that much, and no byte of it is counted as anything else."""
     found = {blamed(f): f["bytes_per_epoch"] for f in report["findings"] if f["memory"] == "pinned"}
@@ -99,9 +105,7 @@ def test_python_clients_of_the_driver(tmp_path, stand_ins, client):
 @pytest.mark.parametrize("batches", ["drop", "keep"])
 def test_pytorch_loader_with_pinned_batches(tmp_path, stand_ins, batches):
     source = CUDA / "torch_batches.py"
-    report = profile(
-        tmp_path, stand_ins, [pythons.frameworks(), source, batches], LD_PRELOAD=stand_ins / "libmock.so"
-    )
+    report = profile_pytorch(tmp_path, stand_ins, source, batches)
     assert report["verdict"] == ("growing" if batches == "keep" else "stable")
     assert_pinned(report, source, {"pinned": 4 * MIB} if batches == "keep" else {})
 
@@ -109,9 +113,7 @@ def test_pytorch_loader_with_pinned_batches(tmp_path, stand_ins, batches):
 @pytest.mark.parametrize("flags", [[], ["--fixed"]])
 def test_example(tmp_path, stand_ins, flags):
     source = ROOT / "examples/pinned_buffers.py"
-    report = profile(
-        tmp_path, stand_ins, [pythons.frameworks(), source, *flags], LD_PRELOAD=stand_ins / "libmock.so"
-    )
+    report = profile_pytorch(tmp_path, stand_ins, source, *flags)
     assert report["verdict"] == ("stable" if flags else "growing")
     assert_pinned(report, source, {} if flags else {"grows": 8 * MIB})
 
@@ -129,7 +131,8 @@ def test_real_runtime_fails_as_it_does_unprofiled(tmp_path, stand_ins, real_runt
     usual = execute([program], env=env).stdout
     recording = record(tmp_path, [program], env=env)
     assert recording.host.stdout == usual
-    assert usual.split()[0] == {"none": "35", "fake": "801"}[driver]
+    # It finds no driver, or one that lacks too much.
+    assert usual.split()[0] == {"none": "35", "fake": "36"}[driver]
     assert not [block for block in recording.report("--all")["survivors"] if block["memory"] == "pinned"]
 
 
