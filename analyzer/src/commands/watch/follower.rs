@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use leakscan_analysis::{Options, Report, analyze};
 use leakscan_trace::{Ending, ReadError, Trace};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::commands::reading::Reading;
 use crate::traces::{self, Root};
@@ -18,7 +19,7 @@ const POLL: Duration = Duration::from_millis(200);
 const APPEARING: Duration = Duration::from_secs(2);
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// It rests this many times as long as it worked, since it may share the job's cores.
-const REST_PER_WORK: u32 = 20;
+const REST_PER_WORK: u32 = 10;
 
 pub enum Update {
     Running(Report),
@@ -74,7 +75,7 @@ impl Follower {
     }
 
     fn look(&mut self) -> Result<Update> {
-        let start = Instant::now();
+        let start = cpu_time();
         // Asked before reading: once the lock is free, nothing more is written.
         let is_locked = traces::is_locked(&self.file);
         let size = self.file.metadata()?.len();
@@ -84,9 +85,12 @@ impl Follower {
         };
         let is_running = trace.ending == Ending::Cut && (is_locked || Root::of(&trace) == Root::Alive);
 
-        leakscan_symbols::resolve_missing(&mut trace);
+        // Until the end, the collector is about to resolve whatever is missing.
+        if !is_running {
+            leakscan_symbols::resolve_missing(&mut trace);
+        }
         let report = self.reading.narrow(&mut trace).and_then(|()| Ok(analyze(&[trace], &self.options)?));
-        let rest_until = Instant::now() + SHORTEST_REST.max(start.elapsed() * REST_PER_WORK);
+        let rest_until = Instant::now() + SHORTEST_REST.max((cpu_time() - start) * REST_PER_WORK);
         self.last_look = Some(Look { size, was_locked: is_locked, rest_until });
         Ok(if is_running {
             // The markers that were asked for may be still to come.
@@ -105,4 +109,9 @@ impl Follower {
         }
         Trace::read(BufReader::new(&self.file))
     }
+}
+
+/// Unlike the wall clock, it does not count the waits on a busy machine as work.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }

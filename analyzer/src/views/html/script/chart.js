@@ -20,6 +20,7 @@ function drawChart(holder, { x, xLabel, xText, series, height, legend = false, t
   // With the pointer elsewhere, the legend gives the last values.
   const legendValue = (values, text) => (_chart, _value, _series, index) => text(values[index ?? x.length - 1]);
   const ticks = (text) => (_, values) => values.map((value) => text(value));
+  const xSteps = xText ? undefined : WHOLE_STEPS;
   const options = {
     width: holder.clientWidth,
     height,
@@ -32,7 +33,7 @@ function drawChart(holder, { x, xLabel, xText, series, height, legend = false, t
       y: { range: (_, low, high) => [Math.min(low, 0), Math.max(high, top, 1) * 1.08] },
     },
     axes: [
-      { ...axis, size: 26, grid: { show: false }, incrs: xText ? undefined : WHOLE_STEPS, values: ticks(xText ?? String) },
+      { ...axis, size: 26, space: 60, grid: { show: false }, incrs: xSteps, values: ticks(xText ?? String) },
       { ...axis, size: 66, space: 36, incrs: BYTE_STEPS, values: ticks((bytes) => size(bytes, 4)) },
     ],
     series: [

@@ -52,6 +52,12 @@ function size(bytes, digits = 3) {
   return `${bytes < 0 && shown ? "−" : ""}${shown} ${units[unit]}`;
 }
 
+/** Such as `269 → 416 MiB`, with both units where they differ. */
+function span(from, to) {
+  const [amount, unit] = size(from).split(" ");
+  return `${size(to).endsWith(` ${unit}`) ? amount : size(from)} → ${size(to)}`;
+}
+
 function change(bytes) {
   return (Math.round(bytes) > 0 ? "+" : "") + size(bytes);
 }
@@ -77,6 +83,11 @@ function count(number, noun, plural = `${noun}s`) {
 
 function capitalized(text) {
   return text[0].toUpperCase() + text.slice(1);
+}
+
+function forecastMoment() {
+  const { epoch, seconds } = report.forecast;
+  return epochWord === "epoch" ? `near epoch ${epoch.toLocaleString("en")}` : `after ${duration(seconds)}`;
 }
 
 /** Where a frame is: its file and line, else its library. */

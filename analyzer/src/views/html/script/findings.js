@@ -18,7 +18,7 @@ function showFindings() {
   fill(byId("findings"), cards.length ? cards : element("p", { class: "card muted" }, nothing));
   fill(byId("findings-note"),
     !isJudgedRange() && `Mean change from ${epochWord} ${rows[choice.first].epoch} to ${rows[choice.last].epoch}. `,
-    choice.scope !== wholeJob && "Rates are the part of the chosen process or rank. Curves and amounts are the whole job's.");
+    choice.scope !== wholeJob && "Rates are this process's or rank's part. Curves and amounts are the whole job's.");
 }
 
 function colourName({ cause, memory }) {
@@ -56,6 +56,7 @@ function facts(finding, index) {
   const { holder, thread, advice, blocks_per_epoch: blocks, error_bytes: error } = finding;
   const { blame, allocated, starter, stacks } = page.findings[index];
   const caller = report.common_callers[finding.common_caller];
+  const others = caller && count(caller.findings.length - 1, "other finding");
   const amount = [
     `${change(finding.rise_bytes)} over the judged span`,
     blocks > 0 && finding.block_bytes && `${count(blocks, "block")} of ${size(finding.block_bytes)} each ${epochWord}`,
@@ -66,14 +67,19 @@ function facts(finding, index) {
     ["Allocated", allocated && quotation(allocated)],
     ["Pool of", finding.pool],
     ["Thread", thread && [thread.name, starter && [", started at ", quotation(starter)]]],
-    ["Held by", holder && [holder.path && [element("code", {}, holder.path), element("br", {})], [holder.summary, holder.note].filter(Boolean).join(". ")]],
-    ["Called from", caller && `${shortPlaceOf(caller.frame)}, like ${count(caller.findings.length - 1, "other finding")}`],
+    ["Held by", holder && holderLines(holder)],
+    ["Called from", caller && `${shortPlaceOf(caller.frame)}, like ${others}`],
     ["Amount", amount.filter(Boolean).map((text) => element("span", { class: "amount" }, text))],
     ["Try", advice.length && advice.map((text) => element("p", {}, text))],
     ["Stack", stacks.length && stackList(stacks)],
   ];
   return element("dl", {}, entries.filter(([, content]) => content).map(([name, content]) =>
     [element("dt", {}, name), element("dd", {}, ...[content].flat(3))]));
+}
+
+function holderLines({ path, summary, note }) {
+  const lines = [path && element("code", {}, path), summary, note];
+  return lines.filter(Boolean).map((line) => element("p", {}, line));
 }
 
 function frameLine(frame) {

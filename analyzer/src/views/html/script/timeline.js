@@ -30,8 +30,9 @@ function showTimeline() {
   const limit = isWhole && report.limit?.bytes <= 2 * peak ? report.limit.bytes : 0;
   if (limit) draw.push(limitLine(limit));
   const hooks = { draw, setSelect: [(plot) => chooseDragged(plot, xOf)] };
-  drawChart(byId("timeline"), { ...chart, height: CHART_HEIGHT, legend: true, top: limit, drag: rows.length > 2, hooks });
-  fill(byId("timeline-caption"), caption, rows.length > 2 && ` Drag to choose ${epochWord}s.`);
+  const drag = rows.length > 2;
+  drawChart(byId("timeline"), { ...chart, height: CHART_HEIGHT, legend: true, top: limit, drag, hooks });
+  fill(byId("timeline-caption"), caption, drag && ` Drag to choose ${epochWord}s.`);
   byId("timeline").setAttribute("aria-label", `${caption} The figures are in a table under Details.`);
   if (!byId("forecast-figure").hidden) showForecast();
 }
@@ -65,7 +66,11 @@ function clockChart() {
     x: history.map(({ seconds }) => seconds),
     xLabel: "Time",
     xText: duration,
-    series: [line("charged", "Charged by the kernel", "unattributed"), line("live", "Live", "heap"), ...rssSeries(history)],
+    series: [
+      line("charged", "Charged by the kernel", "unattributed"),
+      line("live", "Live", "heap"),
+      ...rssSeries(history),
+    ],
     caption: `From start to exit. Thin lines mark ${epochWord}s.`,
   };
 }
@@ -97,8 +102,10 @@ function showForecast() {
     x.push(forecast.epoch);
   }
   const top = isOneLimit ? limit.bytes : 0;
-  drawChart(byId("forecast"), { x, series, height: CHART_HEIGHT, top, hooks: { draw: top ? [limitLine(top)] : [] } });
+  const xText = epochWord === "epoch" ? undefined : (windows) => duration(windows * report.epochs.seconds);
+  const hooks = { draw: top ? [limitLine(top)] : [] };
+  drawChart(byId("forecast"), { x, xText, series, height: CHART_HEIGHT, top, hooks });
   const owner = limit?.source === "cgroup" ? "the control group's limit" : "the machine's memory";
   const where = isOneLimit ? "" : ` on ${forecast.host}`;
-  fill(byId("forecast-caption"), `If it goes on like this, it reaches ${owner}${where} near ${epochWord} ${forecast.epoch.toLocaleString("en")}.`);
+  fill(byId("forecast-caption"), `If it goes on like this, it reaches ${owner}${where} ${forecastMoment()}.`);
 }

@@ -54,14 +54,14 @@ function figures() {
     judged && ["Growth", rate(growth.bytes_per_epoch), error],
     judged && [
       "Memory",
-      `${size(judged.start_bytes)} → ${size(judged.end_bytes)}`,
-      `${epochWord}s ${judged.first_epoch} to ${judged.last_epoch}, after the warm-up`,
+      span(judged.start_bytes, judged.end_bytes),
+      `over ${epochWord}s ${judged.first_epoch} to ${judged.last_epoch}`,
     ],
     ["Run", count(epochs.count, epochWord), `${SOURCE_NAMES[epochs.source]}, ${duration(epochs.seconds)} each`],
     forecast
       ? [
         `Reaches the ${size(forecast.limit_bytes)} limit`,
-        epochWord === "epoch" ? `near epoch ${forecast.epoch.toLocaleString("en")}` : `after ${duration(forecast.seconds)}`,
+        forecastMoment(),
         `${duration(forecast.seconds_left)} after the last ${epochWord}`,
       ]
       : [
