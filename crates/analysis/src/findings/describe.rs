@@ -10,7 +10,7 @@ use super::retained::settled_rise;
 use crate::code::{FrameId, SourceId, file_name};
 use crate::digest::Delta;
 use crate::job::{Measure, Span};
-use crate::{Cause, Finding, Frame, Memory, Role, Shape, Stack, Thread};
+use crate::{Cause, Finding, Frame, Language, Memory, Role, Shape, Stack, Thread};
 
 /// The stacks listed in a report are shared out by growth, within these bounds for each finding.
 const STACKS: f64 = 300.0;
@@ -185,14 +185,14 @@ fn hundredths(value: f64) -> f64 {
 
 /// Such as `train.py:52 in batches`.
 fn place(frame: &Frame) -> String {
-    let function = match frame.function.find(['<', '(']) {
-        Some(at @ 1..) => &frame.function[..at],
-        _ => &frame.function,
+    let function = match frame.language {
+        Language::Native => leakscan_symbols::shorten(&frame.function),
+        Language::Python => frame.function.clone(),
     };
     match (&frame.file, frame.line, &frame.module) {
         (Some(file), Some(line), _) => format!("{}:{line} in {function}", file_name(file)),
         (_, _, Some(module)) if !function.contains("+0x") => format!("{function} in {}", file_name(module)),
-        _ => function.to_owned(),
+        _ => function,
     }
 }
 
