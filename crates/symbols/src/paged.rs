@@ -25,7 +25,7 @@ pub struct PagedReader {
 
 enum Contents {
     Memory(Vec<u8>),
-    File(FilePages),
+    File(Box<FilePages>),
 }
 
 struct FilePages {
@@ -64,7 +64,7 @@ impl PagedReader {
     pub fn from_file(file: SteadyFile, offset: u64, size: u64) -> Self {
         let size = size as usize;
         let pages = FilePages { file, offset, size, slots: RefCell::default(), loaded_bytes: Cell::new(0) };
-        Self { section: Rc::new(Contents::File(pages)), start: 0, end: size }
+        Self { section: Rc::new(Contents::File(Box::new(pages))), start: 0, end: size }
     }
 
     /// The memory that the section takes.
