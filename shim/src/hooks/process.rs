@@ -25,7 +25,6 @@ extern "C" fn in_fork_child() {
     // It is the main thread now.
     thread.creator.set(StackId::NONE);
     thread.countdowns.reset();
-    thread.workspace.set(0);
     UNWINDER.after_fork_in_child();
     session::rejoin_after_fork();
 }

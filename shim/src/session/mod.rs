@@ -109,6 +109,8 @@ fn start() -> bool {
     }
     let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
     state::isolate();
+    // In any copy of a process, even a raw `clone`, the workspaces are dealt out anew.
+    thread::current().workspace.set(0);
     stacks::find_main_stack();
     // SAFETY: only a fork child has it, and inherited its mapping.
     let inherited = unsafe { RUN.load(Relaxed).as_ref() };
