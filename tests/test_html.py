@@ -117,6 +117,15 @@ def test_dragging_chooses_epochs_and_a_process_narrows_the_findings(open_report,
     expect(frame(page, "load_batch")).to_have_count(0)
 
 
+def test_a_rank_shows_its_own_part_of_each_finding(open_report, tmp_path):
+    traces = [record(tmp_path, COMMAND, name=f"{n}.bin", env={**ENV, "RANK": n}).trace for n in range(2)]
+    page = open_report(*traces)
+    expect(page.locator("#finding-0 .rate")).to_have_text("+6 MiB/epoch")
+    page.locator("#scope").select_option(index=2)
+    expect(page.locator("#timeline-caption")).to_contain_text("Rank 1 on")
+    expect(page.locator("#finding-0 .rate")).to_have_text("+3 MiB/epoch")
+
+
 def test_it_follows_the_systems_theme_until_told_otherwise(open_report, trace):
     page = open_report(trace)
     light, dark = "rgb(245, 246, 248)", "rgb(15, 18, 23)"

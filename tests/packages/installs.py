@@ -92,6 +92,9 @@ def test_the_wheel_gives_a_binary_and_a_pytest_plugin(wheel, tmp_path):
     programs = virtual_environment(tmp_path)
     execute([programs / "pip", "install", wheel, "pytest"])
     check_binary(programs / "leakscan", tmp_path)
+    [shim] = programs.parent.glob("lib/*/site-packages/leakscan/libleakshim.so")
+    execute([tmp_path / "leak"], env={"LD_PRELOAD": shim, "PATH": programs}, cwd=tmp_path)
+    check_blame(programs / "leakscan", tmp_path, LEAK, "leak")
     (tmp_path / "test_empty.py").write_text("def test_empty(): pass\n")
     assert re.search("plugins:.*leakscan", execute([programs / "pytest"], cwd=tmp_path).stdout)
 
