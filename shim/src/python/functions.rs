@@ -9,7 +9,7 @@ use leakscan_protocol::{MarkerSource, NoticeKind};
 
 use super::api::{Api, Method, Object};
 use super::scripts::{self, Owned};
-use super::{interpreter, notice};
+use super::{injection, interpreter, notice};
 use crate::{session, thread};
 
 const NO_ARGUMENTS: c_int = 4;
@@ -23,6 +23,7 @@ const fn method(name: &'static CStr, function: Function, flags: c_int) -> Method
 
 static METHODS: &[Method] = &[
     method(c"load", load, ONE_ARGUMENT),
+    method(c"follow_objects", follow_objects, NO_ARGUMENTS),
     method(c"mark", mark, ONE_ARGUMENT),
     method(c"notice", give_notice, ONE_ARGUMENT),
     method(c"epoch_function", epoch_function, NO_ARGUMENTS),
@@ -50,8 +51,8 @@ pub fn notice_missing_function() {
         && let Some(settings) = session::settings()
     {
         let name = settings.epoch_function.as_bytes();
-        let advice = b" was not found, so it marked no epochs. Write it as function, module:function or \
-            module:Class.method.";
+        let advice = b" was not found in a process of this run, and marked no epochs there. Names look like \
+            function, module:function or module:Class.method.";
         notice(NoticeKind::Information, &[b"The Python function ", name, advice]);
     }
 }
@@ -80,6 +81,15 @@ unsafe fn none(api: &Api) -> Option<Owned<'_>> {
 unsafe extern "C" fn load(_: *mut Object, name: *mut Object) -> *mut Object {
     // SAFETY: Python calls with the GIL and a living argument.
     respond(|api| unsafe { scripts::load(api, text(api, name)?) })
+}
+
+/// `follow_objects()` starts to sample small objects.
+unsafe extern "C" fn follow_objects(_: *mut Object, _: *mut Object) -> *mut Object {
+    // SAFETY: Python calls with the GIL.
+    respond(|api| unsafe {
+        injection::follow_objects(interpreter::get()?);
+        none(api)
+    })
 }
 
 /// `mark(source: str)` begins an epoch.

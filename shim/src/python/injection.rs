@@ -75,10 +75,24 @@ extern "C" fn inject(_: *mut c_void) -> c_int {
         }
         python.pin();
         codes::watch(python);
-        allocators::wrap(api);
+        let install = |shim| scripts::load(api, c"imports")?.call_method(c"install", &shim);
+        if functions::module(api).and_then(install).is_some() {
+            return 0;
+        }
+        let result = scripts::forgive(api);
+        follow_objects(python);
+        result
+    }
+}
+
+/// Starts to sample small objects. The first script says when. Later calls change nothing.
+///
+/// # Safety
+/// The caller holds the GIL.
+pub unsafe fn follow_objects(python: &Interpreter) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        allocators::wrap(&python.api);
         free_lists::bypass(python);
-        let done = functions::module(api)
-            .and_then(|shim| scripts::load(api, c"imports")?.call_method(c"install", &shim));
-        if done.is_some() { 0 } else { scripts::forgive(api) }
     }
 }

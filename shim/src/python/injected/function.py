@@ -54,7 +54,7 @@ class NamedFunction:
         self.stop_tracing()
         descriptor = type(found) if type(found) in (staticmethod, classmethod) else None
         original: "Any" = found.__func__ if descriptor else found
-        if not self.hooks.can_hook(original):
+        if type(original).__name__ != "function":
             self.shim.notice(f"{self.name} marks no epochs: it is a {type(found).__name__}, not a function.")
             return
         hook = self.hooks.preceded(original, lambda: self.shim.mark("function"))

@@ -91,12 +91,13 @@ class Hooks:
             self.function.imported(name)
 
     def hook_method(self, owner: type, method: str, source: str) -> None:
+        original: "Any" = vars(owner).get(method)
+
         def begin_epoch() -> None:
-            # One list of callbacks may hold another.
-            if sys._getframe(3).f_code.co_name != method:
+            # One list of callbacks may hold another. The hook's caller is above the observer and the hook.
+            if sys._getframe(3).f_code is not original.__code__:
                 self.shim.mark(source)
 
-        original = vars(owner).get(method)
         if self.can_hook(original):
             setattr(owner, method, self.preceded(original, begin_epoch))
 

@@ -1,5 +1,6 @@
 """Waits for the host to import a framework. Every traced interpreter compiles this: keep it short."""
 
+import builtins
 import sys
 
 TYPE_CHECKING = False
@@ -26,6 +27,14 @@ class Watcher:
         self.shim = shim
         self.named: "set[str]" = set()
         self.hooks: "Any" = None
+        self.follows_objects = False
+
+    def follow_objects_after_site(self) -> None:
+        """What `site` makes never grows, and recording it would double a short script's time."""
+        # It defines `quit` just before it looks for `sitecustomize`, which brings us here.
+        if not self.follows_objects and (sys.flags.no_site or hasattr(builtins, "quit")):
+            self.follows_objects = True
+            self.shim.follow_objects()
 
     def load_hooks(self) -> "Any":
         self.hooks = self.hooks or self.shim.load("hooks").Hooks(self)
@@ -36,6 +45,7 @@ class Watcher:
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         try:
+            self.follow_objects_after_site()
             return self.load_hooks().find_spec(name, path, target) if self.wants(name) else None
         except Exception:  # The other finders now get their turn, and raise it again if it is theirs.
             return None
@@ -47,6 +57,7 @@ class Watcher:
 def install(shim: "Any") -> None:
     watcher = Watcher(shim)
     sys.meta_path.insert(0, watcher)
+    watcher.follow_objects_after_site()
     if shim.epoch_function():
         watcher.load_hooks().follow_function(shim.epoch_function())
     for name in filter(watcher.wants, list(sys.modules)):
