@@ -113,6 +113,11 @@ def test_a_fix_does_not_hide_a_new_leak_from_the_baseline(moved, baseline):
     assert place(SECOND, MOVED) in text and "this is new" in text
 
 
+def test_a_baseline_can_be_a_trace_or_come_from_a_pipe(leaky, baseline):
+    check(leaky, "--baseline", leaky, status=PASSED)
+    leakscan("check", leaky, "--baseline", "/dev/stdin", input=baseline.read_text())
+
+
 def saved_again(text):
     """The same text as other editors and shells save it."""
     crlf = text.replace("\n", "\r\n")

@@ -187,6 +187,18 @@ def test_colour_is_for_terminals_that_want_it(trace):
     assert "\x1b" not in leakscan("report", trace).stdout
 
 
+def test_long_work_shows_its_progress_on_a_terminal(trace):
+    reader, writer = pty.openpty()
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": writer}
+    slow = subprocess.Popen([LEAKSCAN, "report", "/dev/stdin"], env=user_env({"TERM": "xterm"}), **streams)
+    os.close(writer)
+    with open(reader, "rb", buffering=0) as terminal:
+        shown = b""
+        while b"leakscan: reading the trace" not in shown:
+            shown += terminal.read(100)
+        assert slow.communicate(trace.read_bytes())[0].startswith(b"GROWING")
+
+
 @pytest.mark.parametrize("columns", [40, 60, 80])
 def test_text_fits_the_terminal(trace, columns):
     for args in (["report", "--all", "--stacks"], ["diff", trace], ["check", "--max-growth", "1G"]):

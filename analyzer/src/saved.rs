@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,12 +12,16 @@ const HOW_TO_SAVE: &str = "save one with: leakscan report trace.bin --format jso
 /// How much of a file is looked at to tell a saved report from a trace.
 const PEEK_BYTES: u64 = 4096;
 
-/// Whether a file is text that begins as JSON does. A pipe is taken for a trace.
+/// Whether a file is named or begins as JSON does. A pipe cannot be looked into and then read again,
+/// and is taken for a report, as in `--baseline <(git show main:baseline.json)`.
 pub fn is_report(path: &Path) -> bool {
+    let is_pipe = fs::metadata(path).is_ok_and(|metadata| metadata.file_type().is_fifo());
     let mut head = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(PEEK_BYTES).read_to_end(&mut head)).is_ok()
-        && (decode(&head).trim_start().starts_with('{') || path.extension().is_some_and(|end| end == "json"))
+    is_pipe
+        || path.extension().is_some_and(|extension| extension == "json")
+        || (path.is_file()
+            && File::open(path).and_then(|file| file.take(PEEK_BYTES).read_to_end(&mut head)).is_ok()
+            && decode(&head).trim_start().starts_with('{'))
 }
 
 /// What `leakscan report --format json` wrote.
