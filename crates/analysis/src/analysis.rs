@@ -54,7 +54,7 @@ impl<'a> Analysis<'a> {
 
     /// Judges all that was added.
     pub fn finish(self) -> Report {
-        let job = Job::merge(self.shared, self.digests, self.options);
+        let job = Job::merge(self.shared, self.digests);
         let span = job.span(self.options);
         let recorded = || job.digests.iter().flat_map(|digest| &digest.notices);
         let all_rows = (job.rows() > 1).then_some(Span { job: &job, first: 0 });
@@ -85,7 +85,7 @@ impl<'a> Analysis<'a> {
         };
         report.processes = ranks::processes(&job, &rates);
         report.ranks = ranks::ranks(&job, &rates, report.threshold_bytes_per_epoch as f64);
-        report.notices = notices::of_report(&report, recorded().cloned());
+        report.notices = notices::of_report(&report, recorded().chain(&report.notices).cloned());
         report
     }
 }
@@ -130,5 +130,6 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     report.reserved = findings.reserved;
     report.registered = findings.registered;
     report.suppressed = findings.suppressed;
+    report.notices = findings.notices;
     findings.by_process
 }

@@ -2,6 +2,7 @@
 
 mod advice;
 mod callers;
+mod crosscheck;
 mod describe;
 mod groups;
 mod holder;
@@ -15,7 +16,7 @@ use leakscan_growth::Trend;
 pub use reconcile::reconciliation;
 
 use crate::job::Span;
-use crate::{CommonCaller, Finding, Memory, Suppressed, Suppressions};
+use crate::{CommonCaller, Finding, Memory, Notice, NoticeKind, Suppressed, Suppressions};
 use advice::Adviser;
 use describe::Describer;
 use groups::Group;
@@ -46,11 +47,12 @@ pub struct Findings {
     pub reserved: Vec<Finding>,
     pub registered: Vec<Finding>,
     pub suppressed: Option<Suppressed>,
+    pub notices: Vec<Notice>,
     pub total: Rate,
     pub by_memory: BTreeMap<Memory, Rate>,
     /// Each process's part of the total.
     pub by_process: Vec<f64>,
-    /// Live bytes that no finding explains rose in every step, and by enough to matter.
+    /// Memory that no finding explains rose in every step, and by enough to matter.
     pub suspicious: bool,
 }
 
@@ -98,7 +100,14 @@ impl Findings {
             let advised = |finding: Finding| Finding { advice: adviser.on_aside(list, &finding), ..finding };
             groups.iter().take(MOST_ASIDES).map(describe).map(advised).collect()
         };
+        let handed_over = retained.handovers.iter().map(|handover| {
+            let (to, from) =
+                (describer.finding(&handover.to, 0.0).title, describer.settled(&handover.from).title);
+            let text = format!("Not growth: {to} gains only the memory that {from} loses.");
+            Notice { kind: NoticeKind::Information, text }
+        });
         Self {
+            notices: handed_over.collect(),
             common_callers: callers::link(&mut growing),
             growing,
             settled: asides(&retained.settled, &|group| describer.settled(group), advice::List::Settled),

@@ -60,9 +60,9 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn merge(shared: Shared, mut digests: Vec<Digest>, options: &Options) -> Self {
+    pub fn merge(shared: Shared, mut digests: Vec<Digest>) -> Self {
         let Shared { catalog, mut ledger, processes } = shared;
-        let grid = common_grid(&mut digests, options);
+        let grid = common_grid(&mut digests);
         let mut usage = vec![Usage::default(); grid.marks.len()];
         let mut row_maps = Vec::new();
         for digest in &mut digests {
@@ -128,14 +128,15 @@ impl Job {
         Series { epochs: &self.positions, bytes: &curve.bytes, variance: &curve.variance }
     }
 
-    /// What follows the warm-up, if that is enough for a trend.
+    /// What follows the warm-up, if that is enough for a trend. A run that has no epoch to spare is
+    /// judged whole.
     pub fn span(&self, options: &Options) -> Option<Span<'_>> {
         let latest = self.rows().checked_sub(self.grid.rows_needed())?;
         let first = match options.warmup {
             Some(epochs) => self.grid.marks.partition_point(|mark| mark.epoch <= epochs),
             None => {
                 let found = |figure: fn(&Usage) -> f64| warm_up(self.series(&self.usage_curve(figure)));
-                found(|usage| usage.live).max(found(Usage::memory)).min(latest.max(1))
+                found(|usage| usage.live).max(found(Usage::memory)).min(latest)
             }
         };
         (first <= latest).then_some(Span { job: self, first })
@@ -156,6 +157,19 @@ impl Span<'_> {
 
     pub fn mean(&self, curve: &Curve) -> Trend {
         Trend::mean(self.job.series(curve), self.first)
+    }
+
+    pub fn rises(&self, curve: &Curve) -> Trend {
+        Trend::rises(self.job.series(curve), self.first)
+    }
+
+    pub fn steps(&self) -> usize {
+        self.job.rows() - 1 - self.first
+    }
+
+    /// The steps in which a curve gains more than so many bytes.
+    pub fn steps_above(&self, curve: &Curve, bytes: f64) -> usize {
+        curve.bytes[self.first..].windows(2).filter(|pair| pair[1] - pair[0] > bytes).count()
     }
 
     /// Its first and last marks.
@@ -184,9 +198,9 @@ impl Span<'_> {
 }
 
 /// The best trace's grid, up to where the others end. A trace that ends much earlier stays level.
-fn common_grid(digests: &mut [Digest], options: &Options) -> Grid {
+fn common_grid(digests: &mut [Digest]) -> Grid {
     let merit = |digest: &&Digest| {
-        (digest.grid.shows_a_trend(options), std::cmp::Reverse(digest.grid.source), digest.grid.marks.len())
+        (digest.grid.shows_a_trend(), std::cmp::Reverse(digest.grid.source), digest.grid.marks.len())
     };
     let Some(best) = digests.iter().rev().max_by_key(merit) else { return Grid::default() };
     let mut grid = best.grid.clone();

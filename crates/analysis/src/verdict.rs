@@ -7,8 +7,8 @@ use crate::findings::Findings;
 use crate::job::{Job, Span};
 use crate::{EpochSource, NoticeKind, Options, Verdict};
 
-/// With no more rows than this, an uneven leak cannot be told from noise.
-const FEW_ROWS: usize = MIN_POINTS + 2;
+/// With no more steps than this, an uneven leak cannot be told from noise.
+const FEW_STEPS: usize = MIN_POINTS + 1;
 
 /// The verdict, or the reason that there is none.
 pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
@@ -26,7 +26,7 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
                 .to_owned());
         }
     }
-    if !growing && findings.suspicious && job.rows() - span.first <= FEW_ROWS {
+    if !growing && findings.suspicious && span.steps() <= FEW_STEPS {
         return Err(
             "Memory rose in every epoch, but too unevenly for so few to show a trend. Run more.".to_owned()
         );
@@ -47,6 +47,6 @@ pub fn too_short(job: &Job, options: &Options) -> String {
             "The run is too short for a trend. Run for a second or more after start-up, or mark epochs."
                 .to_owned()
         }
-        _ => format!("Too few epochs for a trend: {count} began, and it takes {}. Run more.", needed + 1),
+        _ => format!("Too few epochs for a trend: {count} began, and it takes {needed}. Run more."),
     }
 }

@@ -21,8 +21,10 @@ impl Teeth {
         if rise == 0.0 || drops == 0 || drops * 3 > changes().count() + 1 {
             return None;
         }
-        // Noise also rises between its falls, so ask for rises that are alike, or for many.
-        let rises = between().filter(|&change| change > rise / 4.0).count();
+        // Noise also rises between its falls, so ask for rises that are alike, or for many. The
+        // first tooth may have begun in the warm-up.
+        let lead_in = (2..=first).rev().map(|k| series.change(k)).take_while(|&change| change >= 0.0);
+        let rises = between().chain(lead_in).filter(|&change| change > rise / 4.0).count();
         let alike = between().filter(|change| (0.6..1.6).contains(&(change / rise))).count();
         let regular = alike >= 4 && alike * 10 >= between().count() * 9;
         let long = rises >= 7 && rises >= 4 * drops;

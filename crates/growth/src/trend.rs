@@ -56,6 +56,12 @@ impl Trend {
         Self::weighted(Shape::Steady, series, first, |_| 1.0)
     }
 
+    /// The mean of the steps that do not fall, taken as a saw-tooth whatever its shape. At least one
+    /// step after `first` must not fall.
+    pub fn rises(series: Series, first: usize) -> Self {
+        Self::weighted(Shape::SawTooth, series, first, |k| f64::from(series.change(k) >= 0.0))
+    }
+
     pub(crate) fn still(shape: Shape, settled_at: Option<usize>) -> Self {
         Self { shape, rate: 0.0, error: 0.0, settled_at, weights: Vec::new() }
     }

@@ -77,6 +77,12 @@ fn teeth_grow_until_three_peaks_are_level() {
 }
 
 #[test]
+fn an_uneven_tooth_that_began_in_the_warm_up_is_growth() {
+    let bytes = [0., 245., 573., 666., 1065., 369., 614., 860., 1024., 1322.];
+    assert_eq!(with_series(&bytes, |series| judge(series, 3)).shape, Shape::SawTooth);
+}
+
+#[test]
 fn what_stops_is_not_growth() {
     for full in 4..8 {
         let trend = trend(&curve(10, |k| 100 * k.min(full)));

@@ -33,8 +33,8 @@ impl Grid {
         if self.source == EpochSource::Time { 2 * MIN_POINTS } else { MIN_POINTS }
     }
 
-    pub fn shows_a_trend(&self, options: &Options) -> bool {
-        self.marks.len() >= self.rows_needed() + usize::from(options.warmup != Some(0))
+    pub fn shows_a_trend(&self) -> bool {
+        self.marks.len() >= self.rows_needed()
     }
 }
 
@@ -61,7 +61,7 @@ impl Clock {
             .map(|clock| RecordedSource { source: clock.grid.source, count: clock.grid.count })
             .collect();
         let mut chosen = match options.epochs {
-            None => best(clocks, trace, overview, options),
+            None => best(clocks, trace, overview),
             Some(EpochSource::Time) => windows::clock(trace, overview),
             Some(wanted) => {
                 clocks.into_iter().find(|clock| clock.grid.source == wanted).ok_or_else(|| {
@@ -105,9 +105,9 @@ impl Clock {
 }
 
 /// The first source with enough epochs for a trend, else time windows if they have.
-fn best(clocks: Vec<Clock>, trace: &Trace, overview: &Overview, options: &Options) -> Clock {
+fn best(clocks: Vec<Clock>, trace: &Trace, overview: &Overview) -> Clock {
     let (mut usable, short): (Vec<_>, Vec<_>) =
-        clocks.into_iter().partition(|clock| clock.grid.shows_a_trend(options));
+        clocks.into_iter().partition(|clock| clock.grid.shows_a_trend());
     if let [first, .., printed] = &usable[..]
         && first.grid.source > EpochSource::Function
         && printed.grid.source == EpochSource::Output
@@ -116,10 +116,10 @@ fn best(clocks: Vec<Clock>, trace: &Trace, overview: &Overview, options: &Option
         usable.reverse();
     }
     let windows = windows::clock(trace, overview);
-    let can_use_windows = windows.grid.shows_a_trend(options);
+    let can_use_windows = windows.grid.shows_a_trend();
     let Some(clock) = usable.into_iter().chain(short).next() else { return windows };
     let Grid { source, count, .. } = clock.grid;
-    if !clock.grid.shows_a_trend(options) && can_use_windows {
+    if !clock.grid.shows_a_trend() && can_use_windows {
         windows
             .noting(format!("Too few epochs for a trend ({count} from {source}), so time windows stand in."))
     } else if !clock.ends_early(trace, overview) {

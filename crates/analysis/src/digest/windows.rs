@@ -8,6 +8,7 @@ use super::seconds;
 use crate::EpochSource;
 
 const SECOND: u64 = 1_000_000_000;
+const LONGEST_START_UP: u64 = 120 * SECOND;
 const MOST_WINDOWS: u64 = 40;
 /// Less than this in one slice is a stray late import, and not start-up.
 const BUSY_IMPORTING: i64 = 64 << 10;
@@ -42,10 +43,18 @@ pub fn clock(trace: &Trace, overview: &Overview) -> Clock {
     Clock { grid, boundaries: vec![boundaries], follows: Vec::new(), notice: None }
 }
 
-/// The last slice of the first burst of imports.
+/// The last slice of the first burst of imports. A slow disk leaves gaps in that burst, so it also
+/// lasts until most of the early imports are in, if that leaves time to judge.
 fn end_of_imports(times: &[u64], totals: &[Total]) -> usize {
-    let mut end = 0;
-    for slice in (0..times.len()).filter(|&slice| totals[slice].imported >= BUSY_IMPORTING) {
+    let busy = || (0..times.len()).filter(|&slice| totals[slice].imported >= BUSY_IMPORTING);
+    let early = || busy().take_while(|&slice| times[slice] <= LONGEST_START_UP);
+    let mut left = 0.9 * early().map(|slice| totals[slice].imported as f64).sum::<f64>();
+    let most_are_in = early().find(|&slice| {
+        left -= totals[slice].imported as f64;
+        left <= 0.0
+    });
+    let mut end = most_are_in.filter(|&slice| times[times.len() - 1] - times[slice] >= SECOND).unwrap_or(0);
+    for slice in busy().skip_while(move |&slice| slice < end) {
         if times[slice] - times[end] > SECOND.max(times[end] / 4) {
             break;
         }
@@ -54,21 +63,14 @@ fn end_of_imports(times: &[u64], totals: &[Total]) -> usize {
     end
 }
 
-/// Leaves off a last stretch in which memory only falls: locals die when `main` returns, which is
-/// before any teardown can be seen.
+/// Leaves off a fall near the end: locals die when `main` returns, which is before any teardown can
+/// be seen.
 fn before_winding_down(times: &[u64], totals: &[Total], start: usize) -> usize {
     let Some(&last) = times.last() else { return 0 };
-    let earliest = last - (last - times[start]) / 5;
-    let (mut end, mut level) = (times.len(), totals[times.len() - 1].live as f64);
-    for slice in (start..times.len()).rev().take_while(|&slice| times[slice] >= earliest) {
-        let live = totals[slice].live as f64;
-        if live < 0.99 * level {
-            break;
-        } else if live > 1.01 * level {
-            (end, level) = (slice + 1, live);
-        }
-    }
-    end
+    let late = times.partition_point(|&time| time < last - (last - times[start]) / 5).max(start);
+    let fallen_from = |&slice: &usize| totals[slice].live as f64 > 1.02 * totals[times.len() - 1].live as f64;
+    let peak = (late..times.len()).max_by_key(|&slice| totals[slice].live).filter(fallen_from);
+    peak.map_or(times.len(), |peak| peak + 1)
 }
 
 /// The shortest round length of time that is at least this long.

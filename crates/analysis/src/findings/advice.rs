@@ -52,6 +52,7 @@ enum Fact {
     Pool,
     Python,
     Holder,
+    Lesser,
     ThreadsGrow,
     ManyThreads,
     ArenasLimited,
@@ -76,6 +77,10 @@ impl<'a> Adviser<'a> {
     pub fn on_aside(&self, list: List, finding: &Finding) -> Vec<String> {
         let fitting =
             PATTERNS.pattern.iter().filter(|pattern| pattern.list == list && self.fits(pattern, finding));
+        // Stacks pass through many layers, and only the most specific of them is the cause.
+        let mut by_frames = false;
+        let fitting =
+            fitting.filter(|pattern| pattern.frames.is_empty() || !std::mem::replace(&mut by_frames, true));
         fitting.take(MOST_ADVICE).map(|pattern| pattern.advice.clone()).collect()
     }
 
@@ -98,6 +103,7 @@ impl<'a> Adviser<'a> {
             Fact::Pool => finding.pool.is_some(),
             Fact::Python => finding.has_python_frames(),
             Fact::Holder => finding.holder.as_ref().is_some_and(|holder| holder.state.is_some()),
+            Fact::Lesser => finding.share < 0.5,
             Fact::ThreadsGrow => self.threads_grow,
             Fact::ManyThreads => job.presences().any(|presence| {
                 finding.processes.contains(&presence.process)

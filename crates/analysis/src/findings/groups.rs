@@ -47,6 +47,7 @@ impl Key {
 }
 
 /// Sources that are judged as one.
+#[derive(Clone)]
 pub struct Group {
     pub key: Key,
     pub sources: Vec<SourceId>,

@@ -1,6 +1,6 @@
 //! Growth that the kernel charges and live blocks do not explain.
 
-use leakscan_growth::Trend;
+use leakscan_growth::{Shape, Trend};
 
 use super::retained::Retained;
 use crate::digest::Usage;
@@ -8,7 +8,9 @@ use crate::job::{BYTES, Curve, Job, Span};
 use crate::{Cause, Finding, Memory, Reconciliation};
 
 /// The kernel's figures move by this much for no reason of the job's.
-const PAGE_NOISE: f64 = (1 << 20) as f64;
+const PAGE_NOISE: f64 = (2 << 20) as f64;
+/// Fewer rises than this are a heap that finds its high-water mark.
+const LEAST_RISES: usize = 4;
 /// Beside retained growth, a cause is named from this part of it on.
 const LEAST_SHARE: f64 = 0.05;
 
@@ -80,7 +82,9 @@ pub fn beyond_retained(span: Span, retained: &Retained) -> Vec<Beyond> {
     let charged = job.usage_curve(|usage| usage.charged);
     let charged_rate = span.judge(&charged).rate.max(span.mean(&charged).rate);
     let room = charged_rate.min(if whole.grows() { whole.rate } else { span.mean(&unexplained).rate });
-    if !job.has_kernel_figures() || room < least {
+    let sustained = whole.shape == Shape::Pool
+        || span.steps_above(&unexplained, room / 4.0) >= LEAST_RISES.min(span.steps());
+    if !job.has_kernel_figures() || room < least || !sustained {
         return Vec::new();
     }
 
@@ -94,19 +98,23 @@ pub fn beyond_retained(span: Span, retained: &Retained) -> Vec<Beyond> {
             Beyond { cause, figure, trend: span.judge(&curve), curve, scale: 1.0 }
         })
         .collect();
-    let nearest =
-        causes.iter().max_by(|a, b| a.curve.rise_from(span.first).total_cmp(&b.curve.rise_from(span.first)));
-    let nearest =
-        nearest.filter(|cause| span.mean(&cause.curve).rate >= room / 2.0).map(|c| (c.cause, c.figure));
+    let part_of_whole = |cause: &Beyond| whole.rate_of(&cause.curve.bytes);
+    let unnamed = causes.iter().filter(|cause| cause.trend.rate < least);
+    let nearest = unnamed.map(|c| (c.cause, c.figure, part_of_whole(c))).max_by(|a, b| a.2.total_cmp(&b.2));
     causes.retain(|cause| cause.trend.rate >= least);
 
     let named: f64 = causes.iter().map(|cause| cause.trend.rate).sum();
     if whole.grows() && named < room / 2.0 {
-        // The total grows though noise hides which part does.
-        let (cause, figure) = nearest.unwrap_or((Cause::Unattributed, Usage::memory));
-        causes.retain(|other| other.cause != cause);
-        let left = room - causes.iter().map(|cause| cause.trend.rate).sum::<f64>();
-        causes.push(Beyond { cause, figure, curve: unexplained, scale: left / whole.rate, trend: whole });
+        // The total grows, though noise hides which part does. That must not pass for stable.
+        let left = room - named;
+        let likely =
+            nearest.filter(|nearest| nearest.2 >= left / 2.0).map(|(cause, figure, _)| (cause, figure));
+        let fallback = (Cause::Unattributed, Usage::memory as Figure);
+        if let Some((cause, figure)) = likely.or((left > retained_rate + named).then_some(fallback)) {
+            causes.retain(|other| other.cause != cause);
+            let left = room - causes.iter().map(|cause| cause.trend.rate).sum::<f64>();
+            causes.push(Beyond { cause, figure, curve: unexplained, scale: left / whole.rate, trend: whole });
+        }
     } else if named > 1.1 * room {
         causes.iter_mut().for_each(|cause| cause.scale = room / named);
     }

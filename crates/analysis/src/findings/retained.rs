@@ -2,9 +2,12 @@
 
 use leakscan_growth::Shape;
 
+use super::crosscheck::{Handover, ask_the_kernel, handovers};
 use super::groups::{Group, Key, Owner, by_key, partition};
+use crate::code::SourceId;
+use crate::digest::Usage;
 use crate::job::{BYTES, Curve, Span, UNTOUCHED};
-use crate::{Memory, RuleUse, Suppressed, Suppressions};
+use crate::{EpochSource, Memory, RuleUse, Suppressed, Suppressions};
 
 /// Findings beyond this many are summed into one.
 const MOST_FINDINGS: usize = 50;
@@ -19,6 +22,7 @@ pub struct Retained {
     pub settled: Vec<Group>,
     pub reserved: Vec<Group>,
     pub registered: Vec<Group>,
+    pub handovers: Vec<Handover>,
     /// Each group's rule and rate.
     suppressed: Vec<(u32, f64)>,
     /// The sum of all that has a shape, suppressed or not, growth or not.
@@ -32,42 +36,46 @@ impl Retained {
             settled: Vec::new(),
             reserved: Vec::new(),
             registered: Vec::new(),
+            handovers: Vec::new(),
             suppressed: Vec::new(),
             explained: Curve::exact(vec![0.0; span.job.rows()]),
         };
-        let mut small = Vec::new();
+        let mut still = Vec::new();
         for (key, sources) in by_key(span.job) {
             all.note_reserved(span, &key, &sources);
             let group = Group::judge(span, key, sources, BYTES);
             let group = hidden_by_noise(span, &group).unwrap_or(group);
-            let grows = group.trend.rate >= 1.0 && !group.key.import;
+            let grows = group.trend.rate >= 1.0;
             match (group.key.memory, group.key.rule) {
                 (None, rule) => all.registered.extend((grows && rule.is_none()).then_some(group)),
                 (_, Some(rule)) => {
                     all.explained.add(&group.curve, 1.0);
                     all.suppressed.push((rule, group.trend.rate));
                 }
+                _ if group.key.import => all.explained.add(&group.curve, 1.0),
                 _ if grows => all.growing.push(group),
-                _ if !group.key.import
-                    && is_small(span, &group)
-                    && settled_rise(span, &group) < notable(span) =>
-                {
-                    small.push(group);
-                }
-                _ => all.note_settled(span, group),
+                _ => still.push(group),
             }
         }
+        all.handovers = handovers(span, &mut all.growing, &still);
+        ask_the_kernel(span, &mut all.growing, &mut still);
         for list in [&mut all.growing, &mut all.reserved, &mut all.registered] {
             list.sort_by(|a, b| b.trend.rate.total_cmp(&a.trend.rate));
         }
+
+        let mut small: Vec<Group> = still.extract_if(.., |group| may_be_one_of_many(span, group)).collect();
         small.extend(all.growing.drain(all.growing.len().min(MOST_FINDINGS)..));
-        all.growing.extend(sum_of_small(span, &small));
+        match sum_of_small(span, &small) {
+            Some(sum) => all.growing.push(sum),
+            None => still.extend(small),
+        }
+        still.into_iter().for_each(|group| all.note_settled(span, group));
         all.growing.iter().for_each(|group| all.explained.add(&group.curve, 1.0));
         all.settled.sort_by(|a, b| settled_rise(span, b).total_cmp(&settled_rise(span, a)));
         all
     }
 
-    fn note_reserved(&mut self, span: Span, key: &Key, sources: &[crate::code::SourceId]) {
+    fn note_reserved(&mut self, span: Span, key: &Key, sources: &[SourceId]) {
         let reserves = |&id: &_| span.job.deltas(id).iter().any(|delta| delta.amount.untouched > 0.0);
         if key.memory.is_some() && key.rule.is_none() && !key.import && sources.iter().any(reserves) {
             let group = Group::judge(span, key.clone(), sources.to_vec(), UNTOUCHED);
@@ -76,10 +84,10 @@ impl Retained {
     }
 
     fn note_settled(&mut self, span: Span, group: Group) {
-        if group.trend.shape != Shape::Flat || group.key.import {
+        if group.trend.shape != Shape::Flat {
             self.explained.add(&group.curve, 1.0);
         }
-        if !group.key.import && settled_rise(span, &group) >= notable(span) {
+        if settled_rise(span, &group) >= notable(span) {
             self.settled.push(group);
         }
     }
@@ -100,12 +108,15 @@ impl Retained {
         rules.rules().next().map(|_| suppressed)
     }
 
+    /// Whether memory that no finding explains rose in every step, and by enough to matter.
     pub fn suspicious(&self, span: Span) -> bool {
-        let mut rest = span.job.usage_curve(|usage| usage.live);
-        rest.add(&self.explained, -1.0);
-        let least = span.threshold_rate() / 4.0;
-        rest.rise_from(span.first) >= span.threshold()
-            && rest.bytes[span.first..].windows(2).all(|pair| pair[1] - pair[0] > least)
+        let after_start_up = Span { first: span.first.max(1), ..span };
+        [|usage: &Usage| usage.live, Usage::memory].into_iter().any(|figure| {
+            let mut rest = span.job.usage_curve(figure);
+            rest.add(&self.explained, -1.0);
+            rest.rise_from(after_start_up.first) >= span.threshold()
+                && after_start_up.steps_above(&rest, span.threshold_rate() / 4.0) == after_start_up.steps()
+        })
     }
 }
 
@@ -122,11 +133,14 @@ pub fn settled_rise(span: Span, group: &Group) -> f64 {
     if rise > 3.0 * group.curve.variance[0].max(0.0).sqrt() { rise } else { 0.0 }
 }
 
-/// Whether it moves too little to be judged alone, or to drown out others in a sum.
-fn is_small(span: Span, group: &Group) -> bool {
+/// Whether it moves too little to be judged alone, or to drown out others in a sum. A large step
+/// counts too, except in windows of time, where steps at many lines are the stages of a script.
+fn may_be_one_of_many(span: Span, group: &Group) -> bool {
     let judged = || group.curve.bytes[span.first..].iter().copied();
     let range = judged().fold(f64::MIN, f64::max) - judged().fold(f64::MAX, f64::min);
-    range <= span.threshold().max(3.0 * group.curve.variance[span.first].max(0.0).sqrt())
+    let noise = 3.0 * group.curve.variance[span.first].max(0.0).sqrt();
+    (range <= span.threshold().max(noise) && settled_rise(span, group) < notable(span))
+        || (group.trend.shape == Shape::Step && span.job.grid.source != EpochSource::Time)
 }
 
 /// All of a framework's work lies beneath one line, whose swings can hide a leak. This finds the
@@ -155,5 +169,6 @@ fn sum_of_small(span: Span, small: &[Group]) -> Option<Group> {
     let spread =
         rates().filter(|&rate| rate > 0.0).count() >= MANY_LINES && rates().all(|r| r < sum.trend.rate / 2.0);
     let matters = sum.trend.rate >= span.threshold_rate() / 4.0;
-    (small.iter().any(|group| group.trend.grows()) && sum.trend.grows() || spread && matters).then_some(sum)
+    let overflow = small.iter().any(|group| group.trend.grows());
+    ((overflow && sum.trend.grows()) || (spread && matters)).then_some(sum)
 }

@@ -147,6 +147,24 @@ fn an_uneven_rise_over_few_epochs_is_not_called_stable() {
 }
 
 #[test]
+fn four_epochs_are_judged_whole_and_three_are_too_few() {
+    let verdict = |count, first_epoch: i64, later: i64| {
+        let mut job = Recording::new();
+        let site = job.site(&["train.py:5"]);
+        job.epochs(count, |job, epoch| {
+            job.change(ROOT, site, if epoch == 1 { first_epoch } else { later } * MIB)
+        });
+        let report = job.report();
+        (report.verdict, report.growth.bytes_per_epoch / MIB)
+    };
+    assert_eq!(verdict(5, 50, 2), (Verdict::Growing, 2));
+    assert_eq!(verdict(4, 2, 2), (Verdict::Growing, 2));
+    assert_eq!(verdict(4, 50, 0), (Verdict::Stable, 0));
+    assert_eq!(verdict(4, 50, 2), (Verdict::Inconclusive, 0));
+    assert_eq!(verdict(3, 2, 2), (Verdict::Inconclusive, 0));
+}
+
+#[test]
 fn after_lost_events_only_the_kernel_can_confirm_a_leak() {
     for (charged, verdict) in [(true, Verdict::Growing), (false, Verdict::Inconclusive)] {
         let mut job = Recording::new();

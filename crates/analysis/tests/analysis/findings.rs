@@ -116,6 +116,34 @@ fn a_leak_shows_through_swings_beneath_the_same_line_but_a_handover_is_no_leak()
 }
 
 #[test]
+fn a_buffer_that_is_overwritten_from_other_lines_is_not_growth() {
+    let overwritten = |parts: &[i64], leak: i64| {
+        let mut job = Recording::new();
+        let sites = [5, 6, 7].map(|line| job.site(&[&format!("train.py:{line}")]));
+        job.epochs(10, |job, _| {
+            job.change(ROOT, trace::SiteId(0), -5 * MIB);
+            parts.iter().zip(sites).for_each(|(part, site)| job.change(ROOT, site, part * MIB));
+            job.change(ROOT, sites[2], leak);
+        });
+        job.report()
+    };
+    let report = overwritten(&[3, 2], 0);
+    assert_eq!((report.verdict, report.findings.len()), (Verdict::Stable, 0));
+    assert!(report.notices[0].text.contains("train.py:5 in f gains only the memory that train.py:1"));
+    assert_eq!(summary(&overwritten(&[5], MIB).findings), [("train.py:7 in f", MIB)]);
+}
+
+#[test]
+fn a_large_step_at_another_line_in_every_epoch_adds_up() {
+    let mut job = Recording::new();
+    job.epochs(10, |job, epoch| {
+        let site = job.site(&[&format!("train.py:{}", 10 + epoch)]);
+        job.change(ROOT, site, 20 * MIB);
+    });
+    assert_eq!(job.report().growth.bytes_per_epoch, 20 * MIB);
+}
+
+#[test]
 fn a_pool_is_named_by_its_library_unless_the_user_mapped_it() {
     let mut job = Recording::new();
     let later = || Site { memory: Memory::Mapping, touched_later: true, ..Site::default() };

@@ -23,7 +23,7 @@ fn each_byte_of_the_kernels_growth_has_one_cause() {
     let expected = [Cause::Fragmentation, Cause::CopyOnWrite, Cause::Unattributed, Cause::Retained];
     assert_eq!(causes(&report), expected.into_iter().zip([4, 3, 2, 1].map(|n| n * MIB)).collect::<Vec<_>>());
     assert_eq!(report.reconciliation.unwrap().kernel, report.growth.bytes_per_epoch);
-    assert!(report.findings[0].advice[0].contains("malloc_trim"));
+    assert!(report.findings[0].advice[0].contains("other findings first"));
     assert_eq!(report.findings[1].processes, [1]);
     assert_eq!(report.processes.iter().map(|p| p.bytes_per_epoch).collect::<Vec<_>>(), [7 * MIB, 3 * MIB]);
     for row in report.timeline {
@@ -53,6 +53,33 @@ fn growth_that_noise_hides_in_each_part_is_still_found() {
     });
     let report = job.report();
     assert_eq!((report.verdict, report.growth.bytes_per_epoch), (Verdict::Growing, 2 * MIB));
+}
+
+/// A line with these sizes in MiB, in a heap that was `spare` MiB large and never shrinks.
+fn in_a_heap(sizes: &[i64], spare: i64) -> Report {
+    let mut job = Recording::new();
+    let (site, mut live, mut heap) = (job.site(&["train.py:5"]), 0, spare);
+    job.charge(ROOT).freed_resident = spare * MIB;
+    job.epochs(sizes.len() as i64 + 1, |job, epoch| {
+        let size = sizes.get(epoch as usize - 1).copied().unwrap_or(0);
+        job.change(ROOT, site, (size - live) * MIB);
+        (live, heap) = (size, heap.max(size));
+        job.charge(ROOT).freed_resident = (heap - live) * MIB;
+    });
+    job.report()
+}
+
+#[test]
+fn garbage_collected_at_odd_times_is_blamed_when_it_pushes_the_heap_up() {
+    let report = in_a_heap(&[24, 48, 60, 110, 12, 72, 130, 150, 30, 160], 0);
+    assert_eq!(report.verdict, Verdict::Growing);
+    assert_eq!(report.findings[0].title, "train.py:5 in f");
+}
+
+#[test]
+fn a_queue_that_is_a_little_fuller_within_the_heap_is_not_growth() {
+    assert_eq!(in_a_heap(&[0, 0, 6, 6, 12, 12, 12, 18, 18], 50).verdict, Verdict::Stable);
+    assert_eq!(in_a_heap(&[2, 4, 6, 8, 10, 12, 14, 16, 18], 50).verdict, Verdict::Growing);
 }
 
 #[test]
