@@ -228,6 +228,16 @@ fn lines_under_one_caller_are_linked_and_patterns_give_advice() {
 }
 
 #[test]
+fn only_the_most_specific_frames_give_advice() {
+    let operation = "/v/site-packages/torch/lib/libtorch_cpu.so!torch::autograd::VariableType::empty";
+    let advice = |frames: &[&str]| leak_of(MIB, frames).report().findings.remove(0).advice.concat();
+    assert!(advice(&["train.py:5", operation]).contains("loss.item()"));
+    let weights =
+        advice(&["train.py:5", "/v/site-packages/torch/nn/modules/linear.py:9 __init__", operation]);
+    assert!(weights.contains("Models") && !weights.contains("loss.item()"), "{weights}");
+}
+
+#[test]
 fn suppressed_growth_is_totalled_and_does_not_return_as_unattributed() {
     let suppressions = Suppressions::parse("leak:libarrow\nleak:nothing").unwrap();
     let report =
