@@ -54,6 +54,8 @@ unsafe fn report(effect: Effect, [first, second, third, fourth, ..]: Arguments, 
     let released = |change| session::emit(&Event::Cuda { serial: began, change });
     // SAFETY: it is called only where the first argument is where the result went.
     let result = || unsafe { (first as *const u64).as_ref() }.copied().unwrap_or(0);
+    // SAFETY: it is called only where the third is properties, which the driver has read too.
+    let location = || unsafe { *(third as *const u32).add(LOCATION_WORD) };
     let (subject, size) = (first as u64, second as u64);
 
     match effect {
@@ -67,10 +69,7 @@ unsafe fn report(effect: Effect, [first, second, third, fourth, ..]: Arguments, 
         }
         Effect::Unregister => released(CudaChange::Unregistered { address: subject }),
 
-        // SAFETY: the driver has read the same properties.
-        Effect::CreateHandle
-            if HOST_LOCATIONS.contains(unsafe { &*(third as *const u32).add(LOCATION_WORD) }) =>
-        {
+        Effect::CreateHandle if HOST_LOCATIONS.contains(&location()) => {
             HOST_HANDLES.store(true, Relaxed);
             acquired(CudaChange::HandleCreated { handle: result(), size, stack: stack(MemoryKind::Pinned) });
         }

@@ -167,12 +167,11 @@ unsafe fn feed_format(write: &mut Write, text: &[u8], arguments: Arguments) {
 }
 
 unsafe fn bytes<'a>(address: usize, len: usize) -> &'a [u8] {
-    // SAFETY: the caller vouches for the range.
     if address == 0 || len > isize::MAX as usize {
-        &[]
-    } else {
-        unsafe { slice::from_raw_parts(address as _, len) }
+        return &[];
     }
+    // SAFETY: the caller vouches for the range.
+    unsafe { slice::from_raw_parts(address as _, len) }
 }
 
 /// A bad buffer is an error to `write`, not a crash.
