@@ -14,7 +14,8 @@ jobs:
     # Debian, since Ubuntu has Chromium only as a snap.
     container:
       image: rust:1.95-bookworm
-      options: --init
+      # The tests of faults create PID, mount and network namespaces.
+      options: --init --cap-add SYS_ADMIN --cap-add SYS_PTRACE --cap-add NET_ADMIN --security-opt apparmor=unconfined
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4

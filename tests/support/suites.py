@@ -28,6 +28,8 @@ def run_suite(folder, argv, traced):
     results = Path(folder) / "results.xml"
     results.unlink(missing_ok=True)
     command = [LEAKSCAN, "run", "--", *argv] if traced else argv
+    # A job in the background ignores SIGINT, for which some cases would wait for ever.
+    command = ["env", "--default-signal=INT,QUIT", *command]
     done = execute([*LOOPBACK_ONLY, *command], cwd=folder, status=None, timeout=None, stdin=DEVNULL)
     (Path(folder) / f"{'traced' if traced else 'alone'}.log").write_text(done.stdout + done.stderr)
     assert results.exists(), done.stdout[-3000:] + done.stderr[-3000:]

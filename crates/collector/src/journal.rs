@@ -14,13 +14,16 @@ const MAX_NOTICES: usize = 256;
 pub struct Journal {
     writer: Writer<File>,
     file: File,
+    /// Some file systems never count names.
+    had_name: bool,
     error: Option<io::Error>,
     noticed: HashSet<String>,
 }
 
 impl Journal {
     pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { writer: Writer::new(file.try_clone()?)?, file, error: None, noticed: HashSet::default() })
+        let (writer, had_name) = (Writer::new(file.try_clone()?)?, file.metadata()?.nlink() > 0);
+        Ok(Self { writer, file, had_name, error: None, noticed: HashSet::default() })
     }
 
     pub fn push(&mut self, record: Record) {
@@ -40,7 +43,7 @@ impl Journal {
 
     pub fn flush(&mut self) {
         if self.error.is_none() {
-            let deleted = self.file.metadata().is_ok_and(|file| file.is_file() && file.nlink() == 0);
+            let deleted = self.had_name && self.file.metadata().is_ok_and(|file| file.nlink() == 0);
             self.error =
                 if deleted { Some(io::Error::other("it was deleted")) } else { self.writer.flush().err() };
         }

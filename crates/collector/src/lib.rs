@@ -19,6 +19,8 @@ pub mod ledger;
 mod options;
 mod pace;
 mod recorder;
+#[cfg(any(test, feature = "replay"))]
+mod replay;
 #[allow(unsafe_code)]
 mod shared;
 mod symbolizer;
@@ -29,4 +31,6 @@ mod untraced;
 pub use door::{listen, refuse};
 pub use options::{Options, parse_interval};
 pub use recorder::{Finished, Recorder, Root};
+#[cfg(feature = "replay")]
+pub use replay::replay;
 pub use untraced::untraced_reason;

@@ -1,0 +1,149 @@
+//! Plays any bytes as the doings of a host, through the ring and the ledger into a trace. For
+//! property tests and fuzzing.
+//!
+//! Plain garbage is refused at its first word. So the bytes are a script, most of whose steps write
+//! well-formed events that carry any values in any order.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use leakscan_protocol::{BlockEvent, Channel, Event, Record as _, Sampling};
+use leakscan_ring::{Producers, Ring, TAG_BITS};
+use leakscan_trace::{Process, ProcessId, Record, Slice};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::catalog::Catalog;
+use crate::host::{Context, Feed, Host, Image, Occasion, Traced};
+use crate::journal::Journal;
+use crate::ledger::Moment;
+use crate::shared::SharedChannel;
+use crate::symbolizer::Symbolizer;
+use crate::system::{identity::Identity, life::Life};
+
+const LONGEST_BODY: usize = 24;
+
+/// Small numbers, powers of two, and both just short of a limit.
+fn word(script: &mut &[u8]) -> u64 {
+    let mut byte = || u64::from(script.split_off_first().copied().unwrap_or(0));
+    match byte() {
+        small @ ..128 => small,
+        shift @ ..192 => byte() << (shift % 64),
+        shift => (u64::MAX >> (shift % 64)) ^ byte(),
+    }
+}
+
+/// Writes the shortest event with that tag that the script's next words make.
+fn write_event(ring: Ring, tag: u64, script: &mut &[u8]) {
+    let (mut rest, mut body) = (*script, Vec::new());
+    while body.len() <= LONGEST_BODY {
+        let written = BlockEvent::read(tag, &body).map(|event| event.write(ring));
+        if written.or_else(|| Event::read(tag, &body).map(|event| event.write(ring))).is_some() {
+            *script = rest;
+            return;
+        }
+        body.push(word(&mut rest));
+    }
+}
+
+fn cut_slice(host: &mut Host, producers: Producers, catalog: &mut Catalog, time_ns: u64) {
+    loop {
+        let Some(Traced { feed, image, .. }) = host.traced.as_deref_mut() else { return };
+        let mut context = Context { catalog, now: Moment { markers: 0, time_ns }, period: Duration::ZERO };
+        let words = feed.drain(image, producers, &mut [0; _], &mut context);
+        let marker = feed.request.take().and_then(|request| match request.occasion {
+            Occasion::Marker(marker) => Some(marker),
+            _ => None,
+        });
+        let processes = host.take_slice(None, catalog).into_iter().collect();
+        catalog.journal.push(Record::Slice(Slice { time_ns, marker, processes }));
+        if words == 0 {
+            return;
+        }
+    }
+}
+
+/// The trace that the collector writes of such a host.
+pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
+    let mut file = File::from(memfd_create("trace", MemfdFlags::CLOEXEC)?);
+    let mut catalog = Catalog::new(Journal::new(file.try_clone()?)?, Symbolizer::start()?);
+    catalog.journal.push(Record::Process(Process::default()));
+    let (memory, channel) = SharedChannel::create(Sampling::Adaptive)?;
+    let (memory, id, mut time_ns) = (File::from(memory), ProcessId(0), 0);
+    let traced = Traced::new(Feed::new(channel), Image::new(id, &Identity::default(), true, None), None, 0);
+    let traced = Some(Box::new(traced));
+    let mut host =
+        Host { id, life: Life::of(0), watched: true, parent: None, rank: None, inherited: None, traced };
+
+    while let (Some(&step), Some(traced)) = (script.split_off_first(), &host.traced) {
+        let mut frequent = |kind: u64| kind << (TAG_BITS - 2) | word(&mut script) & (u64::MAX >> 16);
+        match step {
+            ..160 => write_event(traced.feed.ring(), u64::from(step % 32), &mut script),
+            160..190 => write_event(traced.feed.ring(), frequent(1), &mut script),
+            190..240 => write_event(traced.feed.ring(), frequent(2), &mut script),
+            240..254 => {
+                time_ns += 1_000_000;
+                cut_slice(&mut host, Producers::Running, &mut catalog, time_ns);
+            }
+            // A scribble on the cursors or on the ring.
+            254.. => {
+                let start = if step == 254 { 0 } else { size_of::<Channel>() as u64 };
+                let offset = start + word(&mut script) % 512 * 8;
+                memory.write_all_at(&word(&mut script).to_ne_bytes(), offset)?;
+            }
+        }
+    }
+    cut_slice(&mut host, Producers::Dead, &mut catalog, time_ns);
+    catalog.journal.push(Record::End);
+    catalog.journal.flush();
+    let mut trace = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut trace).map(|_| trace)
+}
+
+#[cfg(test)]
+mod tests {
+    use leakscan_trace::{Ending, Trace};
+    use proptest::prelude::*;
+
+    use super::replay;
+
+    fn read(script: &[u8]) -> Trace {
+        Trace::read(&replay(script).unwrap()[..]).unwrap()
+    }
+
+    /// An allocation at a small address, of the most that an event can say.
+    fn huge_block(address: u8) -> [u8; 5] {
+        [200, address, 192 + 18, 0, 0]
+    }
+
+    #[test]
+    fn a_script_reaches_the_ledger() {
+        let trace = read(&[200, 16, 100, 0, 200, 32, 7, 0, 160, 32]);
+        assert!(trace.is_complete());
+        assert_eq!(trace.slices[0].processes[0].changes[0].bytes, 100);
+    }
+
+    #[test]
+    fn more_memory_than_there_is_room_for_is_lost_events() {
+        let trace = read(&(1..100).flat_map(huge_block).collect::<Vec<_>>());
+        assert!(trace.ending == Ending::Closed && !trace.is_complete());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 1000,
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn any_host_leaves_a_trace_that_opens(
+            script in prop::collection::vec(prop_oneof![3 => 0..3u8, 1 => 0..24u8, 1 => any::<u8>()], 0..600),
+        ) {
+            prop_assert_eq!(read(&script).ending, Ending::Closed);
+        }
+    }
+}

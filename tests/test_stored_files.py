@@ -1,0 +1,51 @@
+"""Every release reads the traces and baselines that earlier ones stored.
+
+The trace's records are listed in crates/trace/tests/hostile/sample.rs.
+"""
+
+import gzip
+import json
+
+import pytest
+from support.product import MIB, ROOT, blamed, leakscan, report
+
+TRACE, BASELINE = ROOT / "tests/data/trace-v1.bin", ROOT / "tests/data/baseline-schema1.json"
+
+
+def test_a_trace_of_version_1_gives_its_figures():
+    found = report(TRACE)
+    assert (found["verdict"], found["complete"], found["oom_killed"]) == ("growing", True, True)
+    assert (found["epochs"]["source"], found["epochs"]["count"]) == ("keras", 12)
+    assert [(blamed(finding), finding["bytes_per_epoch"]) for finding in found["findings"]] == [
+        (("train.py", 52), 3 * MIB),
+        (("decode.c", 7), MIB),
+    ]
+    assert found["findings"][0]["holder"]["path"] == "train.cache"
+    assert [process["exit"] for process in found["processes"][:2]] == [{"signal": 9}, {"code": 3}]
+    # 100 MiB at the start and 4 MiB an epoch make 1 GiB.
+    assert found["forecast"]["epoch"] == 231
+
+
+@pytest.mark.parametrize("format", ["text", "html", "markdown", "pprof", "folded"])
+def test_every_view_shows_it(format, tmp_path):
+    leakscan("report", TRACE, "--format", format, "-o", tmp_path / "view")
+    view = (tmp_path / "view").read_bytes()
+    assert b"batches" in (gzip.decompress(view) if format == "pprof" else view)
+
+
+def test_a_baseline_of_schema_1_still_excuses_its_own_findings_alone(tmp_path):
+    leakscan("check", TRACE, "--baseline", BASELINE)
+    smaller = json.loads(BASELINE.read_text())
+    del smaller["findings"][1]
+    (tmp_path / "smaller.json").write_text(json.dumps(smaller))
+    assert "decode.c:7" in leakscan("check", TRACE, "--baseline", tmp_path / "smaller.json", status=1).stdout
+
+
+def test_no_key_of_schema_1_is_gone():
+    def keys(value):
+        if isinstance(value, list):
+            return {key for item in value for key in keys(item)}
+        items = value.items() if isinstance(value, dict) else ()
+        return {(name, *key) for name, item in items for key in [(), *keys(item)]}
+
+    assert keys(json.loads(BASELINE.read_text())) <= keys(report(TRACE))
