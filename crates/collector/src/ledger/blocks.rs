@@ -49,13 +49,15 @@ struct Large {
 }
 
 impl Block {
-    /// What the allocator adds to a block. For other allocators than glibc's it is a lower bound.
+    /// What the allocator adds to a block. pymalloc, jemalloc and mimalloc have no header, but
+    /// round larger blocks to four sizes for each power of two.
     #[inline(always)]
     fn overhead(self, size: u64) -> u64 {
         match (self.home, self.has_header) {
             (BlockHome::OwnMapping, _) => (size + 24).next_multiple_of(PAGE) - size,
             (_, true) => (size + 8).next_multiple_of(16).max(32) - size,
-            (_, false) => size.max(1).next_multiple_of(16) - size,
+            (_, false) if size <= 512 => size.max(1).next_multiple_of(16) - size,
+            (_, false) => size.next_multiple_of((size.next_power_of_two() / 8).min(PAGE)) - size,
         }
     }
 }
