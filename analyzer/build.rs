@@ -5,9 +5,10 @@ use std::process::Command;
 use std::{env, fs};
 
 /// The shim and all that it is built from.
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
     "shim",
     "crates/cpython",
+    "crates/holders",
     "crates/progress",
     "crates/protocol",
     "crates/ring",

@@ -124,6 +124,11 @@ pub fn pid() -> u32 {
     unsafe { syscall!(SYS_getpid) as u32 }
 }
 
+pub fn is_main_thread() -> bool {
+    // SAFETY: it has no arguments.
+    pid() == unsafe { syscall!(SYS_gettid) } as u32
+}
+
 /// The bytes of a C string, or none for null.
 ///
 /// # Safety

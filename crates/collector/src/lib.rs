@@ -13,6 +13,7 @@ mod accounts;
 mod catalog;
 mod collector;
 mod door;
+mod holders;
 mod host;
 mod journal;
 pub mod ledger;

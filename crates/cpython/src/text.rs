@@ -58,6 +58,20 @@ impl Text<'_> {
     }
 }
 
+impl Layout {
+    /// The address of the UTF-8 form that a string which is not ASCII may keep.
+    ///
+    /// # Safety
+    /// `object` is a `str` of this layout.
+    pub unsafe fn utf8_buffer(&self, object: usize) -> Option<usize> {
+        // SAFETY: such a string has the buffer's length and address where an ASCII one has its text.
+        unsafe {
+            let is_ascii = read::<u32>(object, self.text_state) >> self.text_ascii_bit & 1 != 0;
+            (!is_ascii).then(|| read(object, self.text_ascii_data + size_of::<usize>()))
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

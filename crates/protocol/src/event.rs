@@ -4,7 +4,7 @@
 use leakscan_ring::{Full, Ring, Written};
 
 use crate::field::{Field, field_enum};
-use crate::{CudaChange, Record, StackId};
+use crate::{CudaChange, HolderState, Record, StackId};
 
 /// The most that the byte strings of one event may hold together.
 pub const MAX_TEXT_BYTES: usize = 60 << 10;
@@ -257,6 +257,33 @@ events! {
         environment_kept: bool,
         /// The program's file.
         path: &'a [u8],
+    }
+    /// The host is ready to look for holders, and waits for its [`Question`](crate::Question).
+    Looking {
+        /// What to acknowledge, or 0.
+        ticket: u32,
+    }
+    /// What holds a group of the question's blocks.
+    Holder {
+        /// The group's position.
+        group: u32,
+        /// What keeps them.
+        state: HolderState,
+        /// A bit for each block that this describes.
+        agreeing: u8,
+        /// The container's length.
+        length: u64,
+        /// The dimensions of the objects, if they have an element type.
+        shape: &'a [u64],
+        /// Packed [`HolderTexts`](crate::HolderTexts).
+        texts: &'a [u8],
+    }
+    /// The look is over, and its memory is gone.
+    Looked {
+        /// If not, only what it found reachable stands.
+        saw_all: bool,
+        /// What to acknowledge, or 0.
+        ticket: u32,
     }
     /// Something for the report to say.
     Notice {

@@ -13,6 +13,7 @@ mod field;
 mod frame;
 pub mod futex;
 mod handshake;
+mod holders;
 mod interval;
 mod pages;
 mod size;
@@ -24,6 +25,9 @@ pub use cuda::{CudaChange, PinnedBlock};
 pub use event::{Backing, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
+pub use holders::{
+    AskedBlock, BLOCKS_PER_GROUP, BlockGroup, HolderState, HolderTexts, MAX_GROUPS, Question, UNKNOWN_LENGTH,
+};
 pub use interval::{Interval, LARGE_BLOCK};
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;

@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use leakscan_ring::{Cursors, Ring};
 
-use crate::{Interval, Text, futex};
+use crate::{Interval, Question, Text, futex};
 
 /// Which allocations are recorded.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -148,7 +148,7 @@ impl RunPage {
     }
 }
 
-/// The first page of one host's shared memory. The ring's words follow it.
+/// The first pages of one host's shared memory. The ring's words follow it.
 #[repr(C, align(4096))]
 pub struct Channel {
     cursors: Cursors,
@@ -162,6 +162,8 @@ pub struct Channel {
     pub is_root: AtomicU32,
     /// When the collector raises this, the host defines anew each stack and code object that it uses.
     pub generation: AtomicU32,
+    /// Untouched without `--holders`.
+    pub question: Question,
 }
 
 impl Channel {

@@ -93,8 +93,19 @@ api! {
             unsafe extern "C" fn(*mut Object, *mut Object, *mut Object) -> *mut Object,
         error_matches = c"PyErr_ExceptionMatches": unsafe extern "C" fn(*mut Object) -> c_int,
         clear_error = c"PyErr_Clear": unsafe extern "C" fn(),
+
+        holds_gil = c"PyGILState_Check": unsafe extern "C" fn() -> c_int,
+        take_gil = c"PyGILState_Ensure": unsafe extern "C" fn() -> c_int,
+        restore_gil = c"PyGILState_Release": unsafe extern "C" fn(c_int),
+        modules = c"PyImport_GetModuleDict": unsafe extern "C" fn() -> usize,
+        first_interpreter = c"PyInterpreterState_Head": unsafe extern "C" fn() -> usize,
+        next_interpreter = c"PyInterpreterState_Next": unsafe extern "C" fn(usize) -> usize,
+        first_thread = c"PyInterpreterState_ThreadHead": unsafe extern "C" fn(usize) -> usize,
+        next_thread = c"PyThreadState_Next": unsafe extern "C" fn(usize) -> usize,
+        dict_next = c"PyDict_Next": unsafe extern "C" fn(usize, *mut isize, *mut usize, *mut usize) -> c_int,
     }
     data {
+        type_type = c"PyType_Type",
         code_type = c"PyCode_Type",
         tuple_type = c"PyTuple_Type",
         list_type = c"PyList_Type",

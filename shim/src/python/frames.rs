@@ -34,6 +34,7 @@ fn read<'a>(python: &'static Interpreter, native: &Stack, workspace: &'a mut Wor
     // SAFETY: it is loaded.
     let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return &[] };
     injection::request(python);
+    super::holders::request(python, thread);
 
     let mut words = Words {
         room: &mut workspace.0,

@@ -29,6 +29,7 @@ pub struct Interpreter {
     pub module: u16,
     /// The code of `_PyEval_EvalFrameDefault`.
     pub evaluator: Range<usize>,
+    exports: Exports,
     finalizing: Finalizing,
     /// `dlclose` cannot remove it. Otherwise it is only known to be there when it is on the stack.
     stays_loaded: AtomicBool,
@@ -94,9 +95,15 @@ impl Interpreter {
             api,
             module: UNWINDER.module_of(evaluator.start as u64),
             evaluator,
+            exports,
             finalizing,
             stays_loaded: AtomicBool::new(stays_loaded),
         })
+    }
+
+    /// A function that only some versions have. The interpreter must still be loaded.
+    pub fn function(&self, name: &CStr) -> Option<usize> {
+        Some(self.exports.find(name)?.start)
     }
 
     #[inline(always)]

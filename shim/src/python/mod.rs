@@ -13,6 +13,7 @@ mod exports;
 mod frames;
 mod free_lists;
 mod functions;
+mod holders;
 mod injection;
 mod interpreter;
 mod once;
@@ -21,6 +22,7 @@ mod teardown;
 
 use exports::Exports;
 pub use frames::{MAX_WORDS, Workspace, stack};
+pub use holders::after_marker;
 pub use injection::is_starting;
 use leakscan_protocol::{Event, NoticeKind, Text};
 use leakscan_unwind::ModuleInfo;
@@ -31,6 +33,7 @@ use crate::session;
 /// Valid when zeroed, as it is again in a fork child.
 pub struct PerProcess {
     codes: codes::Codes,
+    holders: holders::Holders,
 }
 
 /// Looks for an interpreter among the modules that the program was linked with. Called from the

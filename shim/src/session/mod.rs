@@ -10,9 +10,9 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize
 use core::time::Duration;
 
 pub use environment::{keeps_tracing, publish_run, variable};
-use leakscan_protocol::{Channel, Event, Record, RunPage, RunState, Sampling, Settings};
+use leakscan_protocol::{Channel, Event, Question, Record, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::Ring;
-pub use rendezvous::{exiting, flush, marker, teardown};
+pub use rendezvous::{exiting, flush, looked, looking, marker, teardown};
 
 use crate::state::{self, STATE};
 use crate::sys::{self, syscall};
@@ -90,6 +90,12 @@ pub fn settings() -> Option<&'static Settings> {
 /// See [`Channel::generation`].
 pub fn generation() -> u32 {
     link().map_or(0, |link| link.channel.generation.load(Relaxed))
+}
+
+/// What the collector asks of this process, with `--holders`.
+#[inline(always)]
+pub fn question() -> Option<&'static Question> {
+    link().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.question)
 }
 
 #[inline(always)]

@@ -57,7 +57,7 @@ pub fn marker(source: MarkerSource, label: &[u8]) {
     if earlier < FREE_MARKERS || now >= waits.next_wait_ns.load(Relaxed) {
         meet(event, MARKER_PATIENCE);
         waits.next_wait_ns.store(now + now_ns().saturating_sub(now) * TIME_SHARE, Relaxed);
-        return;
+        return crate::python::after_marker();
     }
     emit(&event(0));
     // A prompt look keeps the other processes' share of the slice close to this moment.
@@ -72,6 +72,16 @@ pub fn flush() {
     // Whoever reads the trace in parts needs the first markers of each to be exact.
     STATE.session.waits.markers.fetch_min(1, Relaxed);
     meet(|ticket| Event::Flush { ticket }, PATIENCE);
+}
+
+/// Waits for the blocks whose holders the collector wants to know.
+pub fn looking() {
+    meet(|ticket| Event::Looking { ticket }, MARKER_PATIENCE);
+}
+
+/// Waits until the answers have been checked, which must be before the program frees the blocks.
+pub fn looked(saw_all: bool) {
+    meet(|ticket| Event::Looked { saw_all, ticket }, MARKER_PATIENCE);
 }
 
 /// Says that Python is about to free its objects.

@@ -111,6 +111,8 @@ impl Describer<'_> {
             true => (bytes, blocks),
             false => (trend.rate, parts.iter().map(|part| part.blocks).sum()),
         };
+        // A far smaller stack of the same line may be kept by something else.
+        let telling = parts.iter().take_while(|part| part.bytes * 16.0 >= parts[0].bytes);
         let mut finding = Finding {
             cause: Cause::Retained,
             memory: Some(self.main_kind(&parts)),
@@ -120,7 +122,7 @@ impl Describer<'_> {
             blocks_per_epoch: Some(hundredths(blocks)),
             block_bytes: (blocks > 0.005).then(|| (bytes / blocks).round() as i64),
             rise_bytes: group.curve.rise_from(self.span.first).round() as i64,
-            holder: holder::of_largest(parts.iter().filter_map(|part| job.ledger.holders.get(&part.source))),
+            holder: holder::of_largest(telling.filter_map(|part| job.ledger.holders.get(&part.source))),
             curve: group.curve.rounded(),
             ..Finding::default()
         };

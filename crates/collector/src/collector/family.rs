@@ -120,7 +120,8 @@ impl Collector {
                         blocks count in full.";
             self.catalog.journal.notice(None, NoticeKind::Information, text.into());
         }
-        let traced = Traced::new(Feed::new(channel), image, pagemap, own_pid);
+        let holders = (self.page.settings.holders != 0).then(Default::default);
+        let traced = Traced { holders, ..Traced::new(Feed::new(channel), image, pagemap, own_pid) };
         self.add(life, process, inherited, Some(Box::new(traced)));
     }
 

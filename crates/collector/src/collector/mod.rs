@@ -1,6 +1,7 @@
 //! The main loop: drain the rings, and cut a slice when a host or the clock asks for one.
 
 mod family;
+mod looks;
 
 use std::time::{Duration, Instant};
 
@@ -91,16 +92,19 @@ impl Collector {
         // The others may have written more since their turn, and before the request was made.
         self.drain_all();
         let (mut markers, mut tickets, mut measure) = (Vec::new(), Vec::new(), false);
+        let mut looking = Vec::new();
         for index in 0..self.hosts.len() {
             let is_root = self.family.is_root(&self.hosts[index]);
             let Some(traced) = &mut self.hosts[index].traced else { continue };
             let Some(Request { occasion, mut ticket }) = traced.feed.request.take() else { continue };
-            measure |= ticket != 0 && !matches!(occasion, Occasion::Thinned);
+            measure |= ticket != 0 && !matches!(occasion, Occasion::Thinned | Occasion::Looked);
             if matches!(occasion, Occasion::Exiting) && is_root && traced.own_pid == 1 {
                 self.last_ticket = Some(std::mem::take(&mut ticket));
             }
             match occasion {
                 Occasion::Marker(marker) => markers.push(marker),
+                Occasion::Looking if ticket != 0 => looking.push(index),
+                Occasion::Looked => self.conclude_look(index),
                 Occasion::Teardown | Occasion::Exiting if traced.teardown == Teardown::NotYet => {
                     traced.teardown = Teardown::Begun;
                     if ticket == 0 {
@@ -117,6 +121,7 @@ impl Collector {
         if measure {
             self.catalog.flush();
         }
+        looking.into_iter().for_each(|index| self.begin_look(index));
         // A host that exits now stays to hear of the failure.
         for (index, ticket) in tickets.into_iter().filter(|_| self.catalog.journal.error().is_none()) {
             self.hosts[index].traced.iter().for_each(|traced| traced.feed.acknowledge(ticket));
@@ -146,6 +151,7 @@ impl Collector {
             idle &= processes.iter().all(|part| part.changes.is_empty());
             self.write_slice(marker, processes);
         }
+        self.plan_looks();
         if measure {
             self.pace.measured(cost, idle);
         }

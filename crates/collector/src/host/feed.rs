@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use leakscan_protocol::{BlockEvent, Event, futex};
+use leakscan_protocol::{BlockEvent, Event, Question, futex};
 use leakscan_ring::{Consumer, Producers, Scratch};
 
 use super::image::{Context, Image, Nonsense, Request};
@@ -80,6 +80,10 @@ impl Feed {
     /// Has the host define anew whatever it still uses.
     pub fn start_generation(&self) {
         self.channel.header().generation.fetch_add(1, Relaxed);
+    }
+
+    pub fn question(&self) -> &Question {
+        &self.channel.header().question
     }
 
     /// Why events were lost, if any were.

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leakscan_protocol::{self as protocol, Backing, BlockEvent, Event, MemoryKind, StackId};
-use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, Untraced};
+use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, SiteId, Untraced};
 
 use super::markers::{self, Markers};
 use super::stacks::{Code, Definition, Stacks, text};
 use crate::catalog::Catalog;
-use crate::ledger::{ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, Moment, Pinned, Tallies};
+use crate::holders::Replies;
+use crate::ledger::{ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, Moment, Pinned, Tallies, TallyId};
 use crate::system::identity::Identity;
 use crate::untraced::untraced_reason;
 
@@ -35,6 +36,8 @@ pub enum Occasion {
     /// A marker that ends no slice.
     Thinned,
     Flush,
+    Looking,
+    Looked,
     Teardown,
     Exiting,
 }
@@ -59,6 +62,7 @@ pub struct Image {
     pub mappings: Mappings,
     pinned: Pinned,
     pub markers: Markers,
+    pub replies: Replies,
     /// The shim's tables, and where the channel is mapped.
     pub own_memory: Vec<Range<u64>>,
     pub channel_address: u64,
@@ -82,11 +86,17 @@ impl Image {
             mappings: forked_from.map(|parent| parent.mappings.inherit()).unwrap_or_default(),
             pinned: Pinned::default(),
             markers: Markers::default(),
+            replies: Replies::default(),
             own_memory: Vec::new(),
             channel_address: 0,
             exit_code: None,
             escapes: Vec::new(),
         }
+    }
+
+    /// The site of a stack whose memory an object could own.
+    pub fn owned_site(&self, tally: TallyId) -> Option<SiteId> {
+        self.stacks.owned_site(tally)
     }
 
     /// Ends the slice.
@@ -198,6 +208,12 @@ impl Image {
             Event::Flush { ticket } => {
                 self.markers.renew_allowance();
                 return request(Occasion::Flush, ticket);
+            }
+            Event::Looking { ticket } => return request(Occasion::Looking, ticket),
+            Event::Holder { .. } => self.replies.add(event),
+            Event::Looked { ticket, .. } => {
+                self.replies.add(event);
+                return request(Occasion::Looked, ticket);
             }
             Event::Teardown { ticket } => return request(Occasion::Teardown, ticket),
             Event::Exiting { code, ticket } => {

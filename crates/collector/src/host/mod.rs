@@ -11,8 +11,10 @@ use std::time::Instant;
 pub use feed::Feed;
 pub use image::{Context, Escape, Image, Occasion, Request};
 use leakscan_trace::{Kernel, NoticeKind, ProcessId, ProcessSlice, Record, limits};
+pub use stacks::text;
 
 use crate::catalog::Catalog;
+use crate::holders::Holders;
 use crate::system::life::Life;
 use crate::system::residency::Pagemap;
 
@@ -43,6 +45,8 @@ pub struct Traced {
     /// Since when its image has been gone though the process lives.
     pub missing_since: Option<Instant>,
     pub teardown: Teardown,
+    /// None without `--holders`.
+    pub holders: Option<Holders>,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -64,6 +68,7 @@ impl Traced {
             escape: None,
             missing_since: None,
             teardown,
+            holders: None,
         }
     }
 }
@@ -74,6 +79,7 @@ impl Host {
         let mut slice = ProcessSlice { process: self.id, kernel, ..ProcessSlice::default() };
         if let Some(traced) = &mut self.traced {
             slice.changes = traced.image.take_changes(catalog);
+            traced.holders.iter_mut().for_each(|holders| holders.follow(&mut slice));
             // No real process has so much, and a reader would refuse the whole trace for it.
             if slice.largest_amount() > limits::AMOUNT {
                 (slice.changes, slice.kernel) = (Vec::new(), None);

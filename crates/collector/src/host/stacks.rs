@@ -183,6 +183,12 @@ impl Stacks {
         site
     }
 
+    /// The site of a stack that has one already, unless its memory is threads' stacks.
+    pub fn owned_site(&self, tally: TallyId) -> Option<SiteId> {
+        let Entry { definition, sites: [site, _], .. } = self.entries.get(tally.0 as usize)?;
+        site.filter(|_| definition.memory != MemoryKind::ThreadStack)
+    }
+
     /// Outermost first.
     fn words(&self, innermost: StackId) -> Vec<u64> {
         let segments =

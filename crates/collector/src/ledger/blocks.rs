@@ -6,8 +6,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use leakscan_protocol::{BlockHome, Interval, LARGE_BLOCK};
 
-use super::Undo;
 use super::tally::{BLOCK_UNIT, Tallies, TallyId};
+use super::{Survivor, Undo};
 use crate::system::PAGE;
 use crate::system::residency::Residency;
 
@@ -165,6 +165,22 @@ impl Blocks {
     /// The tallies that may yet change through a block of this set.
     pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
         self.live.values().map(|block| block.tally).chain(self.resized.all().map(|resized| resized.tally))
+    }
+
+    /// The block at that address.
+    pub(crate) fn survivor(&self, address: u64) -> Option<Survivor> {
+        self.live.get(&address).map(|block| self.as_survivor(address, block))
+    }
+
+    /// All blocks.
+    pub(crate) fn survivors(&self) -> impl Iterator<Item = Survivor> {
+        self.live.iter().map(|(address, block)| self.as_survivor(*address, block))
+    }
+
+    fn as_survivor(&self, address: u64, block: &Block) -> Survivor {
+        let large = (block.size == LARGE_BLOCK as u32).then(|| self.large.get(&address)).flatten();
+        let size = large.map_or(block.size.into(), |large| large.size);
+        Survivor { address, size, born: block.born.into(), tally: block.tally }
     }
 
     /// The large blocks of this slice, whose residency is not known yet.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use leakscan_protocol::Backing;
 
 use super::tally::{BLOCK_UNIT, Tallies, TallyId};
-use super::{Moment, Undo};
+use super::{Moment, Survivor, Undo};
 use crate::system::PAGE;
 use crate::system::residency::Residency;
 
@@ -159,6 +159,18 @@ impl Mappings {
     pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
         let unmapped = self.unmapped.all().flatten().map(|(_, entry)| entry);
         self.live.values().chain(unmapped).map(|entry| entry.mapping.tally)
+    }
+
+    /// The mapping that begins at that address.
+    pub(crate) fn survivor(&self, address: u64) -> Option<Survivor> {
+        let Mapping { length, born, tally, .. } =
+            self.live.get(&address).filter(|entry| entry.is_counted())?.mapping;
+        Some(Survivor { address, size: length, born: born.time_ns, tally })
+    }
+
+    /// All mappings that count as memory.
+    pub(crate) fn survivors(&self) -> impl Iterator<Item = Survivor> {
+        self.live.keys().filter_map(|address| self.survivor(*address))
     }
 
     /// The mappings whose residency is not known yet.

@@ -22,6 +22,19 @@ pub struct Moment {
     pub time_ns: u64,
 }
 
+/// A live block or mapping. It equals no later one at the same address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Survivor {
+    /// Where.
+    pub address: u64,
+    /// The size asked for.
+    pub size: u64,
+    /// Greater for younger ones.
+    pub born: u64,
+    /// Its stack.
+    pub tally: TallyId,
+}
+
 /// Releases that may yet fail, newest last. Only the latest are kept, as a failure follows at once.
 struct Undo<T>(std::collections::VecDeque<(u64, T)>);
 

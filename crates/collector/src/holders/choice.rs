@@ -1,0 +1,103 @@
+//! Which blocks a host is asked about.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use leakscan_protocol::{AskedBlock, BLOCKS_PER_GROUP, BlockGroup, MAX_GROUPS};
+use leakscan_trace::SiteId;
+
+use crate::host::Image;
+use crate::ledger::Survivor;
+
+/// Some of one site's blocks, oldest first.
+pub struct Group {
+    pub site: SiteId,
+    blocks: Vec<Survivor>,
+}
+
+impl Group {
+    pub fn blocks(&self) -> BlockGroup {
+        let asked = |block: &Survivor| AskedBlock { address: block.address, size: block.size };
+        std::array::from_fn(|index| self.blocks.get(index).map(asked).unwrap_or_default())
+    }
+
+    /// A bit for each block that has not been freed since it was chosen.
+    pub fn survivors(&self, image: &Image) -> u8 {
+        let lives = |block: &Survivor| {
+            [image.blocks.survivor(block.address), image.mappings.survivor(block.address)]
+                .contains(&Some(*block))
+        };
+        self.blocks
+            .iter()
+            .enumerate()
+            .filter(|(_, block)| lives(block))
+            .fold(0, |set, (index, _)| set | 1 << index)
+    }
+}
+
+/// The sites that grew most, largest first.
+pub fn top_sites(growth: &HashMap<SiteId, i64>) -> Vec<SiteId> {
+    let mut sites: Vec<_> = growth.iter().filter(|(_, bytes)| **bytes > 0).collect();
+    sites.sort_unstable_by_key(|(site, bytes)| (Reverse(**bytes), **site));
+    sites.into_iter().take(MAX_GROUPS).map(|(site, _)| *site).collect()
+}
+
+/// A group for each of those sites that has blocks.
+pub fn groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<Group> {
+    let sites = top_sites(growth);
+    let mut blocks: HashMap<_, Vec<_>> = sites.iter().map(|site| (*site, Vec::new())).collect();
+    for block in image.blocks.survivors().chain(image.mappings.survivors()).filter(|block| block.size > 0) {
+        if let Some(found) = image.owned_site(block.tally).and_then(|site| blocks.get_mut(&site)) {
+            found.push(block);
+        }
+    }
+    let group = |site| Some(Group { site, blocks: spread(blocks.remove(&site)?) });
+    sites.into_iter().filter_map(group).filter(|group| !group.blocks.is_empty()).collect()
+}
+
+/// Blocks of all ages but the youngest, which may be in use rather than kept. Each age counts
+/// alike, so that a large batch from start-up cannot outvote what was added since.
+fn spread(mut blocks: Vec<Survivor>) -> Vec<Survivor> {
+    // A site's bytes are in its large blocks.
+    let largest = blocks.iter().map(|block| block.size).max().unwrap_or(0);
+    let (large, all) = blocks.iter().fold((0, 0), |(large, all), block| {
+        (large + if block.size >= largest / 16 { block.size } else { 0 }, all + block.size)
+    });
+    blocks.retain(|block| block.size >= largest / 16 || large < all / 2);
+    blocks.sort_unstable_by_key(|block| (block.born, block.address));
+    let mut ages: Vec<_> = blocks.chunk_by(|a, b| a.born == b.born).collect();
+    ages.truncate(ages.len().saturating_sub(1).max(1));
+    let picked = ages.len().min(BLOCKS_PER_GROUP);
+    let mut chosen = Vec::new();
+    for index in 0..picked {
+        let age = ages[(2 * index + 1) * ages.len() / (2 * picked)];
+        let share = ((BLOCKS_PER_GROUP - chosen.len()) / (picked - index)).min(age.len());
+        chosen.extend((0..share).map(|nth| age[(2 * nth + 1) * age.len() / (2 * share)]));
+    }
+    chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::TallyId;
+
+    fn ages_chosen(counts: &[u64]) -> Vec<u64> {
+        let blocks = counts.iter().zip(0..).flat_map(|(&count, born)| {
+            (0..count).map(move |n| Survivor { address: born << 32 | n, size: 64, born, tally: TallyId(0) })
+        });
+        spread(blocks.collect()).iter().map(|block| block.born).collect()
+    }
+
+    #[test]
+    fn the_batch_in_flight_is_left_out_unless_there_is_no_other() {
+        assert_eq!(ages_chosen(&[1, 1, 500]), [0, 1]);
+        assert_eq!(ages_chosen(&[3]), [0, 0, 0]);
+        assert!(ages_chosen(&[]).is_empty());
+    }
+
+    #[test]
+    fn start_up_does_not_outvote_the_epochs() {
+        assert_eq!(ages_chosen(&[10_000, 5, 5, 5, 5, 5]), [0, 1, 2, 2, 3, 3, 4, 4]);
+    }
+}

@@ -1,0 +1,71 @@
+//! The limits of one scan.
+
+use core::time::Duration;
+
+/// Processor time, which a busy machine does not use up.
+const TIME: Duration = Duration::from_millis(1500);
+/// Reading the clock costs as much as a few dozen steps.
+const STEPS_PER_READING: u32 = 4096;
+
+/// Why a scan has not seen everything.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Shortfall {
+    Time,
+    Room,
+    /// The cycle collector's lists were not found.
+    Lists,
+    Interpreters,
+}
+
+impl Shortfall {
+    pub fn note(self) -> &'static [u8] {
+        match self {
+            Self::Time => b"the scan ran out of time before it found a holder",
+            Self::Room => b"the scan ran out of room for objects before it found a holder",
+            Self::Lists => b"the scan could not list this interpreter's objects",
+            Self::Interpreters => b"the scan saw only one of the process's interpreters",
+        }
+    }
+}
+
+pub struct Budget {
+    deadline: Duration,
+    steps: u32,
+    is_late: bool,
+    shortfall: Option<Shortfall>,
+}
+
+impl Budget {
+    pub fn new() -> Self {
+        Self { deadline: processor_time() + TIME, steps: 0, is_late: false, shortfall: None }
+    }
+
+    /// Counts work, in steps of about one reference. False once the time is up.
+    #[inline(always)]
+    pub fn spend(&mut self, steps: u32) -> bool {
+        self.steps += steps;
+        if self.steps >= STEPS_PER_READING {
+            self.steps = 0;
+            self.is_late = processor_time() > self.deadline;
+            if self.is_late {
+                self.fall_short(Shortfall::Time);
+            }
+        }
+        !self.is_late
+    }
+
+    pub fn fall_short(&mut self, reason: Shortfall) {
+        self.shortfall.get_or_insert(reason);
+    }
+
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.shortfall
+    }
+}
+
+fn processor_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only writes `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}

@@ -1,0 +1,70 @@
+//! Reading memory that another thread may unmap at any moment.
+
+pub const WORD: usize = size_of::<usize>();
+
+/// Whether a word could be the address of an object or a block.
+#[inline(always)]
+pub fn is_plausible(address: usize) -> bool {
+    address.is_multiple_of(WORD) && (1 << 16..1 << 47).contains(&address)
+}
+
+/// Has the kernel copy as many words as are readable.
+pub fn peek(address: usize, buffer: &mut [usize]) -> &[usize] {
+    const PAGE: usize = 4096;
+    let (bytes, piece) =
+        (size_of_val(buffer), |at: usize, iov_len| libc::iovec { iov_base: at as _, iov_len });
+    // The kernel promises a partial read only between two pieces.
+    let first = bytes.min(PAGE - address % PAGE);
+    let from = [piece(address, first), piece(address.wrapping_add(first), bytes - first)];
+    let to = piece(buffer.as_mut_ptr() as usize, bytes);
+    // SAFETY: the kernel checks the source, and writes only to the buffer.
+    let copied = unsafe {
+        let thread = libc::syscall(libc::SYS_gettid);
+        libc::syscall(
+            libc::SYS_process_vm_readv,
+            thread,
+            &raw const to,
+            1usize,
+            from.as_ptr(),
+            2usize,
+            0usize,
+        )
+    };
+    buffer.get(..copied.max(0) as usize / WORD).unwrap_or_default()
+}
+
+pub fn peek_word(address: usize) -> Option<usize> {
+    is_plausible(address).then(|| peek(address, &mut [0]).first().copied())?
+}
+
+/// False in a sandbox that refuses the system call.
+pub fn can_peek() -> bool {
+    let word = 1usize;
+    peek_word(&raw const word as usize).is_some()
+}
+
+/// # Safety
+/// A `T` is readable at that address.
+#[inline(always)]
+pub unsafe fn read<T: Copy>(address: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const T).read_unaligned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_stops_where_the_mapping_ends() {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new mapping, of which the second page is closed.
+        let end = unsafe {
+            let pages = libc::mmap(core::ptr::null_mut(), 8192, libc::PROT_READ, flags, -1, 0);
+            libc::mprotect(pages.add(4096), 4096, libc::PROT_NONE);
+            pages as usize + 4096
+        };
+        assert_eq!(peek(end - 2 * WORD, &mut [1; 8]), [0, 0]);
+        assert_eq!(peek_word(end), None);
+    }
+}

@@ -1,0 +1,121 @@
+//! How the collector asks a host who holds some blocks, and how the host answers.
+//!
+//! The collector sets [`Question::wanted`]. At a safe moment the host takes that and waits at an
+//! [`Event::Looking`](crate::Event::Looking), during which the collector posts the blocks. The host then
+//! writes an [`Event::Holder`](crate::Event::Holder) for each group, and an
+//! [`Event::Looked`](crate::Event::Looked).
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use crate::Text;
+use crate::field::field_enum;
+
+/// The most groups in one question. A group's blocks come from one site.
+pub const MAX_GROUPS: usize = 48;
+/// One for each bit of a byte.
+pub const BLOCKS_PER_GROUP: usize = 8;
+/// The length of a container that has none.
+pub const UNKNOWN_LENGTH: u64 = u64::MAX;
+
+/// A block to look for. One of size zero is a gap.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct AskedBlock {
+    /// Where.
+    pub address: u64,
+    /// How many bytes.
+    pub size: u64,
+}
+
+/// Oldest first.
+pub type BlockGroup = [AskedBlock; BLOCKS_PER_GROUP];
+
+/// The part of a channel that asks.
+#[repr(C)]
+pub struct Question {
+    /// Nonzero while the collector wants a look. It publishes nothing.
+    pub wanted: AtomicU32,
+    /// Stored with release after the blocks, and taken with acquire.
+    groups: AtomicU32,
+    blocks: [[[AtomicU64; 2]; BLOCKS_PER_GROUP]; MAX_GROUPS],
+}
+
+impl Question {
+    /// Replaces the blocks.
+    pub fn post(&self, groups: impl Iterator<Item = BlockGroup>) {
+        let mut count = 0;
+        for (slots, group) in self.blocks.iter().zip(groups) {
+            for ([address, size], block) in slots.iter().zip(group) {
+                address.store(block.address, Relaxed);
+                size.store(block.size, Relaxed);
+            }
+            count += 1;
+        }
+        self.groups.store(count, Release);
+    }
+
+    /// The groups that were posted since the last call.
+    pub fn take(&self) -> impl Iterator<Item = BlockGroup> {
+        let block = |[address, size]: &[AtomicU64; 2]| AskedBlock {
+            address: address.load(Relaxed),
+            size: size.load(Relaxed),
+        };
+        self.blocks
+            .iter()
+            .take(self.groups.swap(0, Acquire) as usize)
+            .map(move |slots| slots.each_ref().map(block))
+    }
+}
+
+field_enum! {
+    /// What keeps a block alive.
+    HolderState {
+        /// The scan could not tell.
+        Unknown,
+        /// A chain of references from a module or a frame.
+        Reachable,
+        /// Only a reference cycle.
+        Garbage,
+        /// No Python reference.
+        Unowned,
+    }
+}
+
+/// The words of an answer. An empty one is absent.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct HolderTexts<'a> {
+    /// The way to the container.
+    pub path: &'a [u8],
+    /// The container's type.
+    pub container: &'a [u8],
+    /// The type of the objects that have the blocks.
+    pub object: &'a [u8],
+    /// Their element type, if they are arrays.
+    pub dtype: &'a [u8],
+    /// What else there is to say.
+    pub note: &'a [u8],
+}
+
+impl<'a> HolderTexts<'a> {
+    /// Joins them and the types of a cycle, each followed by a NUL.
+    pub fn pack(&self, cycle: &[&[u8]]) -> Text<2048> {
+        const NAME_BYTES: usize = 100;
+        let names = [self.container, self.object, self.dtype].into_iter().chain(cycle.iter().copied());
+        let mut packed = Text::EMPTY;
+        for text in
+            [self.path, self.note].into_iter().chain(names.map(|name| name.get(..NAME_BYTES).unwrap_or(name)))
+        {
+            packed.push(text.split(|byte| *byte == 0).next().unwrap_or_default());
+            packed.push(&[0]);
+        }
+        packed
+    }
+
+    /// Undoes [`pack`](Self::pack).
+    pub fn unpack(packed: &'a [u8]) -> (Self, impl Iterator<Item = &'a [u8]>) {
+        let mut texts = packed.split(|byte| *byte == 0);
+        let [path, note, container, object, dtype] =
+            core::array::from_fn(|_| texts.next().unwrap_or_default());
+        (Self { path, container, object, dtype, note }, texts.filter(|name| !name.is_empty()))
+    }
+}

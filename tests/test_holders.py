@@ -1,0 +1,158 @@
+"""--holders: who keeps the memory of each finding."""
+
+import sys
+
+import pytest
+
+from support import pythons
+from support.product import KIB, PROGRAMS, ROOT, blamed, line_of, record
+
+KINDS = PROGRAMS / "holders/kinds.py"
+LIBRARIES = PROGRAMS / "holders/libraries.py"
+MOMENTS = PROGRAMS / "holders/moments.py"
+UNDISTURBED = PROGRAMS / "holders/undisturbed.py"
+
+# By the mark on the allocating line: the state, the path, the container's type and the objects'.
+PLAIN = {
+    "global": ("reachable", "history", "list", "bytes"),
+    "untracked": ("reachable", "by_patient", "dict", "bytes"),
+    "nested": ("reachable", "nested", "list", "bytes"),
+    "attribute": ("reachable", "trainer.outputs", "deque", "array"),
+    "private": ("reachable", "trainer.__cache", "dict", "bytearray"),
+    "class": ("reachable", "Trainer.registry", "list", "bytes"),
+    "slot": ("reachable", "slotted.items", "list", "bytes"),
+    "closure": ("reachable", "record.__closure__.seen", "list", "bytes"),
+    "default": ("reachable", "remember.__defaults__[*]", "list", "bytes"),
+    "generator": ("reachable", "source.<locals>.kept", "list", "bytes"),
+    "loop": ("reachable", "main.<temporary>.<locals>.done", "list", "bytes"),
+    "local": ("reachable", "main.<locals>.losses", "list", "bytes"),
+    "thread": ("reachable", "wait_for_ever.<locals>.batch", None, "bytes"),
+    "memoryview": ("reachable", "views", "list", "bytearray"),
+    "mmap": ("reachable", "maps", "list", "mmap"),
+    "list itself": ("reachable", "numbers", "list", None),
+    "small": ("reachable", "texts", "set", "str"),
+    "cycle": ("garbage", None, None, "bytes"),
+    "count": ("unowned", None, None, "bytes"),
+    "weakly known": ("unowned", None, "Record", "bytes"),
+    "native": ("unowned", None, None, None),
+}
+IN_LIBRARIES = {
+    "dict": ("reachable", "frames", "dict", "ndarray"),
+    "view": ("reachable", "corners", "list", "ndarray"),
+    "object array": ("reachable", "ragged", "ndarray", "ndarray"),
+    "tensor": ("reachable", "tensors", "list", "Tensor"),
+    "storage": ("reachable", "storages", "list", "UntypedStorage"),
+    "from_numpy": ("reachable", "shared", "list", "Tensor"),
+    "subclass": ("reachable", "main.<locals>.watched", "list", "Watched"),
+    "image": ("reachable", "images", "list", "ImagingCore"),
+    "graph": ("reachable", "main.<locals>.total", None, "Tensor"),
+    "tensor in a cycle": ("garbage", None, None, "Tensor"),
+    "cycle through an array": ("unowned", None, None, "ndarray"),
+}
+BATCHES = ("reachable", "train.<locals>.batches", "list", "bytes")
+
+
+def look(folder, program, *arguments, python=sys.executable, **options):
+    return record(folder, [python, program, *arguments], ["--holders"], **options)
+
+
+def holder(report, program, mark):
+    """That of the largest finding on the marked line."""
+    found = [finding["holder"] for finding in report["findings"] if blamed(finding) == line_of(program, mark)]
+    assert found and found[0], f"no holder for {mark}"
+    return found[0]
+
+
+def gist(holder):
+    types = [holder[part] and holder[part]["type"] for part in ("container", "object")]
+    return (holder["state"], holder["path"], *types)
+
+
+@pytest.mark.parametrize("version", pythons.VERSIONS)
+def test_plain_python(tmp_path, version):
+    report = look(tmp_path, KINDS, python=pythons.interpreter(version)).report()
+    assert {mark: gist(holder(report, KINDS, mark)) for mark in PLAIN} == PLAIN
+    assert holder(report, KINDS, "lru_cache")["path"] == "load.<lru_cache>"
+    assert holder(report, KINDS, "BytesIO")["path"] == "streams"
+    assert holder(report, KINDS, "chain")["path"].startswith("chain")
+    assert holder(report, KINDS, "nested")["note"] == "at nested[*].payload[*]"
+    assert 2 <= holder(report, KINDS, "global")["container"]["length"] <= 10
+    assert sorted(holder(report, KINDS, "cycle")["cycle"]) == ["Child", "Parent", "list"]
+    assert "secret" not in str([finding["holder"] for finding in report["findings"]])
+
+
+def test_arrays_tensors_and_images(tmp_path):
+    python, env = pythons.frameworks(), {"PYTHONPATH": ROOT / "python"}
+    report = look(tmp_path, LIBRARIES, python=python, env=env).report()
+    holders = {mark: holder(report, LIBRARIES, mark) for mark in IN_LIBRARIES}
+    assert {mark: gist(found) for mark, found in holders.items()} == IN_LIBRARIES
+    assert holders["dict"]["object"] == {"type": "ndarray", "shape": [8, 96, 96], "dtype": "float32"}
+    assert holders["tensor"]["object"] == {"type": "Tensor", "shape": [300, 400], "dtype": "int32"}
+    assert holders["view"]["object"]["shape"] == [512, 512]
+    assert "a view keeps the whole array" in holders["view"]["note"]
+    assert "autograd graph" in holders["graph"]["note"]
+    assert "cannot see into" in holders["cycle through an array"]["note"]
+
+
+@pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])
+def test_the_program_notices_nothing(tmp_path, version):
+    python = pythons.interpreter(version)
+    scanned = look(tmp_path, UNDISTURBED, python=python)
+    assert scanned.host.stdout == record(tmp_path, [python, UNDISTURBED], name="plain.bin").host.stdout
+    report = scanned.report()
+    assert gist(holder(report, UNDISTURBED, "kept")) == ("reachable", "kept", "Touchy", "bytes")
+    assert holder(report, UNDISTURBED, "garbage")["cycle"] == ["Touchy"]
+
+
+@pytest.mark.parametrize(
+    ("situation", "version"),
+    [
+        ("killed", "3.11"),
+        ("unmarked", "3.11"),
+        ("worker", "3.11"),
+        ("thread", "3.6"),
+        ("thread", "3.11"),
+        ("printing_thread", "3.11"),
+        ("silent_thread", "3.12"),
+        ("busy", "3.11"),
+        ("busy", "3.14t"),
+    ],
+)
+def test_a_moment_is_found(tmp_path, situation, version):
+    status = 137 if situation == "killed" else 0
+    report = look(tmp_path, MOMENTS, situation, python=pythons.interpreter(version), status=status).report()
+    assert gist(holder(report, MOMENTS, "batches")) == BATCHES
+
+
+def test_a_process_that_gives_no_safe_moment_says_so(tmp_path):
+    report = look(tmp_path, MOMENTS, "silent_thread", python=pythons.interpreter("3.11")).report()
+    unknown = holder(report, MOMENTS, "batches")
+    assert unknown["state"] is None and "no safe moment" in unknown["summary"]
+
+
+@pytest.mark.parametrize("version", ["3.7", "3.11", "3.15"])
+def test_frozen_garbage_needs_unfreezing(tmp_path, version):
+    report = look(tmp_path, MOMENTS, "frozen", python=pythons.interpreter(version)).report()
+    frozen = holder(report, MOMENTS, "frozen")
+    assert frozen["state"] == "garbage" and "gc.unfreeze()" in frozen["note"]
+    assert gist(holder(report, MOMENTS, "batches")) == BATCHES
+
+
+def test_a_scan_that_runs_out_of_budget_gives_no_state(tmp_path):
+    unknown = holder(look(tmp_path, MOMENTS, "huge").report(), MOMENTS, "beyond the budget")
+    assert unknown["state"] is None and "the scan ran out of" in unknown["summary"]
+
+
+def test_the_scans_memory_is_not_growth(tmp_path):
+    report = look(tmp_path, MOMENTS, "healthy").report()
+    assert report["verdict"] == "stable"
+    assert all(finding["bytes_per_epoch"] < 16 * KIB for finding in report["findings"])
+
+
+def test_every_view_shows_the_holder_and_a_report_without_one_suggests_the_flag(tmp_path):
+    scanned = look(tmp_path, MOMENTS, "killed", status=137)
+    assert "held by" in scanned.text() and "train.<locals>.batches" in scanned.text()
+    assert "gc.collect() will not help" in scanned.text("--format", "html")
+    assert "--holders" not in scanned.text()
+    plain = record(tmp_path, [sys.executable, MOMENTS, "killed"], name="plain.bin", status=137)
+    assert plain.report()["findings"][0]["holder"] is None and "--holders" in plain.text()
