@@ -3,6 +3,7 @@
 mod support;
 
 use std::hint::black_box;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use leakscan_unwind::{MAX_FRAMES, Registers, Stack, StackBounds, split_word};
@@ -16,6 +17,12 @@ fn turn() -> MutexGuard<'static, ()> {
 
 fn library(flags: &[&str]) -> Library {
     Library::open(&compile(tempfile::tempdir().unwrap().path(), "libframes.so", flags))
+}
+
+/// Two libraries with their code at the same offsets, and frames of different sizes.
+fn twins(folder: &Path) -> [PathBuf; 2] {
+    [("liba.so", "-DPADDING=200"), ("libb.so", "-DPADDING=600")]
+        .map(|(name, padding)| compile(folder, name, &[padding, "-Wl,--build-id"]))
 }
 
 fn nest(frames: &[(Frame, usize)], body: &mut dyn FnMut()) {
@@ -161,8 +168,7 @@ fn garbage_neither_crashes_nor_sets_errno() {
 fn a_new_library_at_an_old_address_gets_its_own_rules_and_index() {
     let _turn = turn();
     let folder = tempfile::tempdir().unwrap();
-    let paths = [("liba.so", "-DPADDING=200"), ("libb.so", "-DPADDING=600")]
-        .map(|(name, padding)| compile(folder.path(), name, &[padding, "-Wl,--build-id"]));
+    let paths = twins(folder.path());
     for unwinder in both_unwinders() {
         let mut walker = Walker::new(unwinder);
         let mut seen = Vec::new();
@@ -235,10 +241,9 @@ fn threads_with_small_stacks_share_one_unwinder() {
 fn libraries_may_come_and_go_on_other_threads() {
     let _turn = turn();
     let folder = tempfile::tempdir().unwrap();
-    let paths = [("liba.so", "-DPADDING=200"), ("libb.so", "-DPADDING=600")]
-        .map(|(name, padding)| compile(folder.path(), name, &[padding, "-Wl,--build-id"]));
+    let paths = twins(folder.path());
     for unwinder in both_unwinders() {
-        let churn = |path: &std::path::Path| {
+        let churn = |path: &Path| {
             let mut walker = Walker::new(unwinder);
             for _ in 0..500 {
                 let library = Library::open(path);
