@@ -23,11 +23,13 @@ impl Teeth {
         }
         // Noise also rises between its falls, so ask for rises that are alike, or for many. The
         // first tooth may have begun in the warm-up.
-        let lead_in = (2..=first).rev().map(|k| series.change(k)).take_while(|&change| change >= 0.0);
-        let rises = between().chain(lead_in).filter(|&change| change > rise / 4.0).count();
+        let lead_in = (1..=first).rev().map(|k| series.change(k)).take_while(|&change| change > -rise / 10.0);
+        let climb = || between().chain(lead_in.clone());
+        let rises = climb().filter(|&change| change > rise / 4.0).count();
         let alike = between().filter(|change| (0.6..1.6).contains(&(change / rise))).count();
         let regular = alike >= 4 && alike * 10 >= between().count() * 9;
-        let long = rises >= 7 && rises >= 4 * drops;
+        let long =
+            rises >= 5 && rises >= 4 * drops && climb().filter(|&change| change > -rise / 10.0).count() >= 8;
         let slips: f64 = between().map(|change| (-change).max(0.0)).sum();
         ((regular || long) && slips < between().sum::<f64>() / 10.0)
             .then(|| Self { drops: (1..series.len()).filter(|&k| is_drop(series.change(k))).collect(), rise })

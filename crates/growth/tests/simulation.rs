@@ -23,7 +23,11 @@ fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
 }
 
 fn truth(shape: &str, rng: &mut Rng) -> Truth {
-    let epochs = rng.usize(if shape.contains("teeth") { 24..=60 } else { 10..=60 });
+    let epochs = rng.usize(match shape {
+        "level teeth" | "two teeth" => 24..=60,
+        "uneven tooth" => 10..=12,
+        _ => 10..=60,
+    });
     let each = |size: &dyn Fn(f64) -> f64| (0..epochs).map(|k| size(k as f64)).collect::<Vec<f64>>();
     let size = between(rng, 2.0, 20.0) * THRESHOLD;
     let span = epochs as f64 - 2.0;
@@ -44,6 +48,13 @@ fn truth(shape: &str, rng: &mut Rng) -> Truth {
             let periods = if shape == "two teeth" { epochs / 3 + 1..=epochs - 2 } else { 3..=epochs / 4 };
             let period = rng.usize(periods) as f64;
             truth.kept = each(&|k| 4.0 * size * (k % period) / period);
+        }
+        "uneven tooth" => {
+            let collected = rng.usize(4..=7);
+            for k in 1..epochs {
+                let garbage = size * [0.0, 0.5, 0.75, 1.0, 1.0, 1.0, 1.0, 1.0, 1.25, 1.5][rng.usize(..10)];
+                truth.kept[k] = if k == collected { 0.0 } else { truth.kept[k - 1] + garbage };
+            }
         }
         "doubling pool" => {
             let unit = size / span;
@@ -125,6 +136,6 @@ fn under_one_percent_of_steady_leaks_are_missed_and_error_bars_hold() {
 
 #[test]
 fn pools_and_unbounded_teeth_are_growth() {
-    let results = ["doubling pool", "two teeth"].map(simulate);
+    let results = ["doubling pool", "two teeth", "uneven tooth"].map(simulate);
     assert!(results.iter().all(|&(growing, _)| growing > 97.0), "{results:?}");
 }
