@@ -4,6 +4,10 @@ import os
 import resource
 import shutil
 import signal
+import termios
+import threading
+import tty
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -78,6 +82,22 @@ def test_a_pause_of_the_collector_that_the_ring_rides_out_loses_nothing(program,
         assert job.finish() == []
     found = job.report()
     assert found["complete"] and found["epochs"]["count"] == 2 * len(EPOCHS)
+
+
+def test_a_collector_that_waits_for_a_slow_disk_is_not_given_up(program, tmp_path):
+    """The trace goes to a terminal, since writing to one can be held up at will."""
+    reader, writer = os.openpty()
+    tty.setraw(writer)
+    job = Job(program, tmp_path, bare=True, output=os.ttyname(writer))
+    termios.tcflow(writer, termios.TCOOFF)
+    # Longer than the marker's wait and that for a stopped collector together.
+    threading.Timer(9, termios.tcflow, (writer, termios.TCOON)).start()
+    assert job.do("epoch", "flood", "epoch").finish() == []
+    os.close(writer)
+    with open(tmp_path / "trace.bin", "wb") as trace, suppress(OSError):
+        trace.writelines(iter(lambda: os.read(reader, MIB), b""))
+    os.close(reader)
+    assert report(tmp_path / "trace.bin")["complete"]
 
 
 def on_own_disk(unshare, folder, options):

@@ -13,4 +13,5 @@ TOPICS = (
 def test_regression_suite(version, tmp_path):
     modules = [f"test_{topic}" for topic in TOPICS.split()]
     passed, regressions = cpython_regressions(pythons.interpreter(version), modules, tmp_path)
-    assert passed > 3000 and regressions == []
+    # It wants pymalloc's statistics, which CPython leaves out whenever its allocator is wrapped.
+    assert passed > 3000 and set(regressions) <= {"test.test_sys.SysModuleTest.test_debugmallocstats"}

@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 use leakscan_protocol::variables::RunAddress;
 use leakscan_protocol::{BACKLOG, Hello, REPLY_BYTES, RunPage, RunState, Sampling};
 use rustix::buffer::spare_capacity;
+use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 
@@ -23,6 +24,7 @@ use crate::system::usage::Usage;
 
 const LISTENER: u64 = u64::MAX;
 const DEATH: u64 = u64::MAX - 1;
+const BEAT: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// A process that has just joined.
 pub struct Arrival {
@@ -86,7 +88,8 @@ impl Reception {
     fn serve(mut self, epoll: &OwnedFd, news: &Sender<News>) {
         let (mut waiting, mut events) = (HashMap::new(), Vec::with_capacity(64));
         loop {
-            let _ = epoll::wait(epoll, spare_capacity(&mut events), None);
+            let _ = epoll::wait(epoll, spare_capacity(&mut events), Some(&BEAT));
+            self.page.beat_if_busy();
             for event in events.drain(..) {
                 match event.data.u64() {
                     DEATH => self.tell(news, News::Death),

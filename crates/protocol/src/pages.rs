@@ -76,6 +76,7 @@ pub struct RunPage {
     pub life: UnsafeCell<libc::pthread_mutex_t>,
     doorbell: AtomicU32,
     sleeping: AtomicU32,
+    pulse: AtomicU32,
     ended: AtomicU32,
     told: AtomicU32,
     failure: [AtomicU8; 512],
@@ -107,6 +108,16 @@ impl RunPage {
         self.sleeping.store(1, SeqCst);
         futex::wait(&self.doorbell, wakes, timeout);
         self.sleeping.store(0, Relaxed);
+    }
+
+    /// Called by another thread of the collector, at least once a second.
+    pub fn beat_if_busy(&self) {
+        self.pulse.fetch_add((self.sleeping.load(Relaxed) == 0).into(), Relaxed);
+    }
+
+    /// Changes while the collector is at work, and not while it is idle or stopped. It guards no data.
+    pub fn pulse(&self) -> u32 {
+        self.pulse.load(Relaxed)
     }
 
     /// What has become of the collector.

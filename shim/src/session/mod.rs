@@ -20,6 +20,8 @@ use crate::{modules, real, stacks, thread};
 
 /// How long a collector that lives but does not move is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long one is waited for that works on something else, as on a busy machine or a slow disk.
+const BUSY_PATIENCE: Duration = Duration::from_secs(30);
 
 const UNJOINED: u8 = 0;
 const JOINING: u8 = 1;
@@ -189,10 +191,13 @@ fn emit_when_there_is_room(event: impl Record) {
     let _errno = sys::KeepErrno::new();
     link.run.wake_collector();
     let (mut consumed, mut waited) = (link.ring.consumed(), Stopwatch::new());
+    let (mut pulse, mut deadline) = (link.run.pulse(), PATIENCE);
     while event.write(link.ring).is_err() && link.is_served() {
         if consumed != link.ring.consumed() {
-            (consumed, waited) = (link.ring.consumed(), Stopwatch::new());
-        } else if waited.read() > PATIENCE {
+            (consumed, waited, deadline) = (link.ring.consumed(), Stopwatch::new(), PATIENCE);
+        } else if pulse != link.run.pulse() {
+            (pulse, deadline) = (link.run.pulse(), (waited.read() + PATIENCE).min(BUSY_PATIENCE));
+        } else if waited.read() > deadline {
             let is_first = join::turn_others_away();
             return if is_first { link.give_up(b"the collector does not answer") } else { link.leave() };
         }
