@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from support.jobs import holder_of
-from support.product import KIB, PROGRAMS, SHIM, report, user_env
+from support.product import KIB, PROGRAMS, SHIM, execute, report, user_env
 
 MINUTES = 15
 SLACK_KIB = 256
@@ -19,12 +19,13 @@ def resident_kib(pid):
 
 
 def shim_kib(pid):
-    """The shim's data and the tables that follow it."""
-    areas = re.findall(
-        r"^\w+-\w+ (.*)\n(?:.*\n)*?Anonymous:\s+(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M
-    )
-    last = max(index for index, (line, _) in enumerate(areas) if line.endswith(SHIM.name))
-    return sum(int(kib) for _, kib in areas[last : last + 2])
+    """What is written of the shim's image, whose tables follow its file's pages."""
+    last_segment = re.findall(r"LOAD .*", execute(["readelf", "-lW", SHIM]).stdout)[-1].split()
+    length = int(last_segment[2], 16) + int(last_segment[5], 16)
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    areas = re.findall(r"^(\w+)-\w+ (.*)\n(?:.*\n)*?Anonymous: +(\d+)", smaps, re.M)
+    base = next(int(start, 16) for start, line, _ in areas if line.endswith(SHIM.name))
+    return sum(int(kib) for start, _, kib in areas if 0 <= int(start, 16) - base < length)
 
 
 def test_memory_stays_flat(tmp_path):
