@@ -150,7 +150,8 @@ fn reachable(graph: &mut Graph, claims: &Claims, answer: &mut Answer) -> Option<
     let (container, last) = (chain.object(graph, depth)?, chain.nodes().len() - 1);
     (answer.agreeing, answer.path) = (agreeing, chain.path(graph, depth));
     let is_collection = graph.classes.of(container).kind.is_collection();
-    if depth < last || is_collection {
+    // A link of a long chain is no container.
+    if depth < last && !answer.path.as_bytes().ends_with(b"...") || is_collection {
         answer.name_container(graph, container);
     }
     if depth < last || !is_collection {

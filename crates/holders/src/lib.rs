@@ -83,7 +83,7 @@ pub unsafe fn look(host: &Host, groups: &[BlockGroup], reply: &mut dyn FnMut(usi
         replied = true;
     };
     // SAFETY: the caller's promise.
-    let saw_all = memory::can_peek() && unsafe { tracked::with_world_stopped(host, &mut scan) };
+    let saw_all = memory::start_peeking() && unsafe { tracked::with_world_stopped(host, &mut scan) };
     if !replied {
         let answer = Answer::refusal();
         (0..groups.len()).for_each(|index| reply(index, &answer));

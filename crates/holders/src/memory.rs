@@ -1,6 +1,12 @@
 //! Reading memory that another thread may unmap at any moment.
 
+use core::sync::atomic::AtomicI64;
+use core::sync::atomic::Ordering::Relaxed;
+
 pub const WORD: usize = size_of::<usize>();
+
+/// The scanning thread, which alone uses this. The process's id would not do once its first thread has ended.
+static THREAD: AtomicI64 = AtomicI64::new(0);
 
 /// Whether a word could be the address of an object or a block.
 #[inline(always)]
@@ -19,7 +25,7 @@ pub fn peek(address: usize, buffer: &mut [usize]) -> &[usize] {
     let to = piece(buffer.as_mut_ptr() as usize, bytes);
     // SAFETY: the kernel checks the source, and writes only to the buffer.
     let copied = unsafe {
-        let thread = libc::syscall(libc::SYS_gettid);
+        let thread = THREAD.load(Relaxed);
         libc::syscall(
             libc::SYS_process_vm_readv,
             thread,
@@ -37,8 +43,10 @@ pub fn peek_word(address: usize) -> Option<usize> {
     is_plausible(address).then(|| peek(address, &mut [0]).first().copied())?
 }
 
-/// False in a sandbox that refuses the system call.
-pub fn can_peek() -> bool {
+/// Each scan must call this first. False in a sandbox that refuses the system call.
+pub fn start_peeking() -> bool {
+    // SAFETY: it has no arguments.
+    THREAD.store(unsafe { libc::syscall(libc::SYS_gettid) }, Relaxed);
     let word = 1usize;
     peek_word(&raw const word as usize).is_some()
 }
@@ -64,6 +72,7 @@ mod tests {
             libc::mprotect(pages.add(4096), 4096, libc::PROT_NONE);
             pages as usize + 4096
         };
+        assert!(start_peeking());
         assert_eq!(peek(end - 2 * WORD, &mut [1; 8]), [0, 0]);
         assert_eq!(peek_word(end), None);
     }
