@@ -84,6 +84,8 @@ pub fn beyond_retained(span: Span, retained: &Retained) -> Vec<Beyond> {
     let room = charged_rate.min(if whole.grows() { whole.rate } else { span.mean(&unexplained).rate });
     let sustained = whole.shape == Shape::Pool
         || span.steps_above(&unexplained, room / 4.0) >= LEAST_RISES.min(span.steps());
+    // What sampling misses of a leak shows up here, so the room must clear that error by a margin.
+    let least = least.max(2.0 * span.mean(&retained.explained).error);
     if !job.has_kernel_figures() || room < least || !sustained {
         return Vec::new();
     }

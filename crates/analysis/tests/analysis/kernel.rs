@@ -83,6 +83,22 @@ fn a_queue_that_is_a_little_fuller_within_the_heap_is_not_growth() {
 }
 
 #[test]
+fn what_sampling_missed_of_a_leak_is_not_fragmentation() {
+    let mut job = Recording::new();
+    let site = job.site(&["train.py:5"]);
+    job.epochs(10, |job, _| {
+        // Over 8 epochs, this leaves a standard deviation of 1 MiB an epoch.
+        let variance_added = (8 * MIB * MIB) as u64;
+        job.record(
+            ROOT,
+            leakscan_trace::Change { site, bytes: 16 * MIB, variance_added, ..Default::default() },
+        );
+        job.charge(ROOT).freed_resident += 7 * MIB / 2;
+    });
+    assert_eq!(causes(&job.report()), [(Cause::Retained, 16 * MIB)]);
+}
+
+#[test]
 fn markers_without_the_kernels_figures_borrow_them_from_either_side() {
     let mut job = Recording::new();
     job.epochs(40, |job, epoch| {
