@@ -74,7 +74,9 @@ impl Ledger {
     pub fn add_holders(&mut self, trace: &Trace, sources: &[SourceId]) {
         for holder in &trace.holders {
             let known = self.holders.entry(sources[holder.site.index()]).or_default();
-            if holder.state.is_some() || known.state.is_none() {
+            // One look may cover several sites of a source, and gives the largest first.
+            let is_same_look = holder.time_ns > 0 && holder.time_ns == known.time_ns;
+            if known.state.is_none() || holder.state.is_some() && !is_same_look {
                 known.clone_from(holder);
             }
         }

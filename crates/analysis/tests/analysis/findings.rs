@@ -255,7 +255,14 @@ fn the_holder_is_the_latest_look_that_showed_something() {
     let object = Some(trace::HeldObject { type_name: "ndarray".into(), ..trace::HeldObject::default() });
     for look in [
         trace::Holder { state: Some(trace::HolderState::Unowned), ..look.clone() },
-        trace::Holder { state: Some(trace::HolderState::Reachable), container, object, ..look.clone() },
+        trace::Holder {
+            state: Some(trace::HolderState::Reachable),
+            time_ns: 1,
+            container,
+            object,
+            ..look.clone()
+        },
+        trace::Holder { state: Some(trace::HolderState::Garbage), time_ns: 1, ..look.clone() },
         look,
     ] {
         job.trace.add(Record::Holder(look));
