@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-
 from support import pythons
 from support.product import KIB, PROGRAMS, ROOT, blamed, line_of, record
 

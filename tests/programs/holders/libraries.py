@@ -2,11 +2,10 @@
 
 import gc
 
+import leakscan
 import numpy as np
 import torch
 from PIL import Image
-
-import leakscan
 
 frames, corners, tensors, storages, images, shared = {}, [], [], [], [], []
 ragged = np.empty(10, object)
