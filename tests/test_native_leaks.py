@@ -7,9 +7,9 @@ from support.product import MIB, PROGRAMS, blamed, line_of, preload, record
 NATIVE = PROGRAMS / "native"
 ENTRY_POINTS = NATIVE / "entry_points.cpp"
 PAGE = 4096
-HEAP = "malloc,calloc,realloc,reallocarray,posix_memalign,aligned_alloc,memalign,new,valloc,pvalloc,failed realloc"
+HEAP = "malloc calloc realloc reallocarray posix_memalign aligned_alloc memalign new valloc pvalloc"
 LEAKS = {
-    **dict.fromkeys(HEAP.split(","), ("heap", 300_000)),
+    **dict.fromkeys([*HEAP.split(), "failed realloc"], ("heap", 300_000)),
     **dict.fromkeys(["mmap", "mmap64", "mremap", "failed mremap"], ("mapping", 300_000)),
     "holed": ("mapping", 80 * PAGE),
     "replaced": ("mapping", 80 * PAGE),

@@ -34,8 +34,7 @@ pub fn bench(criterion: &mut Criterion) {
     for (name, allocator) in allocators {
         let (malloc, free) = black_box(allocator);
         // SAFETY: each block is freed once, by the allocator that made it.
-        criterion.bench_function(&format!("malloc and free/{name}"), |bencher| {
-            bencher.iter(|| unsafe { free(malloc(100)) })
-        });
+        let pair = || unsafe { free(malloc(100)) };
+        criterion.bench_function(&format!("malloc and free/{name}"), |bencher| bencher.iter(pair));
     }
 }

@@ -1,7 +1,9 @@
 //! This process's part in a run: joining it, writing events, and giving up when it must.
 
 mod environment;
+#[expect(clippy::result_large_err, reason = "there is no heap to put a refusal in")]
 mod join;
+#[expect(clippy::result_large_err, reason = "there is no heap to put a refusal in")]
 mod launch;
 mod rendezvous;
 
