@@ -106,3 +106,11 @@ def test_stacks_that_never_repeat_do_not_fill_the_collector(tmp_path):
         assert found == {line_of(source, "leak"): 100_000, line_of(source, "thread"): 50_000}
         assert report["complete"] and 123456 not in [survivor["bytes"] for survivor in report["survivors"]]
     assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_of_a_mapped_file_only_the_written_pages_count(tmp_path):
+    source = NATIVE / "mapped_files.c"
+    (tmp_path / "data").write_bytes(bytes(MIB))
+    findings = record(tmp_path, [build(source, tmp_path), "data"]).report()["findings"]
+    retained = {blamed(found): found["bytes_per_epoch"] for found in findings if found["cause"] == "retained"}
+    assert retained == {line_of(source, "copied"): MIB // 4}

@@ -30,8 +30,10 @@ field_enum! {
 field_enum! {
     /// What stands behind a mapping.
     Backing {
-        /// Private pages: anonymous, or copied from a file when written.
+        /// Anonymous private pages.
         Private,
+        /// A file, whose pages are copied when written. Only the copies count.
+        PrivateFile,
         /// Shared memory.
         Shared,
         /// A file, whose pages the kernel can drop.

@@ -30,11 +30,11 @@ impl Source {
     }
 
     fn of(flags: c_int, fd: c_int, offset: off_t) -> Self {
-        if flags & libc::MAP_SHARED == 0 {
-            return Self::plain(Backing::Private);
-        }
-        if flags & libc::MAP_ANONYMOUS != 0 {
-            return Self::plain(Backing::Shared);
+        match (flags & libc::MAP_SHARED != 0, flags & libc::MAP_ANONYMOUS != 0) {
+            (false, true) => return Self::plain(Backing::Private),
+            (false, false) => return Self::plain(Backing::PrivateFile),
+            (true, true) => return Self::plain(Backing::Shared),
+            (true, false) => {}
         }
         // SAFETY: the kernel fills in the status. Only files in memory know of seals.
         let (status, in_memory) = unsafe {
@@ -75,8 +75,8 @@ fn owner(length: usize, anonymous: bool) -> Option<StackId> {
 }
 
 #[inline(always)]
-fn record_map(address: Pointer, length: usize, source: Source, anonymous: bool) {
-    let (source, stack) = match owner(length, anonymous) {
+fn record_map(address: Pointer, length: usize, source: Source) {
+    let (source, stack) = match owner(length, source.backing == Backing::Private) {
         None => (Source::plain(Backing::Allocator), StackId::NONE),
         Some(StackId::NONE) => (Source::plain(Backing::File), StackId::NONE),
         Some(stack) => (source, stack),
@@ -100,8 +100,7 @@ unsafe extern "C" fn mmap(
     let address = unsafe { real::MMAP.get()(at, length, access, flags, fd, offset) };
     if tracing && address != MAP_FAILED {
         let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
-        let anonymous = flags & (libc::MAP_ANONYMOUS | libc::MAP_SHARED) == libc::MAP_ANONYMOUS;
-        record_map(address, length, Source::of(flags, fd, offset), anonymous);
+        record_map(address, length, Source::of(flags, fd, offset));
     }
     address
 }
@@ -179,7 +178,7 @@ unsafe extern "C" fn sbrk(increment: isize) -> Pointer {
         let [old, new] = [0, increment]
             .map(|change| (old_end as usize).wrapping_add_signed(change).next_multiple_of(PAGE));
         if increment > 0 {
-            record_map(old as Pointer, new - old, Source::plain(Backing::Private), true);
+            record_map(old as Pointer, new - old, Source::plain(Backing::Private));
         } else {
             announce_unmap(new as Pointer, old - new);
         }

@@ -22,7 +22,7 @@ const CLASS_RAMP: u64 = 16_000;
 const DOUBLINGS: u64 = 10;
 const LONGEST_INTERVAL: u64 = 512 << 10;
 /// Each bucket regains one unit in this many nanoseconds.
-const REFILL_NS: u64 = 200_000;
+const REFILL_NS: u64 = 300_000;
 
 /// The moment at which a bucket will be full again. A fork child inherits them, since workers that
 /// restart every epoch should not each spend a burst. Racing updates lose a little effort, harmlessly.

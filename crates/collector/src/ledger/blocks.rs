@@ -9,7 +9,7 @@ use leakscan_protocol::{BlockHome, Interval, LARGE_BLOCK};
 use super::tally::{BLOCK_UNIT, Tallies, TallyId};
 use super::{Survivor, Undo};
 use crate::system::PAGE;
-use crate::system::residency::Residency;
+use crate::system::residency::{Residency, Wanted};
 
 /// The size and alignment of glibc's heaps for threads.
 const ARENA_BYTES: u64 = 64 << 20;
@@ -183,16 +183,16 @@ impl Blocks {
         Survivor { address, size, born: block.born.into(), tally: block.tally }
     }
 
-    /// The large blocks of this slice, whose residency is not known yet.
-    pub(crate) fn unmeasured(&self, tallies: &Tallies) -> impl Iterator<Item = Range<u64>> {
-        let is_new = move |address: &u64| self.live[address].born == tallies.slice();
+    /// The ranges to look at: all large blocks, or only those of this slice, not measured yet.
+    pub(crate) fn wanted(&self, all: bool, tallies: &Tallies) -> impl Iterator<Item = Wanted> {
+        let is_wanted = move |address: &u64| all || self.live[address].born == tallies.slice();
         self.large
             .iter()
-            .filter(move |(address, _)| is_new(address))
-            .map(|(address, large)| *address..address + large.size)
+            .filter(move |(address, _)| is_wanted(address))
+            .map(|(address, large)| (*address..address + large.size).into())
     }
 
-    /// Counts large blocks by their resident part: all of them, or only the unmeasured.
+    /// Counts large blocks by their resident part: those that were [`wanted`](Self::wanted).
     pub(crate) fn measure(&mut self, residency: &Residency, all: bool, tallies: &mut Tallies) {
         for (&address, large) in &mut self.large {
             let block = self.live[&address];
@@ -201,9 +201,9 @@ impl Blocks {
             }
             let end = address + large.size;
             let whole_pages = address.next_multiple_of(PAGE)..end / PAGE * PAGE;
-            let is_touched = residency.all.within(whole_pages.clone()) == whole_pages.end - whole_pages.start;
+            let is_touched = residency.within(whole_pages.clone()) == whole_pages.end - whole_pages.start;
             // The pages at its ends may be resident for the sake of a header or a neighbour.
-            let resident = if is_touched { large.size } else { residency.all.within(whole_pages) };
+            let resident = if is_touched { large.size } else { residency.within(whole_pages) };
             let gain = resident as i64 - std::mem::replace(&mut large.resident, resident) as i64;
             let tally = tallies.get(block.tally);
             tally.bytes += gain;

@@ -9,7 +9,7 @@ use leakscan_protocol::Backing;
 use super::tally::{BLOCK_UNIT, Tallies, TallyId};
 use super::{Moment, Survivor, Undo};
 use crate::system::PAGE;
-use crate::system::residency::Residency;
+use crate::system::residency::{Residency, Wanted};
 
 /// Without a marker in between, a mapping is this old before new pages in it are a pool's growth.
 const OLD_NS: u64 = 1_000_000_000;
@@ -50,7 +50,7 @@ impl Entry {
     }
 
     fn is_counted(&self) -> bool {
-        matches!(self.mapping.backing, Backing::Private | Backing::Shared)
+        matches!(self.mapping.backing, Backing::Private | Backing::PrivateFile | Backing::Shared)
     }
 
     fn count(&self, sign: i64, tallies: &mut Tallies) {
@@ -74,9 +74,7 @@ impl Entry {
     }
 
     fn seen(&self, start: u64, residency: &Residency) -> u64 {
-        let runs =
-            if self.mapping.backing == Backing::Shared { &residency.all } else { &residency.anonymous };
-        runs.within(self.pages(start)).max(self.mapping.object_resident).min(self.mapping.length)
+        residency.within(self.pages(start)).max(self.mapping.object_resident).min(self.mapping.length)
     }
 }
 
@@ -173,12 +171,15 @@ impl Mappings {
         self.live.keys().filter_map(|address| self.survivor(*address))
     }
 
-    /// The mappings whose residency is not known yet.
-    pub(crate) fn unmeasured(&self) -> impl Iterator<Item = Range<u64>> {
-        self.live
-            .iter()
-            .filter(|(_, entry)| entry.is_counted() && !entry.measured)
-            .map(|(start, entry)| entry.pages(*start))
+    /// The ranges to look at: all that hold memory, or only the counted ones not measured yet.
+    pub(crate) fn wanted(&self, all: bool) -> impl Iterator<Item = Wanted> {
+        let is_wanted = move |entry: &Entry| {
+            if all { entry.mapping.backing != Backing::File } else { entry.is_counted() && !entry.measured }
+        };
+        self.live.iter().filter(move |(_, entry)| is_wanted(entry)).map(|(start, entry)| Wanted {
+            range: entry.pages(*start),
+            without_file_pages: entry.mapping.backing == Backing::PrivateFile,
+        })
     }
 
     /// Adds what this process sees of shared files.
@@ -231,7 +232,7 @@ impl Mappings {
     /// The resident bytes of the allocators' regions: the mapped ones, and those `others` that the
     /// hooks do not see, less any mapping inside them.
     pub(crate) fn in_regions(&self, residency: &Residency, others: impl Iterator<Item = Range<u64>>) -> u64 {
-        let resident = |range| residency.anonymous.within(range);
+        let resident = |range| residency.within(range);
         let mapped = self.live.iter().filter(|(_, entry)| entry.mapping.backing == Backing::Allocator);
         let unseen = others.map(|region| {
             let inside = self.overlapping(region.clone()).map(|(start, entry)| {

@@ -18,12 +18,6 @@ const PRESENT: u64 = 1 << 3;
 const SWAPPED: u64 = 1 << 4;
 const ZERO_PAGE: u64 = 1 << 5;
 
-impl PageRegion {
-    pub fn is_anonymous(self) -> bool {
-        self.categories & FILE == 0
-    }
-}
-
 /// `struct pm_scan_arg`.
 #[derive(Default)]
 #[repr(C)]
@@ -46,11 +40,13 @@ struct ScanRequest {
 pub fn scan_pages<'a>(
     pagemap: BorrowedFd,
     range: Range<u64>,
+    without_file_pages: bool,
     regions: &'a mut [PageRegion],
 ) -> io::Result<(&'a [PageRegion], u64)> {
     const PAGEMAP_SCAN: libc::Ioctl = 0xc060_6610;
     /// The host cannot map or unmap while a call walks its pages.
     const PAGES_PER_CALL: u64 = 16 << 10;
+    let unwanted = if without_file_pages { ZERO_PAGE | FILE } else { ZERO_PAGE };
     let mut request = ScanRequest {
         size: size_of::<ScanRequest>() as u64,
         start: range.start,
@@ -58,10 +54,9 @@ pub fn scan_pages<'a>(
         regions: regions.as_mut_ptr() as u64,
         capacity: regions.len() as u64,
         max_pages: PAGES_PER_CALL,
-        inverted: ZERO_PAGE,
-        all_of: ZERO_PAGE,
+        inverted: unwanted,
+        all_of: unwanted,
         any_of: PRESENT | SWAPPED,
-        returned: FILE,
         ..ScanRequest::default()
     };
     // SAFETY: the kernel writes the request, and at most `capacity` regions.

@@ -9,14 +9,14 @@ use std::os::unix::fs::FileExt;
 use super::ioctl::{self, PageRegion};
 use super::{PAGE, usage};
 
-/// The address space of a process that has not asked for 57 bits.
-pub const EVERYWHERE: Range<u64> = 0..(1 << 47) - PAGE;
+/// The end of the address space of a process that has not asked for 57 bits.
+const TOP: u64 = (1 << 47) - PAGE;
 
-/// Sorted, disjoint ranges, each with the total length of those before it.
+/// Resident or swapped pages, as sorted, disjoint runs, each with the total length of those before it.
 #[derive(Default)]
-pub struct Runs(Vec<(Range<u64>, u64)>);
+pub struct Residency(Vec<(Range<u64>, u64)>);
 
-impl Runs {
+impl Residency {
     fn push(&mut self, range: Range<u64>) {
         match self.0.last_mut() {
             Some((last, _)) if range.start <= last.end => last.end = last.end.max(range.end),
@@ -39,24 +39,6 @@ impl Runs {
     }
 }
 
-/// Resident or swapped pages.
-#[derive(Default)]
-pub struct Residency {
-    /// Those that belong to no file or shared memory.
-    pub anonymous: Runs,
-    pub all: Runs,
-}
-
-impl Residency {
-    /// Adds pages above all those so far.
-    pub fn push(&mut self, range: Range<u64>, anonymous: bool) {
-        if anonymous {
-            self.anonymous.push(range.clone());
-        }
-        self.all.push(range);
-    }
-}
-
 /// The page tables of one program image. After `exec` or exit it shows nothing.
 pub struct Pagemap {
     pid: u32,
@@ -73,26 +55,20 @@ impl Pagemap {
         self.file.read_at(&mut [0; 8], 0).is_ok_and(|count| count > 0)
     }
 
-    /// Looks at the pages of sorted ranges. `forked` says that the process may share anonymous pages.
-    pub fn scan(&self, ranges: &[Range<u64>], forked: bool) -> Option<Residency> {
-        let pages = || {
-            let rounded = ranges
-                .iter()
-                .map(|range| range.start / PAGE * PAGE..range.end.min(EVERYWHERE.end).next_multiple_of(PAGE));
-            rounded.filter(|range| !range.is_empty())
-        };
-        let residency = self.scan_runs(pages()).or_else(|_| self.read_entries(pages(), forked)).ok()?;
+    /// Looks at the pages of those ranges. `forked` says that the process may share anonymous pages.
+    pub fn scan(&self, wanted: Vec<Wanted>, forked: bool) -> Option<Residency> {
+        let plan = plan(wanted);
+        let residency = self.scan_runs(&plan).or_else(|_| self.read_entries(&plan, forked)).ok()?;
         self.is_current().then_some(residency)
     }
 
-    fn scan_runs(&self, ranges: impl Iterator<Item = Range<u64>>) -> io::Result<Residency> {
+    fn scan_runs(&self, plan: &[Wanted]) -> io::Result<Residency> {
         let (mut residency, mut buffer) = (Residency::default(), [PageRegion::default(); 512]);
-        for mut range in ranges {
+        for Wanted { mut range, without_file_pages } in plan.iter().cloned() {
             while !range.is_empty() {
-                let (regions, next) = ioctl::scan_pages(self.file.as_fd(), range.clone(), &mut buffer)?;
-                regions
-                    .iter()
-                    .for_each(|region| residency.push(region.start..region.end, region.is_anonymous()));
+                let (regions, next) =
+                    ioctl::scan_pages(self.file.as_fd(), range.clone(), without_file_pages, &mut buffer)?;
+                regions.iter().for_each(|region| residency.push(region.start..region.end));
                 range.start = next.max(range.start + PAGE);
             }
         }
@@ -100,16 +76,18 @@ impl Pagemap {
     }
 
     /// The way of older kernels: eight bytes for each page, touched or not.
-    fn read_entries(&self, ranges: impl Iterator<Item = Range<u64>>, forked: bool) -> io::Result<Residency> {
+    fn read_entries(&self, plan: &[Wanted], forked: bool) -> io::Result<Residency> {
         const PRESENT: u64 = 1 << 63;
         const SWAPPED: u64 = 1 << 62;
         const FILE: u64 = 1 << 61;
         const EXCLUSIVE: u64 = 1 << 56;
         let areas: Vec<_> =
             usage::areas(self.pid).filter(|area| area.accessible).map(|area| area.range).collect();
-        let (mut pages, mut buffer, mut knows_exclusive) =
-            ([Residency::default(), Residency::default()], vec![0; 64 << 10], false);
-        for range in ranges {
+        let (mut with_zero_pages, mut without) = (Residency::default(), Residency::default());
+        let (mut buffer, mut knows_exclusive) = (vec![0; 64 << 10], false);
+        for Wanted { range, without_file_pages } in plan {
+            let counts =
+                |entry: u64| entry & (PRESENT | SWAPPED) != 0 && !(*without_file_pages && entry & FILE != 0);
             let first = areas.partition_point(|area| area.end <= range.start);
             for area in areas[first..].iter().take_while(|area| area.start < range.end) {
                 let (start, end) = (area.start.max(range.start) / PAGE, area.end.min(range.end) / PAGE);
@@ -118,22 +96,53 @@ impl Pagemap {
                     self.file.read_exact_at(&mut buffer[..bytes], batch * 8)?;
                     let entries =
                         buffer[..bytes].as_chunks().0.iter().map(|entry| u64::from_ne_bytes(*entry));
-                    for (entry, page) in
-                        entries.zip(batch..).filter(|(entry, _)| entry & (PRESENT | SWAPPED) != 0)
-                    {
+                    for (entry, page) in entries.zip(batch..).filter(|(entry, _)| counts(*entry)) {
                         knows_exclusive |= entry & EXCLUSIVE != 0;
-                        let lists = if entry & (EXCLUSIVE | FILE | SWAPPED) == 0 { 1 } else { 2 };
-                        pages[..lists]
-                            .iter_mut()
-                            .for_each(|list| list.push(page * PAGE..(page + 1) * PAGE, entry & FILE == 0));
+                        with_zero_pages.push(page * PAGE..(page + 1) * PAGE);
+                        if entry & (EXCLUSIVE | FILE | SWAPPED) != 0 {
+                            without.push(page * PAGE..(page + 1) * PAGE);
+                        }
                     }
                 }
             }
         }
         // An anonymous page that is not exclusive is the zero page, unless a fork shares it.
-        let [with_zero_pages, without] = pages;
         Ok(if knows_exclusive && !forked { without } else { with_zero_pages })
     }
+}
+
+/// A range to look at.
+#[derive(Clone)]
+pub struct Wanted {
+    pub range: Range<u64>,
+    /// Telling them apart costs the kernel a cache miss for every page.
+    pub without_file_pages: bool,
+}
+
+impl From<Range<u64>> for Wanted {
+    fn from(range: Range<u64>) -> Self {
+        Self { range, without_file_pages: false }
+    }
+}
+
+/// Sorted, disjoint ranges of whole pages, with near neighbours joined.
+fn plan(mut wanted: Vec<Wanted>) -> Vec<Wanted> {
+    /// Walking a gap this long costs about as much as a call.
+    const NEAR: u64 = 64 * PAGE;
+    wanted.sort_unstable_by_key(|wanted| wanted.range.start);
+    let mut plan: Vec<Wanted> = Vec::new();
+    for Wanted { range, without_file_pages } in wanted {
+        let covered = plan.last().map_or(0, |last| last.range.end);
+        let range = covered.max(range.start / PAGE * PAGE)..range.end.min(TOP).next_multiple_of(PAGE);
+        match plan.last_mut() {
+            _ if range.is_empty() => {}
+            Some(last) if last.without_file_pages == without_file_pages && range.start - covered <= NEAR => {
+                last.range.end = range.end
+            }
+            _ => plan.push(Wanted { range, without_file_pages }),
+        }
+    }
+    plan
 }
 
 #[cfg(test)]
@@ -155,10 +164,10 @@ mod tests {
 
         let quarter = PAGES as u64 / 4 * PAGE;
         let (pagemap, whole) = (Pagemap::open(std::process::id()).unwrap(), start..start + 4 * quarter);
-        let by_entries = pagemap.read_entries([whole.clone()].into_iter(), false).unwrap();
-        for residency in [pagemap.scan(&[whole], false).unwrap(), by_entries] {
-            assert_eq!(residency.anonymous.within(start + 5..start + quarter), quarter - 5);
-            assert_eq!(residency.all.within(start + 2 * quarter..start + 3 * quarter), 0);
+        let by_entries = pagemap.read_entries(&[whole.clone().into()], false).unwrap();
+        for residency in [pagemap.scan(vec![whole.into()], false).unwrap(), by_entries] {
+            assert_eq!(residency.within(start + 5..start + quarter), quarter - 5);
+            assert_eq!(residency.within(start + 2 * quarter..start + 3 * quarter), 0);
         }
     }
 }
