@@ -114,7 +114,9 @@ def test_the_program_notices_nothing(tmp_path, version):
         ("printing_thread", "3.11"),
         ("silent_thread", "3.12"),
         ("busy", "3.11"),
+        ("busy", "3.13t"),
         ("busy", "3.14t"),
+        ("thread", "3.14t"),
     ],
 )
 def test_a_moment_is_found(tmp_path, situation, version):

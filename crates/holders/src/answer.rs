@@ -262,8 +262,8 @@ fn unclaimed(graph: &mut Graph, address: usize, size: usize, answer: &mut Answer
     if let Some(object) = objects.find(|object| (1..1 << 16).contains(&object.count_and_frozen().0)) {
         answer.object = object.class().name();
     } else if !graph.host.has_glibc_heap {
-        answer.remark(&[
-            b"with this allocator, the native parts of objects were searched only near their start",
-        ]);
+        answer.state = HolderState::Unknown;
+        answer
+            .remark(&[b"no object points at it, and native pointers are followed only with glibc's malloc"]);
     }
 }

@@ -18,7 +18,7 @@ const TORCH_REACH: u8 = 2;
 /// A block that more objects than this lead to is the library's and not theirs.
 const MAX_SHARERS: u8 = 8;
 const WORDS_READ: usize = 256;
-/// What is read of a block whose size is unknown.
+/// What is read of a tensor or storage whose block's size is unknown.
 const BLIND_WORDS: usize = 6;
 /// A read costs about as much as following this many references.
 const READ_STEPS: u32 = 32;
@@ -107,6 +107,10 @@ impl Search {
             false => peek(address, &mut buffer[..BLIND_WORDS]),
         };
         let own = contents.first().map_or(Library::Unknown, |vtable| library(*vtable, vtables));
+        // Any other block may be shorter than what was read, and the rest its neighbour's.
+        if !graph.host.has_glibc_heap && own != Library::Torch {
+            return Some(());
+        }
         let (library, reach) =
             (own.max(block.library), if own == Library::Unknown { block.reach - 1 } else { TORCH_REACH });
         blocks.item(position)?.library = library;

@@ -49,7 +49,7 @@ pub fn after_marker() {
     };
     // SAFETY: it is loaded.
     let Some(state) = (unsafe { teardown::living_thread(python) }) else { return };
-    let may_be_called_back = python.layout.version.minor >= 12 || sys::is_main_thread();
+    let may_be_called_back = calls_any_thread(python) || sys::is_main_thread();
     // SAFETY: it needs no GIL.
     if may_be_called_back || unsafe { (python.api.holds_gil)() } != 0 || !was_called_by_python(python) {
         return queue(python, state);
@@ -75,7 +75,13 @@ fn was_called_by_python(python: &Interpreter) -> bool {
         .is_some_and(|caller| caller == python.module || UNWINDER.module(caller).is_some_and(is_ctypes))
 }
 
-/// Has the interpreter call back between two instructions. Before 3.12 only its main thread does.
+/// Otherwise only the main thread is called back. Without a GIL that is by choice: finalization spins
+/// until another thread's call is over, and never lets that call stop the world.
+fn calls_any_thread(python: &Interpreter) -> bool {
+    python.layout.version.minor >= 12 && !python.layout.version.free_threaded
+}
+
+/// Has the interpreter call back between two instructions.
 #[cold]
 fn queue(python: &Interpreter, state: usize) {
     let is_queued = &STATE.python.holders.is_queued;
@@ -84,13 +90,12 @@ fn queue(python: &Interpreter, state: usize) {
         if (python.api.is_initialized)() == 0 || is_queued.swap(true, Relaxed) {
             return;
         }
-        let error =
-            match python.function(c"_PyEval_AddPendingCall").filter(|_| python.layout.version.minor >= 12) {
-                Some(add) => {
-                    transmute::<usize, AddPendingCall>(add)(interpreter_of(state), called_back, null_mut(), 0)
-                }
-                None => (python.api.add_pending_call)(called_back, null_mut()),
-            };
+        let error = match python.function(c"_PyEval_AddPendingCall").filter(|_| calls_any_thread(python)) {
+            Some(add) => {
+                transmute::<usize, AddPendingCall>(add)(interpreter_of(state), called_back, null_mut(), 0)
+            }
+            None => (python.api.add_pending_call)(called_back, null_mut()),
+        };
         if error != 0 {
             is_queued.store(false, Relaxed);
         }

@@ -22,8 +22,8 @@ const WORTH_A_LOOK: i64 = 4 << 10;
 const PROBATION_NS: u64 = 100_000_000;
 /// A request that has waited this long is explained in the report, until a look succeeds.
 const PATIENCE_NS: u64 = 1_000_000_000;
-const UNANSWERED: &str = "the process gave no safe moment to look: it runs no Python, or, before Python 3.12, \
-                          its main thread was blocked";
+const UNANSWERED: &str = "the process gave no safe moment to look: it runs no Python, or its main thread \
+                          was blocked";
 const MAX_NAMES: usize = 16;
 
 /// One process's looks.
