@@ -91,6 +91,12 @@ def test_an_unknown_version_gets_native_stacks_and_a_notice(tmp_path):
     assert any("Python 2.7" in n["text"] and "not supported" in n["text"] for n in report["notices"])
 
 
+@pytest.mark.parametrize("kind", ["POINTER", "STUB"])
+def test_a_namesake_of_a_python_function_is_not_called(tmp_path, kind):
+    host = native.build(HERE / "namesake.c", tmp_path, "-rdynamic", f"-D{kind}")
+    assert record(tmp_path, [host]).host.stdout == "ran\n"
+
+
 def test_the_layouts_are_what_the_headers_give(tmp_path):
     crate = ROOT / "crates/cpython"
     interpreters = map(pythons.interpreter, pythons.VERSIONS)

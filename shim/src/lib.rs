@@ -14,9 +14,11 @@
 mod arch;
 mod blocks;
 mod cuda;
+mod dynamic;
 mod hooks;
 mod loaded;
 mod modules;
+mod once;
 mod operators;
 mod output;
 mod python;

@@ -1,36 +1,24 @@
 //! Reading and changing the dynamic symbols and relocations of loaded objects.
 
-use core::ffi::c_char;
 use core::slice;
 use core::sync::atomic::{AtomicUsize, Ordering::Release};
 
 use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym};
 
 use crate::arch::PAGE;
-use crate::sys::{self, syscall};
+use crate::dynamic::{Dynamic, Symbol};
+use crate::sys::syscall;
 
 const DT_PLTRELSZ: usize = 2;
-const DT_HASH: usize = 4;
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
 const DT_JMPREL: usize = 23;
-const DT_GNU_HASH: usize = 0x6fff_fef5;
-const STT_FUNC: u8 = 2;
 
 /// A program or library that was loaded at start-up, and so stays loaded.
 #[derive(Clone, Copy)]
 pub struct Object {
     pub bias: usize,
     headers: &'static [Elf64_Phdr],
-}
-
-/// A function that an object exports.
-pub struct Function {
-    pub name: &'static [u8],
-    pub address: usize,
-    symbol: *const Elf64_Sym,
 }
 
 /// A word in which the loader puts a symbol's address.
@@ -65,76 +53,32 @@ impl Object {
         })
     }
 
-    fn value(self, tag: usize) -> Option<usize> {
-        let (dynamic, _) = self.segments(libc::PT_DYNAMIC).next()?;
-        // SAFETY: the dynamic section is pairs of a tag and a value.
-        let entries =
-            unsafe { slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
-        entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
+    fn dynamic(self) -> Option<Dynamic> {
+        let (section, _) = self.segments(libc::PT_DYNAMIC).next()?;
+        // SAFETY: the object stays loaded.
+        Some(unsafe { Dynamic::new(self.bias, section.start) })
     }
 
-    fn table<T>(self, tag: usize) -> Option<*const T> {
-        // The loader adds the bias itself, unless the section is read-only.
-        self.value(tag).map(|value| if value < self.bias { value + self.bias } else { value } as *const T)
-    }
-
-    /// Gives the symbol at an index, and its name.
-    fn symbols(self) -> Option<impl Fn(usize) -> (&'static Elf64_Sym, &'static [u8])> {
-        let (symbols, names) = (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<c_char>(DT_STRTAB)?);
-        // SAFETY: indexes come from the object's own tables, which the loader trusts too.
-        Some(move |index| unsafe {
-            let symbol = &*symbols.add(index);
-            (symbol, sys::bytes_of(names.add(symbol.st_name as usize)))
-        })
-    }
-
-    /// Only the hash table says how many symbols there are.
-    fn symbol_count(self) -> Option<usize> {
-        // SAFETY: the tables have the layouts that the loader reads.
-        unsafe {
-            if let Some(table) = self.table::<u32>(DT_HASH) {
-                return Some(*table.add(1) as usize);
-            }
-            let table = self.table::<u32>(DT_GNU_HASH)?;
-            let [bucket_count, first_hashed, filter_words] =
-                [0, 1, 2].map(|index| *table.add(index) as usize);
-            let buckets = slice::from_raw_parts(table.add(4 + 2 * filter_words), bucket_count);
-            let last_chain = (*buckets.iter().max()? as usize).checked_sub(first_hashed)?;
-            let chains = table.add(4 + 2 * filter_words + bucket_count);
-            (last_chain..).find(|&index| *chains.add(index) & 1 != 0).map(|last| first_hashed + last + 1)
-        }
-    }
-
-    pub fn functions(self) -> impl Iterator<Item = Function> {
-        let symbols = self.symbols();
-        (0..self.symbol_count().unwrap_or(0)).filter_map(move |index| {
-            let (symbol, name) = symbols.as_ref()?(index);
-            let address = self.bias.wrapping_add(symbol.st_value as usize);
-            (symbol.st_shndx != 0 && symbol.st_info & 0xf == STT_FUNC).then_some(Function {
-                name,
-                address,
-                symbol,
-            })
-        })
+    /// Those that it exports.
+    pub fn functions(self) -> impl Iterator<Item = Symbol> {
+        self.dynamic().into_iter().flat_map(Dynamic::definitions).filter(|symbol| symbol.is_function)
     }
 
     pub fn references(self) -> impl Iterator<Item = Reference> {
+        let dynamic = self.dynamic();
         let relocations = move |(table, bytes)| {
+            let (table, bytes) = (dynamic?.table::<Elf64_Rela>(table)?, dynamic?.value(bytes)?);
             // SAFETY: the two tags give a table and its size.
-            Some(unsafe {
-                slice::from_raw_parts(
-                    self.table::<Elf64_Rela>(table)?,
-                    self.value(bytes)? / size_of::<Elf64_Rela>(),
-                )
-            })
+            Some(unsafe { slice::from_raw_parts(table, bytes / size_of::<Elf64_Rela>()) })
         };
-        let symbols = self.symbols();
+        let symbols = dynamic.and_then(Dynamic::symbols);
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().filter_map(relocations);
         tables.flatten().filter_map(move |relocation| {
             let slot = self.bias.wrapping_add(relocation.r_offset as usize) as *const usize;
             let holds_address = super::x86_64::ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32));
-            let symbols = symbols.as_ref().filter(|_| holds_address && slot.is_aligned())?;
-            Some(Reference { name: symbols((relocation.r_info >> 32) as usize).1, slot })
+            let symbols = symbols.filter(|_| holds_address && slot.is_aligned())?;
+            // SAFETY: the index is one of this object's relocations'.
+            Some(Reference { name: unsafe { symbols.at((relocation.r_info >> 32) as u32) }.name, slot })
         })
     }
 
@@ -142,8 +86,8 @@ impl Object {
     ///
     /// # Safety
     /// The code there must be able to stand in for the function.
-    pub unsafe fn redefine(self, function: &Function, address: usize) -> bool {
-        let value = function.symbol as usize + core::mem::offset_of!(Elf64_Sym, st_value);
+    pub unsafe fn redefine(self, function: &Symbol, address: usize) -> bool {
+        let value = function.entry as usize + core::mem::offset_of!(Elf64_Sym, st_value);
         // SAFETY: the caller's promise. The loader adds the bias back.
         unsafe { self.overwrite(value, address.wrapping_sub(self.bias)) }
     }

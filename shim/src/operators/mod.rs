@@ -41,7 +41,7 @@ fn install(allocator: Object, hooks: &[Hook]) -> bool {
     // What is bound from now on.
     let redefined = allocator.functions().all(|function| {
         named(hooks, function.name).is_none_or(|hook| {
-            hook.real.store(function.address, Relaxed);
+            hook.real.store(function.addresses.start, Relaxed);
             // SAFETY: the hook has the function's type and calls it.
             unsafe { allocator.redefine(&function, (hook.entry)()) }
         })
@@ -71,6 +71,6 @@ fn keep_inner_calls_inside(allocator: Object) -> bool {
             .find_map(|object| Some((object, object.functions().find(|it| it.name == reference.name)?)));
         let own = first.filter(|(object, _)| object.bias == allocator.bias);
         // SAFETY: it is what the reference would be bound to without the shim.
-        own.is_none_or(|(_, function)| unsafe { allocator.rebind(&reference, function.address) })
+        own.is_none_or(|(_, function)| unsafe { allocator.rebind(&reference, function.addresses.start) })
     })
 }

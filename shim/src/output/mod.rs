@@ -5,12 +5,11 @@ mod hooks;
 mod x86_64;
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Acquire, Release};
 
 use leakscan_progress::{Epoch, Line, Pattern, Progress, Write};
 use leakscan_protocol::{MarkerSource, Text};
 
+use crate::once::Once;
 use crate::thread::{self, Activity};
 use crate::{session, sys};
 
@@ -23,19 +22,10 @@ enum Stream {
 /// The unfinished line of each [`Stream`]. Valid when zeroed.
 pub struct PerThread(UnsafeCell<[Line; 2]>);
 
-struct Reader {
-    /// Stored with release once `pattern` is written, and loaded with acquire.
-    started: AtomicBool,
-    pattern: UnsafeCell<Option<Pattern>>,
-    progress: Progress,
-}
-
-// SAFETY: `pattern` is written before `started` is, and only read after.
-unsafe impl Sync for Reader {}
-
+/// The user's, if any. Nothing is followed until this is set.
+static PATTERN: Once<Option<Pattern>> = Once::new();
 /// A fork child keeps it, so that a worker's mention of the current epoch does not begin one.
-static READER: Reader =
-    Reader { started: AtomicBool::new(false), pattern: UnsafeCell::new(None), progress: Progress::new() };
+static PROGRESS: Progress = Progress::new();
 
 /// Called once, from the shim's constructor.
 pub fn start() {
@@ -43,10 +33,7 @@ pub fn start() {
     hooks::find_real_functions();
     if let Some(settings) = session::settings() {
         // The collector has refused a pattern that makes no sense.
-        let pattern = Pattern::parse(settings.epoch_pattern.as_bytes()).ok();
-        // SAFETY: nothing reads it until `started` is set.
-        unsafe { *READER.pattern.get() = pattern };
-        READER.started.store(true, Release);
+        PATTERN.set(Pattern::parse(settings.epoch_pattern.as_bytes()).ok());
     }
 }
 
@@ -54,15 +41,12 @@ pub fn start() {
 #[inline(always)]
 fn follow(stream: Stream, feed: impl FnOnce(&mut Write)) {
     let thread = thread::current();
-    if !READER.started.load(Acquire) || thread.activity() != Activity::Outside {
-        return;
-    }
+    let Some(pattern) = PATTERN.get().filter(|_| thread.activity() == Activity::Outside) else { return };
     let begun = {
         let _muted = thread::mute();
-        // SAFETY: the pattern no longer changes. The lines are this thread's, and a signal handler
-        // that prints finds it muted.
-        let (pattern, lines) = unsafe { (&*READER.pattern.get(), &mut *thread.output.0.get()) };
-        let mut write = READER.progress.write(&mut lines[stream as usize], pattern.as_ref());
+        // SAFETY: the lines are this thread's, and a signal handler that prints finds it muted.
+        let lines = unsafe { &mut *thread.output.0.get() };
+        let mut write = PROGRESS.write(&mut lines[stream as usize], pattern.as_ref());
         feed(&mut write);
         write.finish()
     };

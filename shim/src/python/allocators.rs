@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::api::{Allocator, Api};
-use super::once::Once;
+use crate::once::Once;
 use crate::real::Pointer;
 use crate::sampler::{self, Domain::Python};
 use crate::{blocks, thread};
@@ -41,7 +41,7 @@ unsafe fn wrap_domain<const DOMAIN: usize>(api: &Api) {
         // tracemalloc's context is the allocator that it calls, and puts back when it stops. Wrappers
         // around tracemalloc would vanish then, so they go beneath it.
         let is_tracemalloc = (api.tracemalloc_untrack)(0, 0) != NOT_TRACING;
-        let beneath = current.context.cast::<Allocator>().as_mut().filter(|_| is_tracemalloc);
+        let beneath = if is_tracemalloc { current.context.cast::<Allocator>().as_mut() } else { None };
         let real = beneath.as_deref().copied().unwrap_or(current);
         if !REAL[DOMAIN].set(real) {
             return;

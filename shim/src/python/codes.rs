@@ -10,7 +10,7 @@ use leakscan_cpython::{Code, Text};
 use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
 
 use super::interpreter::{Dealloc, Interpreter};
-use super::once::Once;
+use crate::once::Once;
 use crate::stacks::Generation;
 use crate::state::STATE;
 use crate::{session, sys};

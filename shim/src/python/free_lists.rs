@@ -13,7 +13,7 @@ use leakscan_protocol::NoticeKind;
 
 use super::interpreter::{Dealloc, Interpreter};
 use super::notice;
-use super::once::Once;
+use crate::once::Once;
 
 const TUPLE: usize = 0;
 const LIST: usize = 1;

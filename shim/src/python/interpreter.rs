@@ -10,10 +10,10 @@ use leakscan_cpython::{Layout, Version};
 use leakscan_protocol::NoticeKind;
 
 use super::api::Api;
-use super::exports::Exports;
-use super::notice;
-use super::once::Once;
+use super::{link_map, notice};
+use crate::dynamic::Dynamic;
 use crate::modules::UNWINDER;
+use crate::once::Once;
 use crate::sys;
 
 /// A `tp_dealloc`.
@@ -29,7 +29,7 @@ pub struct Interpreter {
     pub module: u16,
     /// The code of `_PyEval_EvalFrameDefault`.
     pub evaluator: Range<usize>,
-    exports: Exports,
+    exports: Dynamic,
     finalizing: Finalizing,
     /// `dlclose` cannot remove it. Otherwise it is only known to be there when it is on the stack.
     stays_loaded: AtomicBool,
@@ -50,14 +50,17 @@ pub fn get() -> Option<&'static Interpreter> {
 }
 
 /// Follows the module if it is CPython. It must have been relocated.
-pub fn consider(exports: Exports, stays_loaded: bool) {
+pub fn consider(exports: Dynamic, stays_loaded: bool) {
     let Some(get_version) = exports.find(c"Py_GetVersion") else { return };
-    if SEEN.swap(true, Relaxed) {
+    // A program that loads Python itself may give that name to a pointer, or to a stub that calls one.
+    if !get_version.is_function || exports.find(c"PyCode_Type").is_none() || SEEN.swap(true, Relaxed) {
         return;
     }
     // SAFETY: it works before initialization, and returns a static string.
     let version = unsafe {
-        sys::bytes_of(transmute::<usize, unsafe extern "C" fn() -> *const c_char>(get_version.start)())
+        sys::bytes_of(transmute::<usize, unsafe extern "C" fn() -> *const c_char>(
+            get_version.addresses.start,
+        )())
     };
     let free_threaded = exports.find(c"_Py_DecRefShared").is_some();
     let layout = Version::parse(version, free_threaded).and_then(Layout::of);
@@ -76,11 +79,11 @@ pub fn consider(exports: Exports, stays_loaded: bool) {
 }
 
 impl Interpreter {
-    fn bind(exports: Exports, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
-        let function = |name: &CStr| Some(exports.find(name)?.start);
+    fn bind(exports: Dynamic, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
+        let function = |name: &CStr| Some(exports.find(name)?.addresses.start);
         // A program that refers to a library's variable holds the only live copy of it.
-        let program = Exports::of_program()?;
-        let datum = |name: &CStr| Some(program.find(name).or_else(|| exports.find(name))?.start);
+        let program = link_map::program()?;
+        let datum = |name: &CStr| Some(program.find(name).or_else(|| exports.find(name))?.addresses.start);
         // SAFETY: the module is a CPython of a supported version.
         let api = unsafe { Api::resolve(function, datum) }?;
         let finalizing = match function(c"Py_IsFinalizing").or_else(|| function(c"_Py_IsFinalizing")) {
@@ -88,7 +91,7 @@ impl Interpreter {
             Some(address) => Finalizing::Function(unsafe { transmute::<usize, Predicate>(address) }),
             None => Finalizing::Variable(datum(c"_Py_Finalizing")?),
         };
-        let evaluator = exports.find(c"_PyEval_EvalFrameDefault")?;
+        let evaluator = exports.find(c"_PyEval_EvalFrameDefault")?.addresses;
         // SAFETY: that is the code type.
         unsafe { layout.fits(api.code_type) }.then(|| Self {
             layout,
@@ -103,7 +106,7 @@ impl Interpreter {
 
     /// A function that only some versions have. The interpreter must still be loaded.
     pub fn function(&self, name: &CStr) -> Option<usize> {
-        Some(self.exports.find(name)?.start)
+        Some(self.exports.find(name)?.addresses.start)
     }
 
     #[inline(always)]

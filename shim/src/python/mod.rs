@@ -9,18 +9,16 @@
 mod allocators;
 mod api;
 mod codes;
-mod exports;
 mod frames;
 mod free_lists;
 mod functions;
 mod holders;
 mod injection;
 mod interpreter;
-mod once;
+mod link_map;
 mod scripts;
 mod teardown;
 
-use exports::Exports;
 pub use frames::{MAX_WORDS, Workspace, stack};
 pub use holders::after_marker;
 pub use injection::is_starting;
@@ -28,6 +26,7 @@ use leakscan_protocol::{Event, NoticeKind, Text};
 use leakscan_unwind::ModuleInfo;
 pub use teardown::before_release;
 
+use crate::dynamic::Dynamic;
 use crate::session;
 
 /// Valid when zeroed, as it is again in a fork child.
@@ -40,7 +39,7 @@ pub struct PerProcess {
 /// shim's constructor when the process is traced.
 pub fn start() {
     // SAFETY: constructors run after relocation, and before the program can load or unload anything.
-    for exports in unsafe { Exports::of_loaded_modules() } {
+    for exports in unsafe { link_map::modules() } {
         interpreter::consider(exports, true);
     }
 }
@@ -54,7 +53,7 @@ pub fn is_present() -> bool {
 /// Looks for an interpreter in a module of the calling thread's stack.
 pub fn module_seen(module: &ModuleInfo) {
     // SAFETY: a module that is running is loaded.
-    let exports = unsafe { Exports::new(module.bias as usize, module.dynamic as usize) };
+    let exports = unsafe { Dynamic::new(module.bias as usize, module.dynamic as usize) };
     interpreter::consider(exports, false);
 }
 

@@ -16,7 +16,7 @@ pub struct Once<T> {
 }
 
 // SAFETY: one thread writes the value, before any can read it. The pointers in the values kept here
-// lead to the interpreter's global data.
+// lead to data that is global itself.
 unsafe impl<T> Sync for Once<T> {}
 
 impl<T> Once<T> {
