@@ -13,7 +13,7 @@ use leakscan_collector::trace_file::await_release;
 use leakscan_trace::{Ending, ReadError, Trace};
 
 use crate::{output, progress};
-pub use leakscan_collector::trace_file::{Root, is_locked, is_this_machine};
+pub use leakscan_collector::trace_file::{Root, is_locked};
 pub use window::keep_labelled;
 
 /// A longer wait for a collector is explained.

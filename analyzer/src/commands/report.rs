@@ -81,7 +81,6 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 }
 
 /// Says on stderr what a finished trace shows, in a few lines.
-#[allow(dead_code)]
 pub fn print_verdict(trace: &Path) {
     match Reading::default().analyze(&[trace.to_owned()]) {
         Ok(report) => {

@@ -5,9 +5,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use leakscan_analysis::{Frame, Report};
-use leakscan_symbols::SteadyFile;
-
-use crate::traces;
+use leakscan_symbols::{SteadyFile, is_this_machine};
 
 const LARGEST_FILE: u64 = 16 << 20;
 /// A trace may come from anyone, and must not get other files quoted in a report that is passed on.
@@ -19,7 +17,7 @@ const EXTENSIONS: &[&str] = &[
 /// The text of a frame's file. None unless the job ran on this machine and the file has not changed
 /// since it began, because any other file may have other lines.
 pub fn file(report: &Report, frame: &Frame) -> Option<String> {
-    let run = report.runs.iter().find(|run| traces::is_this_machine(&run.host))?;
+    let run = report.runs.iter().find(|run| is_this_machine(&run.host))?;
     let started = UNIX_EPOCH.checked_add(Duration::from_millis(run.started_unix_ms))?;
     let path = Path::new(&run.directory).join(frame.file.as_ref()?);
     let extension = path.extension()?.to_str()?.to_ascii_lowercase();

@@ -32,5 +32,5 @@ mod shorten;
 mod symbol_table;
 
 pub use file::SteadyFile;
-pub use resolver::{Resolver, local_start, resolve_missing};
+pub use resolver::{Resolver, is_this_machine, resolve_missing};
 pub use shorten::shorten;

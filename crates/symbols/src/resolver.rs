@@ -100,9 +100,14 @@ impl Resolver {
     }
 }
 
+/// Whether a trace's host is the machine that it is being read on.
+pub fn is_this_machine(host: &str) -> bool {
+    rustix::system::uname().nodename().to_bytes() == host.as_bytes()
+}
+
 /// When the run started, if it ran on this machine. Only then do files' times say anything about it.
-pub fn local_start(run: &Run) -> Option<SystemTime> {
-    let is_local = rustix::system::uname().nodename().to_bytes() == run.host.as_bytes();
+fn local_start(run: &Run) -> Option<SystemTime> {
+    let is_local = is_this_machine(&run.host);
     SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(run.started_unix_ms)).filter(|_| is_local)
 }
 

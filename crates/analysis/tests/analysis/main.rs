@@ -5,4 +5,4 @@ mod findings;
 mod kernel;
 mod processes;
 mod recording;
-mod scale;
+mod senseless;

@@ -1,6 +1,6 @@
 //! Naming a trace and claiming its file, so that no earlier one is lost.
 
-mod writer;
+mod closing;
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
@@ -10,9 +10,9 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use closing::{Root, await_release, is_locked};
 use leakscan_protocol::variables;
 use leakscan_trace::Trace;
-pub use writer::{Root, await_release, is_locked, is_this_machine};
 
 /// Fills in `%h`, `%p`, `%r` and `%%`. Without a launcher the rank is 0.
 pub fn expand(template: &OsStr, pid: u32) -> PathBuf {

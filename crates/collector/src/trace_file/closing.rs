@@ -6,6 +6,7 @@
 use std::fs::{self, File, TryLockError};
 use std::time::{Duration, Instant};
 
+use leakscan_symbols::is_this_machine;
 use leakscan_trace::{ExitStatus, Trace};
 
 const POLL: Duration = Duration::from_millis(10);
@@ -62,11 +63,6 @@ impl Root {
             Self::Ended => CLOSING,
         }
     }
-}
-
-/// Whether a trace's host is the machine that it is being read on.
-pub fn is_this_machine(host: &str) -> bool {
-    rustix::system::uname().nodename().to_bytes() == host.as_bytes()
 }
 
 /// False too where the file system has no locks.

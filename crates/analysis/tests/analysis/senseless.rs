@@ -1,12 +1,8 @@
-//! Senseless traces, and very large ones.
-
-use std::time::Instant;
+//! Traces that no job would give.
 
 use fastrand::Rng;
-use leakscan_analysis::{Analysis, Options, Report, Verdict, analyze};
-use leakscan_trace::{
-    Change, EpochSource, ExitStatus, Memory, Origin, Process, ProcessId, Site, SiteId, Trace,
-};
+use leakscan_analysis::{Options, Report, Verdict, analyze};
+use leakscan_trace::{Change, EpochSource, ExitStatus, Memory, Origin, Process, Site, SiteId, Trace};
 
 use crate::recording::*;
 
@@ -62,42 +58,5 @@ fn any_traces_give_a_report_that_reads_back() {
         let read: Report = serde_json::from_str(&serde_json::to_string(&report).unwrap()).unwrap();
         assert_eq!(read.verdict, report.verdict, "seed {seed}");
         assert_eq!(report.reason.is_some(), report.verdict == Verdict::Inconclusive, "seed {seed}");
-    }
-}
-
-/// So many sites from start-up, 12 frames deep, and 200 that churn in every process and epoch.
-fn large(sites: u32, workers: usize, epochs: i64) -> Trace {
-    let (mut job, mut rng) = (Recording::new(), Rng::with_seed(1));
-    for site in 1..=sites {
-        let inner = (0..11).map(|_| format!("/v/site-packages/torch/nn.py:{}", rng.u32(..20_000)));
-        let frames: Vec<String> = [format!("train.py:{}", site % 100)].into_iter().chain(inner).collect();
-        let site = job.site(&frames.iter().map(String::as_str).collect::<Vec<_>>());
-        job.change(ROOT, site, KIB);
-    }
-    let processes: Vec<ProcessId> = (0..workers).map(|_| job.child(None)).chain([ROOT]).collect();
-    job.epochs(epochs, |job, epoch| {
-        for &process in &processes {
-            job.change(process, SiteId(0), MIB);
-            (1..=200)
-                .for_each(|site| job.change(process, SiteId(site), (epoch % 2 * 2 - 1) * i64::from(site)));
-        }
-    });
-    job.finish()
-}
-
-#[test]
-#[ignore = "a measurement: cargo test --release -p leakscan-analysis -- --ignored --nocapture"]
-fn time_for_large_jobs() {
-    for (name, trace, copies) in [
-        ("100,000 sites", (100_000, 0, 10), 1),
-        ("16 workers, 100 epochs", (1000, 16, 100), 1),
-        ("16 workers, 1,000 epochs", (1000, 16, 1000), 1),
-        ("256 ranks of 20,000 sites", (20_000, 0, 10), 256),
-    ] {
-        let (trace, options) = (large(trace.0, trace.1, trace.2), Options::default());
-        let (start, mut analysis) = (Instant::now(), Analysis::new(&options));
-        (0..copies).for_each(|_| analysis.add(&trace).unwrap());
-        assert_eq!(analysis.finish().verdict, Verdict::Growing);
-        println!("| {name} | {:.2} s |", start.elapsed().as_secs_f64());
     }
 }
