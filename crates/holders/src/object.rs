@@ -86,7 +86,12 @@ impl Object {
         // From the top down, each is known to be a type before its flags are read.
         let object = |address| Self { layout: host.layout, address };
         let makes_types = |metatype: &usize| Type(object(*metatype)).slots().flags & flag::TYPE != 0;
-        metatypes.iter().take(top).rev().all(makes_types).then(|| object(address))
+        // Native data can have a metatype's address in the right place and still be no type.
+        let has_name = || {
+            let name = peek_word(type_of(&address)?.wrapping_add(host.layout.object_size + WORD))?;
+            peek_word(name / WORD * WORD)
+        };
+        (metatypes.iter().take(top).rev().all(makes_types) && has_name().is_some()).then(|| object(address))
     }
 
     #[inline(always)]
