@@ -49,6 +49,13 @@ class Terminal:
         script = f"{shlex.quote(str(LEAKSCAN))} watch {shlex.quote(str(trace))}; echo status $?; stty -a; cat"
         self.tmux("new-session", "-d", "-x", 100, "-y", 30, "sh", "-c", script)
 
+    def resize(self, columns, rows):
+        """Returns once the program can see the new size, which tmux passes on with a delay."""
+        self.tmux("resize-window", "-x", columns, "-y", rows)
+        tty = self.tmux("display-message", "-p", "#{pane_tty}").strip()
+        while execute(["stty", "-F", tty, "size"]).stdout.split() != [str(rows), str(columns)]:
+            time.sleep(0.05)
+
     def await_text(self, *wanted):
         deadline = time.monotonic() + 120
         while True:
@@ -72,8 +79,8 @@ def test_a_terminal_shows_the_curve_and_the_growers_until_the_job_ends(job, term
     terminal.watch(job.trace)
     screen = terminal.await_text("growing +", "epoch 12", LARGE, SMALL, "q quits")
     assert any("\u2801" <= letter <= "\u28ff" for letter in screen), "the curve is drawn in Braille"
-    terminal.tmux("resize-window", "-x", 12, "-y", 3)
-    terminal.tmux("resize-window", "-x", 120, "-y", 40)
+    terminal.resize(12, 3)
+    terminal.resize(120, 40)
     job.end()
     screen = terminal.await_text("GROWING", LARGE, "status 0", " icanon")
     assert "q quits" not in screen

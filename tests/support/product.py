@@ -15,8 +15,8 @@ KIB, MIB = 1 << 10, 1 << 20
 
 
 def user_env(extra=None):
-    """A user's shell buffers output, caches bytecode and has no leakscan settings."""
-    dropped = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "LD_PRELOAD", "LEAKSCAN_")
+    """A user's shell buffers output, caches bytecode and has no settings of leakscan's or pytest's."""
+    dropped = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "LD_PRELOAD", "LEAKSCAN_", "PYTEST_", "COLUMNS")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return {**kept, **{name: str(value) for name, value in (extra or {}).items()}}
 

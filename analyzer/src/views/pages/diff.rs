@@ -25,7 +25,7 @@ pub fn page(comparison: &Comparison) -> Document {
     });
     if !rest.is_empty() {
         let more = if rest.len() > IN_BRIEF { " (--format json lists all)" } else { "" };
-        document.push(Block::Heading(counted(rest.len(), "unchanged or smaller finding") + more));
+        document.push(Block::Heading(counted(rest.len(), "other finding") + more));
         document.push(Block::Table(Table::with_prose(&["", "before", "after", "where"], rows)));
     }
     document
