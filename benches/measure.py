@@ -29,6 +29,9 @@ class Measurement:
     # Peak resident bytes of the process that was started, and of its largest child.
     own_peak: int
     child_peak: int
+    # The same two without file pages, which the kernel can drop. Sampled, so they miss brief peaks.
+    own_kept: int
+    child_kept: int
 
     @property
     def loop_seconds(self) -> float:
@@ -42,19 +45,20 @@ def proc_text(pid: int, name: str) -> str:
         return ""
 
 
-def peak(pid: int) -> int:
-    found = re.search(r"VmHWM:\s*(\d+)", proc_text(pid, "status"))
-    return int(found[1]) << 10 if found else 0
+def peak_and_kept(pid: int) -> tuple[int, int]:
+    sizes = {name: int(kib) << 10 for name, kib in re.findall(r"(\w+):\s*(\d+) kB", proc_text(pid, "status"))}
+    return sizes.get("VmHWM", 0), sizes.get("RssAnon", 0) + sizes.get("RssShmem", 0)
 
 
 def measure(argv: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> Measurement:
-    peaks, done = [0, 0], threading.Event()
+    peaks, done = [0, 0, 0, 0], threading.Event()
 
     def watch(pid: int) -> None:
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             children = proc_text(pid, f"task/{pid}/children").split()
-            peaks[0] = max(peaks[0], peak(pid))
-            peaks[1] = max([peaks[1], *(peak(int(child)) for child in children)])
+            for is_child, watched in [(0, pid), *((1, int(child)) for child in children)]:
+                for index, size in zip((is_child, 2 + is_child), peak_and_kept(watched)):
+                    peaks[index] = max(peaks[index], size)
 
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         started = time.perf_counter()

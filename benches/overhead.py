@@ -76,15 +76,20 @@ def show(workload: str, name: str, results: Results) -> None:
     host_peaks = [
         (under.child_peak if has_collector else under.own_peak) - plain.own_peak for plain, under in pairs
     ]
+    host_kept = [
+        (under.child_kept if has_collector else under.own_kept) - plain.own_kept for plain, under in pairs
+    ]
+    fastest_plain, fastest_under = (min(run.loop_seconds for run in runs) for runs in zip(*pairs))
     row(
         workload,
         name,
         len(pairs),
         spread([under.loop_seconds / plain.loop_seconds for plain, under in pairs], "x"),
+        f"{fastest_under / fastest_plain:.2f}x",
         spread([under.seconds / plain.seconds for plain, under in pairs], "x"),
         f"{results.trace_bytes / 1e6:.2f}",
         "" if results.report_seconds is None else f"{results.report_seconds:.2f}",
-        median_mib(host_peaks),
+        f"{median_mib(host_peaks)} ({median_mib(host_kept)})",
         median_mib([under.own_peak for _, under in pairs]) if name.startswith("leakscan") else "",
     )
 
@@ -95,7 +100,16 @@ def run(
     for name in profilers:
         if PROFILERS[name].missing:
             print(f"Leaving out {name}: {PROFILERS[name].missing}.")
-    columns = ("Pairs", "Loop", "Whole run", "Trace, MB", "Report, s", "Host adds, MiB", "Collector, MiB")
+    columns = (
+        "Pairs",
+        "Loop",
+        "Fastest loops",
+        "Whole run",
+        "Trace, MB",
+        "Report, s",
+        "Host adds, MiB",
+        "Collector, MiB",
+    )
     header("Workload", "Profiler", *columns)
     for workload in workloads:
         command = WORKLOADS[workload](folder)

@@ -35,6 +35,11 @@ impl Pace {
         self.period().max(self.rest).saturating_sub(self.last_measured.elapsed())
     }
 
+    /// Whether the last look is so recent that another would show the same.
+    pub fn just_measured(&self) -> bool {
+        self.last_measured.elapsed() < Duration::from_millis(2)
+    }
+
     pub fn can_measure(&self) -> bool {
         self.last_measured.elapsed() >= self.rest
     }

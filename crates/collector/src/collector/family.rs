@@ -130,7 +130,7 @@ impl Collector {
         self.family.processes += 1;
         let (pid, parent, rank) = (life.key.pid, process.parent, process.rank);
         self.catalog.journal.push(Record::Process(Process { pid, time_ns: self.pace.now_ns(), ..process }));
-        self.hosts.push(Host { id, life, watched, parent, rank, inherited, traced });
+        self.hosts.push(Host { id, life, watched, parent, rank, inherited, kernel: None, traced });
     }
 
     /// `known` has the facts that are not in `/proc`, or no longer are.

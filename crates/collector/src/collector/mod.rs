@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use leakscan_protocol::RunPage;
 use leakscan_ring::{Producers, Scratch};
-use leakscan_trace::{Kernel, Marker, ProcessSlice, Record, Slice};
+use leakscan_trace::{EpochSource, Marker, ProcessSlice, Record, Slice};
 
 use crate::accounts;
 use crate::catalog::Catalog;
@@ -32,6 +32,8 @@ pub struct Collector {
     hosts: Vec<Host>,
     family: Family,
     markers: u64,
+    /// The source of the marker at which the kernel was last asked.
+    measured_for: Option<EpochSource>,
     scratch: Box<Scratch>,
     /// The ticket of a root whose exit will kill the collector, and which waits for the trace's end.
     last_ticket: Option<u32>,
@@ -40,7 +42,18 @@ pub struct Collector {
 impl Collector {
     pub fn new(page: &'static RunPage, door: Door, catalog: Catalog, started: Instant, root: Root) -> Self {
         let (family, pace, scratch) = (Family::new(root, &door), Pace::new(started), Box::new([0; _]));
-        Self { page, door, catalog, pace, hosts: Vec::new(), family, markers: 0, scratch, last_ticket: None }
+        Self {
+            page,
+            door,
+            catalog,
+            pace,
+            hosts: Vec::new(),
+            family,
+            markers: 0,
+            measured_for: None,
+            scratch,
+            last_ticket: None,
+        }
     }
 
     /// Records until the root ends or the trace cannot be written.
@@ -132,12 +145,18 @@ impl Collector {
     /// One slice for each marker, or one without.
     fn cut_slices(&mut self, markers: Vec<Marker>, measure: bool) {
         let (now, forks, began) = (self.now(), accounts::has_forks(&self.hosts), Pace::effort());
-        let kernels: Vec<Option<Kernel>> = if measure {
-            accounts::measure_all(&mut self.hosts, now)
+        // A printed line and a hook often mark one epoch, and the host should wait for one look.
+        let source = markers.first().map(|marker| marker.source);
+        let is_twin = source.zip(self.measured_for).is_some_and(|(this, last)| this != last)
+            && self.pace.just_measured();
+        let measure = measure && !is_twin;
+        if measure {
+            let kernels = accounts::measure_all(&mut self.hosts, now);
+            self.hosts.iter_mut().zip(kernels).for_each(|(host, kernel)| host.kernel = kernel);
+            self.measured_for = source;
         } else {
             self.hosts.iter_mut().for_each(|host| accounts::measure_new(host, forks, now));
-            vec![None; self.hosts.len()]
-        };
+        }
         let cost = Pace::effort().saturating_sub(began);
         self.markers += markers.len() as u64;
         let (mut markers, mut idle) = (markers.into_iter(), true);
@@ -145,8 +164,7 @@ impl Collector {
             let parts = self
                 .hosts
                 .iter_mut()
-                .zip(&kernels)
-                .filter_map(|(host, kernel)| host.take_slice(*kernel, &mut self.catalog));
+                .filter_map(|host| host.take_slice(measure || is_twin, &mut self.catalog));
             let processes: Vec<_> = parts.collect();
             idle &= processes.iter().all(|part| part.changes.is_empty());
             self.write_slice(marker, processes);
@@ -161,7 +179,7 @@ impl Collector {
     fn cut_own_slice(&mut self, index: usize) {
         let (now, forks) = (self.now(), accounts::has_forks(&self.hosts));
         accounts::measure_new(&mut self.hosts[index], forks, now);
-        let part = self.hosts[index].take_slice(None, &mut self.catalog);
+        let part = self.hosts[index].take_slice(false, &mut self.catalog);
         self.write_slice(None, part.into_iter().collect());
     }
 

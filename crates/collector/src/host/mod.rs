@@ -27,6 +27,8 @@ pub struct Host {
     pub rank: Option<u32>,
     /// For a fork child, the anonymous memory that it began with.
     pub inherited: Option<u64>,
+    /// The kernel's figures at the last look.
+    pub kernel: Option<Kernel>,
     /// None for a program that the shim could not follow.
     pub traced: Option<Box<Traced>>,
 }
@@ -75,7 +77,8 @@ impl Traced {
 
 impl Host {
     /// Ends its part of a slice. None if it has nothing to say.
-    pub fn take_slice(&mut self, kernel: Option<Kernel>, catalog: &mut Catalog) -> Option<ProcessSlice> {
+    pub fn take_slice(&mut self, with_kernel: bool, catalog: &mut Catalog) -> Option<ProcessSlice> {
+        let kernel = self.kernel.filter(|_| with_kernel);
         let mut slice = ProcessSlice { process: self.id, kernel, ..ProcessSlice::default() };
         if let Some(traced) = &mut self.traced {
             slice.changes = traced.image.take_changes(catalog);
