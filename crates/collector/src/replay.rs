@@ -56,7 +56,7 @@ fn cut_slice(host: &mut Host, producers: Producers, catalog: &mut Catalog, time_
             Occasion::Marker(marker) => Some(marker),
             _ => None,
         });
-        let processes = host.take_slice(None, catalog).into_iter().collect();
+        let processes = host.take_slice(false, catalog).into_iter().collect();
         catalog.journal.push(Record::Slice(Slice { time_ns, marker, processes }));
         if words == 0 {
             return;
@@ -73,8 +73,16 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     let (memory, id, mut time_ns) = (File::from(memory), ProcessId(0), 0);
     let traced = Traced::new(Feed::new(channel), Image::new(id, &Identity::default(), true, None), None, 0);
     let traced = Some(Box::new(traced));
-    let mut host =
-        Host { id, life: Life::of(0), watched: true, parent: None, rank: None, inherited: None, traced };
+    let mut host = Host {
+        id,
+        life: Life::of(0),
+        watched: true,
+        parent: None,
+        rank: None,
+        inherited: None,
+        kernel: None,
+        traced,
+    };
 
     while let (Some(&step), Some(traced)) = (script.split_off_first(), &host.traced) {
         let mut frequent = |kind: u64| kind << (TAG_BITS - 2) | word(&mut script) & (u64::MAX >> 16);
