@@ -6,15 +6,15 @@ use std::sync::atomic::AtomicU64;
 
 use criterion::{Criterion, Throughput};
 use leakscan_protocol::{BlockEvent, BlockHome, Interval, Record, StackId};
-use leakscan_ring::{Consumer, Cursors, Producers, Ring};
+use leakscan_ring::{Bundle, Merger, Producers};
 
 const PAIRS: u64 = 4096;
 
 pub fn bench(criterion: &mut Criterion) {
     let (cursors, words): (_, Vec<_>) =
-        (Cursors::default(), (0..1 << 17).map(|_| AtomicU64::new(0)).collect());
+        (Default::default(), (0..1 << 17).map(|_| AtomicU64::new(0)).collect());
     let (ring, mut consumer, mut scratch) =
-        (Ring::new(&cursors, &words).unwrap(), Consumer::default(), [0; _]);
+        (Bundle::new(&cursors, &words, words.len()).unwrap(), Merger::default(), [0; _]);
     let mut group = criterion.benchmark_group("ring");
     group.throughput(Throughput::Elements(2 * PAIRS)).bench_function("write and read", |bencher| {
         bencher.iter(|| {

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use leakscan_protocol::{BlockEvent, Channel, Event, Record as _, Sampling};
-use leakscan_ring::{Producers, Ring, TAG_BITS};
+use leakscan_ring::{Bundle, Producers, TAG_BITS};
 use leakscan_trace::{Process, ProcessId, Record, Slice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -35,11 +35,11 @@ fn word(script: &mut &[u8]) -> u64 {
 }
 
 /// Writes the shortest event with that tag that the script's next words make.
-fn write_event(ring: Ring, tag: u64, script: &mut &[u8]) {
+fn write_event(rings: Bundle, tag: u64, script: &mut &[u8]) {
     let (mut rest, mut body) = (*script, Vec::new());
     while body.len() <= LONGEST_BODY {
-        let written = BlockEvent::read(tag, &body).map(|event| event.write(ring));
-        if written.or_else(|| Event::read(tag, &body).map(|event| event.write(ring))).is_some() {
+        let written = BlockEvent::read(tag, &body).map(|event| event.write(rings));
+        if written.or_else(|| Event::read(tag, &body).map(|event| event.write(rings))).is_some() {
             *script = rest;
             return;
         }
@@ -69,7 +69,8 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     let mut file = File::from(memfd_create("trace", MemfdFlags::CLOEXEC)?);
     let mut catalog = Catalog::new(Journal::new(file.try_clone()?)?, Symbolizer::start()?);
     catalog.journal.push(Record::Process(Process::default()));
-    let (memory, channel) = SharedChannel::create(Sampling::Adaptive)?;
+    let sampling = if script.len().is_multiple_of(2) { Sampling::Adaptive } else { Sampling::Exact };
+    let (memory, channel) = SharedChannel::create(sampling)?;
     let (memory, id, mut time_ns) = (File::from(memory), ProcessId(0), 0);
     let traced = Traced::new(Feed::new(channel), Image::new(id, &Identity::default(), true, None), None, 0);
     let traced = Some(Box::new(traced));
@@ -87,9 +88,9 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     while let (Some(&step), Some(traced)) = (script.split_off_first(), &host.traced) {
         let mut frequent = |kind: u64| kind << (TAG_BITS - 2) | word(&mut script) & (u64::MAX >> 16);
         match step {
-            ..160 => write_event(traced.feed.ring(), u64::from(step % 32), &mut script),
-            160..190 => write_event(traced.feed.ring(), frequent(1), &mut script),
-            190..240 => write_event(traced.feed.ring(), frequent(2), &mut script),
+            ..160 => write_event(traced.feed.rings(), u64::from(step % 32), &mut script),
+            160..190 => write_event(traced.feed.rings(), frequent(1), &mut script),
+            190..240 => write_event(traced.feed.rings(), frequent(2), &mut script),
             240..254 => {
                 time_ns += 1_000_000;
                 cut_slice(&mut host, Producers::Running, &mut catalog, time_ns);

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
 use leakscan_protocol::{Channel, RunPage, Sampling, Settings};
-use leakscan_ring::Ring;
+use leakscan_ring::Bundle;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
@@ -39,7 +39,7 @@ pub fn run_page(settings: Settings) -> io::Result<(OwnedFd, &'static RunPage)> {
     }
 }
 
-/// One host's channel and ring.
+/// One host's channel and rings.
 pub struct SharedChannel {
     memory: NonNull<Channel>,
     bytes: usize,
@@ -63,9 +63,9 @@ impl SharedChannel {
         unsafe { self.memory.as_ref() }
     }
 
-    pub fn ring(&self) -> Ring<'_> {
+    pub fn rings(&self) -> Bundle<'_> {
         // SAFETY: as in `header`.
-        unsafe { Channel::ring(self.memory.as_ptr(), self.bytes) }.expect("a ring's length is a power of two")
+        unsafe { Channel::rings(self.memory.as_ptr(), self.bytes) }.expect("the mapping has room for a ring")
     }
 }
 

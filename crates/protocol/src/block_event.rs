@@ -1,7 +1,8 @@
 //! The two events that make up nearly all of the traffic, packed into three words and one.
 
-use leakscan_ring::{Full, Ring, Written};
+use leakscan_ring::{Bundle, Full, Written};
 
+use crate::order::order_at;
 use crate::{Interval, Record, StackId};
 
 const ADDRESS_BITS: u32 = 48;
@@ -48,17 +49,20 @@ pub enum BlockEvent {
 
 impl Record for BlockEvent {
     #[inline(always)]
-    fn write(&self, ring: Ring) -> Result<Written, Full> {
+    fn write(&self, rings: Bundle) -> Result<Written, Full> {
         match *self {
             Self::Free { address } => {
-                ring.try_write(FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})
+                rings.try_write(order_at(address), FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})
             }
-            Self::Allocate { address, size, interval, home, stack } => {
-                ring.try_write(ALLOCATE << ADDRESS_BITS | address & ADDRESS_MASK, 2, |body| {
+            Self::Allocate { address, size, interval, home, stack } => rings.try_write(
+                order_at(address),
+                ALLOCATE << ADDRESS_BITS | address & ADDRESS_MASK,
+                2,
+                |body| {
                     body.push(u64::from(interval.0) << 48 | (home as u64) << SIZE_BITS | size.min(SIZE_MASK));
                     body.push(stack.0);
-                })
-            }
+                },
+            ),
         }
     }
 }

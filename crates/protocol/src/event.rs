@@ -1,7 +1,7 @@
 //! What a host tells the collector. A release is written before the real call and an allocation
 //! after it, so that the ring's order is right even when another thread reuses the address.
 
-use leakscan_ring::{Full, Ring, Written};
+use leakscan_ring::{Bundle, Full, Written};
 
 use crate::field::{Field, field_enum};
 use crate::{CudaChange, HolderState, Record, StackId};
@@ -85,11 +85,11 @@ macro_rules! events {
 
         impl Record for Event<'_> {
             #[inline(never)]
-            fn write(&self, ring: Ring) -> Result<Written, Full> {
+            fn write(&self, rings: Bundle) -> Result<Written, Full> {
                 match self {
                     $(Self::$name { $($field),* } => {
                         let words = 0 $(+ $field.words())*;
-                        ring.try_write(Tag::$name as u64, words, |body| { $($field.write(body);)* })
+                        rings.try_write(self.order(), Tag::$name as u64, words, |body| { $($field.write(body);)* })
                     })*
                 }
             }

@@ -2,7 +2,7 @@
 //!
 //! A host connects to the run's socket and sends a [`Hello`]. The reply carries two descriptors:
 //! the [`RunPage`] that all hosts share, and the host's own [`Channel`], which is followed by its
-//! ring. From then on the host writes [`BlockEvent`]s and other [`Event`]s, and keeps no descriptor.
+//! rings. From then on the host writes [`BlockEvent`]s and other [`Event`]s, and keeps no descriptor.
 
 #![no_std]
 
@@ -15,6 +15,7 @@ pub mod futex;
 mod handshake;
 mod holders;
 mod interval;
+mod order;
 mod pages;
 mod size;
 mod text;
@@ -36,5 +37,5 @@ pub use text::Text;
 /// What a host can write to its ring.
 pub trait Record: Copy {
     /// Appends it, without waiting.
-    fn write(&self, ring: leakscan_ring::Ring) -> Result<leakscan_ring::Written, leakscan_ring::Full>;
+    fn write(&self, rings: leakscan_ring::Bundle) -> Result<leakscan_ring::Written, leakscan_ring::Full>;
 }

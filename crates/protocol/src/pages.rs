@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use core::time::Duration;
 
-use leakscan_ring::{Cursors, Ring};
+use leakscan_ring::{Bundle, Cursors, LANES};
 
 use crate::{Interval, Question, Text, futex};
 
@@ -159,10 +159,10 @@ impl RunPage {
     }
 }
 
-/// The first pages of one host's shared memory. The ring's words follow it.
+/// The first pages of one host's shared memory. The rings' words follow it.
 #[repr(C, align(4096))]
 pub struct Channel {
-    cursors: Cursors,
+    cursors: [Cursors; 1 + LANES],
     /// The latest ticket that the collector has served.
     pub acknowledged: AtomicU32,
     /// Set by a host that gave up waiting, and so lost events.
@@ -178,19 +178,28 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// The length of the whole mapping. Exact mode needs room to ride out the collector's pauses.
+    const RING_WORDS: usize = 1 << 17;
+
+    /// The length of the whole mapping. Only exact mode has so many events that it needs lanes.
     pub fn mapping_bytes(sampling: Sampling) -> usize {
-        size_of::<Self>() + if sampling == Sampling::Exact { 4 << 20 } else { 1 << 20 }
+        let rings = if sampling == Sampling::Exact { 1 + LANES } else { 1 };
+        size_of::<Self>() + rings * size_of::<[AtomicU64; Self::RING_WORDS]>()
     }
 
-    /// The ring of the channel at `mapping`.
+    /// The rings of the channel at `mapping`.
     ///
     /// # Safety
     /// `mapping` must be `bytes` of shared memory, at least a page, that stay mapped for `'a`.
-    #[inline]
-    pub unsafe fn ring<'a>(mapping: *const Self, bytes: usize) -> Option<Ring<'a>> {
+    #[inline(always)]
+    pub unsafe fn rings<'a>(mapping: *const Self, bytes: usize) -> Option<Bundle<'a>> {
         let words = (bytes - size_of::<Self>()) / size_of::<AtomicU64>();
         // SAFETY: the caller vouches for the range, and all of it is only accessed atomically.
-        unsafe { Ring::new(&(*mapping).cursors, core::slice::from_raw_parts(mapping.add(1).cast(), words)) }
+        unsafe {
+            Bundle::new(
+                &(*mapping).cursors,
+                core::slice::from_raw_parts(mapping.add(1).cast(), words),
+                Self::RING_WORDS,
+            )
+        }
     }
 }

@@ -38,11 +38,29 @@ impl Consumer {
         ring: Ring,
         producers: Producers,
         scratch: &mut Scratch,
-        mut take: impl FnMut(u64, &[u64]) -> ControlFlow<()>,
+        take: impl FnMut(u64, &[u64]) -> ControlFlow<()>,
     ) -> Result<u64, Corrupt> {
-        let (start, end) = (self.position, ring.cursors.reserved.0.load(Relaxed));
-        if end.wrapping_sub(start) > ring.capacity() || ring.consumed() != start {
+        let start = self.position;
+        self.drain_to(ring, ring.reserved(), producers, scratch, take)?;
+        Ok(self.position.wrapping_sub(start))
+    }
+
+    /// Reads up to an end that the ring once had. Returns whether it got there without a break.
+    #[inline(always)]
+    pub(crate) fn drain_to(
+        &mut self,
+        ring: Ring,
+        end: u64,
+        producers: Producers,
+        scratch: &mut Scratch,
+        mut take: impl FnMut(u64, &[u64]) -> ControlFlow<()>,
+    ) -> Result<bool, Corrupt> {
+        let (start, unread) = (self.position, ring.reserved().wrapping_sub(self.position));
+        let wanted = end.saturating_sub(start);
+        if unread > ring.capacity() || wanted > unread || ring.consumed() != start {
             return Err(Corrupt);
+        } else if wanted == 0 {
+            return Ok(true);
         }
         let mut flow = ControlFlow::Continue(());
         while self.position != end && flow.is_continue() {
@@ -73,7 +91,11 @@ impl Consumer {
         }
         // Pairs with the acquiring load in `reserve`.
         ring.cursors.consumed.0.store(self.position, Release);
-        Ok(self.position.wrapping_sub(start))
+        Ok(self.position == end && flow.is_continue())
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
     }
 
     /// Reserved words that dead producers left empty. A kill leaves a few; many mean that something

@@ -3,7 +3,8 @@
 //!
 //! A record is a tag of [`TAG_BITS`] bits and a body of words. [`Ring::try_write`] reserves room
 //! with one compare-and-swap, so all records have one order, and it agrees with whatever
-//! synchronizes their writers. [`Consumer::drain`] trusts nothing that it reads.
+//! synchronizes their writers. [`Consumer::drain`] trusts nothing that it reads. A [`Bundle`]
+//! spreads records that need less order over several rings, and a [`Merger`] reads those.
 //!
 //! ```
 //! use core::{ops::ControlFlow, sync::atomic::AtomicU64};
@@ -26,8 +27,10 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod consumer;
 mod header;
+mod merger;
 mod ring;
 
 #[cfg(not(feature = "loom"))]
@@ -36,6 +39,8 @@ use core::sync::atomic;
 #[cfg(feature = "loom")]
 use loom::sync::atomic;
 
+pub use bundle::{Bundle, LANES, Order};
 pub use consumer::{Consumer, Corrupt, Producers, Scratch};
 pub use header::{MAX_BODY_WORDS, TAG_BITS};
+pub use merger::Merger;
 pub use ring::{Body, Cursors, Full, Ring, Written};

@@ -84,8 +84,12 @@ impl<'a> Ring<'a> {
         Ok(Written { wake_consumer: start ^ end >= self.capacity() / 4 })
     }
 
-    /// How many words the consumer has ever taken. It shows whether the consumer still moves.
-    pub fn consumed(self) -> u64 {
+    /// Pairs with the exchange in `reserve`: what those records' writers did before is visible.
+    pub(crate) fn reserved(self) -> u64 {
+        self.cursors.reserved.0.load(Acquire)
+    }
+
+    pub(crate) fn consumed(self) -> u64 {
         self.cursors.consumed.0.load(Relaxed)
     }
 
@@ -101,7 +105,7 @@ impl<'a> Ring<'a> {
             if end.wrapping_sub(consumed) > self.capacity() {
                 return Err(Full);
             }
-            if reserved.compare_exchange(start, end, Relaxed, Relaxed).is_ok() {
+            if reserved.compare_exchange(start, end, Release, Relaxed).is_ok() {
                 return Ok((start, end));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use leakscan_ring::{Consumer, Cursors, MAX_BODY_WORDS, Producers, Ring};
+use leakscan_ring::{Bundle, Consumer, Cursors, LANES, MAX_BODY_WORDS, Merger, Order, Producers, Ring};
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use loom::thread;
@@ -87,4 +87,58 @@ fn order_follows_the_allocators_synchronization() {
         let (written, read) = race(&memory, vec![free, allocate]);
         assert_eq!(read, written);
     });
+}
+
+/// The second producer writes only if it sees that the first has, so the second record must be read last.
+fn hand_over(first: Order, second: Order) {
+    const RING_WORDS: usize = 32;
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(move || {
+        let words: Vec<_> = (0..(1 + LANES) * RING_WORDS).map(|_| AtomicU64::new(0)).collect();
+        let memory = Arc::new((<[Cursors; 1 + LANES]>::default(), words, AtomicBool::new(false)));
+        let producer = |order, tag| {
+            let memory = memory.clone();
+            thread::spawn(move || {
+                let is_turn = tag == 1 || memory.2.load(Ordering::Acquire);
+                if is_turn {
+                    Bundle::new(&memory.0, &memory.1, RING_WORDS)
+                        .unwrap()
+                        .try_write(order, tag, 0, |_| {})
+                        .unwrap();
+                    memory.2.store(true, Ordering::Release);
+                }
+                is_turn.then_some(tag)
+            })
+        };
+        let producers = [producer(first, 1), producer(second, 2)];
+        let (mut merger, mut read, mut scratch) = (Merger::default(), Vec::new(), vec![0; MAX_BODY_WORDS]);
+        let mut drain = || {
+            let bundle = Bundle::new(&memory.0, &memory.1, RING_WORDS).unwrap();
+            let take = |tag, _: &[u64]| {
+                read.push(tag);
+                ControlFlow::Continue(())
+            };
+            merger.drain(bundle, Producers::Running, (&mut scratch[..]).try_into().unwrap(), take).unwrap();
+        };
+        drain();
+        let written: Vec<_> = producers.into_iter().filter_map(|producer| producer.join().unwrap()).collect();
+        drain();
+        assert_eq!(read, written);
+    });
+}
+
+#[test]
+fn a_lane_waits_for_the_definition_that_it_uses() {
+    hand_over(Order::Loose, Order::Keyed(3));
+}
+
+#[test]
+fn a_marker_waits_for_the_lanes() {
+    hand_over(Order::Keyed(3), Order::Total);
+}
+
+#[test]
+fn the_lanes_wait_for_a_marker() {
+    hand_over(Order::Total, Order::Keyed(3));
 }

@@ -13,7 +13,7 @@ use core::time::Duration;
 
 pub use environment::{keeps_tracing, publish_run, variable};
 use leakscan_protocol::{Channel, Event, Question, Record, RunPage, RunState, Sampling, Settings};
-use leakscan_ring::Ring;
+use leakscan_ring::Bundle;
 pub use rendezvous::{exiting, flush, looked, looking, marker, teardown};
 
 use crate::state::{self, STATE};
@@ -48,7 +48,7 @@ static GAVE_UP: AtomicBool = AtomicBool::new(false);
 struct Link {
     run: &'static RunPage,
     channel: &'static Channel,
-    ring: Ring<'static>,
+    rings: Bundle<'static>,
 }
 
 #[inline(always)]
@@ -60,8 +60,8 @@ fn link() -> Option<Link> {
     let channel = CHANNEL.load(Relaxed);
     // SAFETY: `start` mapped both before it set the phase.
     unsafe {
-        let ring = Channel::ring(channel, CHANNEL_BYTES.load(Relaxed))?;
-        Some(Link { run: &*RUN.load(Relaxed), channel: &*channel, ring })
+        let rings = Channel::rings(channel, CHANNEL_BYTES.load(Relaxed))?;
+        Some(Link { run: &*RUN.load(Relaxed), channel: &*channel, rings })
     }
 }
 
@@ -171,7 +171,7 @@ fn stop() {
 #[inline(always)]
 pub fn emit(event: &impl Record) {
     let Some(link) = link() else { return };
-    match event.write(link.ring) {
+    match event.write(link.rings) {
         Ok(written) if written.wake_consumer => wake_collector(),
         Ok(_) => {}
         Err(_) => emit_when_there_is_room(*event),
@@ -192,11 +192,11 @@ fn emit_when_there_is_room(event: impl Record) {
     let Some(link) = link() else { return };
     let _errno = sys::KeepErrno::new();
     link.run.wake_collector();
-    let (mut consumed, mut waited) = (link.ring.consumed(), Stopwatch::new());
+    let (mut consumed, mut waited) = (link.rings.consumed(), Stopwatch::new());
     let (mut pulse, mut deadline) = (link.run.pulse(), PATIENCE);
-    while event.write(link.ring).is_err() && link.is_served() {
-        if consumed != link.ring.consumed() {
-            (consumed, waited, deadline) = (link.ring.consumed(), Stopwatch::new(), PATIENCE);
+    while event.write(link.rings).is_err() && link.is_served() {
+        if consumed != link.rings.consumed() {
+            (consumed, waited, deadline) = (link.rings.consumed(), Stopwatch::new(), PATIENCE);
         } else if pulse != link.run.pulse() {
             (pulse, deadline) = (link.run.pulse(), (waited.read() + PATIENCE).min(BUSY_PATIENCE));
         } else if waited.read() > deadline {

@@ -1,10 +1,10 @@
-//! Reads one process's ring.
+//! Reads one process's rings.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use leakscan_protocol::{BlockEvent, Event, Question, futex};
-use leakscan_ring::{Consumer, Producers, Scratch};
+use leakscan_ring::{Merger, Producers, Scratch};
 
 use super::image::{Context, Image, Nonsense, Request};
 use crate::shared::SharedChannel;
@@ -14,7 +14,7 @@ const SUSPICIOUS_BLANKS: u64 = 256;
 
 pub struct Feed {
     channel: SharedChannel,
-    consumer: Consumer,
+    merger: Merger,
     /// Nothing more is read until this has been served.
     pub request: Option<Request>,
     rejected: bool,
@@ -22,7 +22,7 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(channel: SharedChannel) -> Self {
-        Self { channel, consumer: Consumer::default(), request: None, rejected: false }
+        Self { channel, merger: Merger::default(), request: None, rejected: false }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -40,17 +40,23 @@ impl Feed {
         if self.rejected || self.request.is_some() {
             return 0;
         }
-        let drained = self.consumer.drain(self.channel.ring(), producers, scratch, |tag, body| {
-            if BlockEvent::read(tag, body).is_some_and(|event| image.apply_block(event).is_ok()) {
-                return ControlFlow::Continue(());
-            }
-            match Event::read(tag, body).ok_or(Nonsense).and_then(|event| image.apply(event, context)) {
-                Ok(None) => return ControlFlow::Continue(()),
-                Ok(request) => self.request = request,
-                Err(Nonsense) => self.rejected = true,
-            }
-            ControlFlow::Break(())
-        });
+        let drained = self.merger.drain(
+            self.channel.rings(),
+            producers,
+            scratch,
+            #[inline(always)]
+            |tag, body| {
+                if BlockEvent::read(tag, body).is_some_and(|event| image.apply_block(event).is_ok()) {
+                    return ControlFlow::Continue(());
+                }
+                match Event::read(tag, body).ok_or(Nonsense).and_then(|event| image.apply(event, context)) {
+                    Ok(None) => return ControlFlow::Continue(()),
+                    Ok(request) => self.request = request,
+                    Err(Nonsense) => self.rejected = true,
+                }
+                ControlFlow::Break(())
+            },
+        );
         if self.rejected || drained.is_err() {
             self.reject();
         }
@@ -64,8 +70,8 @@ impl Feed {
     }
 
     #[cfg(any(test, feature = "replay"))]
-    pub fn ring(&self) -> leakscan_ring::Ring<'_> {
-        self.channel.ring()
+    pub fn rings(&self) -> leakscan_ring::Bundle<'_> {
+        self.channel.rings()
     }
 
     /// Lets the threads that wait with this ticket, or an earlier one, go on.
@@ -88,7 +94,7 @@ impl Feed {
 
     /// Why events were lost, if any were.
     pub fn loss(&self) -> Option<&'static str> {
-        if self.rejected || self.consumer.blank_words() > SUSPICIOUS_BLANKS {
+        if self.rejected || self.merger.blank_words() > SUSPICIOUS_BLANKS {
             Some("its ring was overwritten")
         } else if self.channel.header().abandoned.load(Relaxed) != 0 {
             Some("it gave up on the collector")
