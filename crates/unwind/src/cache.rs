@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 
-use crate::arch::ADDRESS_BITS;
+use crate::arch::{self, ADDRESS_BITS};
 use crate::modules::MAX_MODULES;
 use crate::rule::Rule;
 
@@ -18,6 +18,17 @@ pub(crate) fn is_plausible(address: u64) -> bool {
     (1 << SET_BITS..1 << ADDRESS_BITS).contains(&address)
 }
 
+/// Where in the cache an address belongs.
+#[derive(Clone, Copy)]
+pub(crate) struct Place(u16);
+
+impl Place {
+    #[inline(always)]
+    pub fn of(address: u64) -> Self {
+        Self((address ^ address >> SET_BITS) as u16 % (1 << SET_BITS))
+    }
+}
+
 /// A two-way cache. An entry is one word (tag, module index, rule), so it is never seen half written.
 /// Stores release and loads acquire, so whoever finds a module's index also finds the module.
 pub(crate) struct RuleCache([[AtomicU64; 2]; 1 << SET_BITS]);
@@ -29,7 +40,12 @@ impl RuleCache {
 
     #[inline(always)]
     fn set(&self, address: u64) -> Option<&[AtomicU64; 2]> {
-        self.0.get((address ^ address >> SET_BITS) as usize % (1 << SET_BITS))
+        self.0.get(usize::from(Place::of(address).0))
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, place: Place) {
+        arch::prefetch(self.0.as_ptr().wrapping_add(place.0.into()));
     }
 
     #[inline(always)]

@@ -37,6 +37,7 @@ mod image;
 mod loader;
 mod memory;
 mod modules;
+mod routes;
 mod rule;
 mod stack;
 mod unwinder;

@@ -1,11 +1,16 @@
 //! A thread's last walk, and what it takes to show that the outer part of it still holds.
 
 use crate::arch::{self, Registers};
+use crate::cache::Place;
 use crate::memory::load;
+use crate::routes::Routes;
 use crate::rule::{Base, Rule};
 
 /// A deeper stack loses its outermost frames.
 pub const MAX_FRAMES: usize = 512;
+
+/// A walk that finds no more new frames than this is not worth guessing.
+pub(crate) const SHORT_WALK: usize = 4;
 
 const MODULE_SHIFT: u32 = 48;
 
@@ -75,6 +80,7 @@ pub struct Stack {
     /// Outermost first. A frame adds at most a return address, a frame pointer and a stack pointer.
     checks: [Check; 3 * MAX_FRAMES],
     found: [Found; MAX_FRAMES],
+    routes: Routes,
 }
 
 impl Default for Stack {
@@ -149,6 +155,12 @@ impl Stack {
             .is_some()
     }
 
+    /// Where earlier walks from the same start found their rules. One frame must have been noted.
+    #[inline(always)]
+    pub(crate) fn likely_places(&mut self) -> &[Place] {
+        self.routes.starting_at(self.found[0].sp).map_or(&[], |route| route.places())
+    }
+
     /// Ends a walk: the stack becomes its `kept` outermost frames, then the `found` noted ones.
     #[inline(always)]
     pub(crate) fn finish(&mut self, kept: usize, found: usize, context: Context) {
@@ -160,6 +172,10 @@ impl Stack {
     }
 
     fn append(&mut self, found: usize) -> Option<()> {
+        if found > SHORT_WALK {
+            let places = self.found.get(..found)?.iter().map(|found| Place::of(split_word(found.word).1));
+            self.routes.starting_at(self.found[0].sp)?.follow(places);
+        }
         let mut len = self.len;
         let mut outer = match len.checked_sub(1) {
             Some(last) => Some((*self.words.get(last)?, *self.pointers.get(last)?, *self.proofs.get(last)?)),

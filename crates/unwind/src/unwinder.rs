@@ -9,7 +9,7 @@ use crate::loader::Loader;
 use crate::memory::{LiveStack, Probed, StackBounds};
 use crate::modules::{ModuleInfo, Modules};
 use crate::rule::{Base, Rule};
-use crate::stack::{Context, MAX_FRAMES, Search, Stack};
+use crate::stack::{Context, MAX_FRAMES, SHORT_WALK, Search, Stack};
 
 /// The low half of `Unwinder::state` counts the calls of `dlclose` in flight.
 const CLOSING: u64 = u32::MAX as u64;
@@ -85,6 +85,9 @@ impl Unwinder {
             let address = regs.return_address.wrapping_sub(1);
             if !is_plausible(address) {
                 break Context::NONE;
+            }
+            if depth == SHORT_WALK {
+                stack.likely_places().iter().for_each(|place| self.cache.prefetch(*place));
             }
             let (module, rule) = self.cache.get(address).unwrap_or_else(|| self.learn(address));
             if !stack.note(depth, regs, module, rule) {

@@ -76,6 +76,13 @@ impl Registers {
 }
 
 #[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: it is only a hint, and every x86-64 processor has it.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+}
+
+#[inline(always)]
 pub(crate) fn return_address_slot(caller_sp: u64) -> u64 {
     caller_sp.wrapping_sub(8)
 }
