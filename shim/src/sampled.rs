@@ -47,8 +47,10 @@ impl Sampled {
 
     #[inline(always)]
     fn counter(&self, address: usize) -> &AtomicU8 {
+        // The second term keeps glibc's arenas apart, which are aligned to just the filter's span.
+        let index = (address >> 4) + (address >> 7);
         // SAFETY: the mask is below the length.
-        unsafe { self.counters.get_unchecked(address >> 4 & self.mask.load(Relaxed)) }
+        unsafe { self.counters.get_unchecked(index & self.mask.load(Relaxed)) }
     }
 
     #[inline(always)]
