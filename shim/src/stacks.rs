@@ -180,9 +180,9 @@ impl Walk {
         let creator = thread::current().creator.get();
         let Some(workspace) = self.workspace() else { return (StackId::NONE, 0) };
         let Workspace { hashed, prefixes, python_prefixes, python, native } = workspace;
-        let python_words = python::stack(native, python);
+        let (python_words, python_unchanged) = python::stack(native, python);
         let native_id = prefixes.hash(native.words(), *hashed);
-        let python_id = python_prefixes.hash(python_words, 0);
+        let python_id = python_prefixes.hash(python_words, python_unchanged);
         *hashed = native.words().len();
         let id = StackId(native_id.0 ^ python_id.0.rotate_left(21) ^ creator.0.rotate_left(42))
             .extend(memory as u64);

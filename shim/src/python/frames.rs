@@ -14,30 +14,53 @@ use super::{codes, injection, teardown};
 pub const MAX_WORDS: usize = 1024;
 
 /// Room for one Python stack. Valid when zeroed, and not always used by the same thread.
-pub struct Workspace([u64; MAX_WORDS]);
+pub struct Workspace {
+    /// Written from the end.
+    room: [u64; MAX_WORDS],
+    previous: [u64; MAX_WORDS],
+    previous_len: usize,
+}
 
-/// The calling thread's Python stack as [`PythonWord`]s, outermost first.
+impl Workspace {
+    /// The stack from `start` on, and how many of its words begin the previous one too.
+    #[inline(always)]
+    fn finish(&mut self, start: usize) -> (&[u64], usize) {
+        let words = self.room.get(start..).unwrap_or_default();
+        let previous = self.previous.iter().take(self.previous_len);
+        let unchanged = words.iter().zip(previous).take_while(|(new, old)| new == old).count();
+        self.previous.iter_mut().zip(words).skip(unchanged).for_each(|(old, new)| *old = *new);
+        self.previous_len = words.len();
+        (words, unchanged)
+    }
+}
+
+/// The calling thread's Python stack as [`PythonWord`]s, outermost first, and how many of those are as
+/// in the last one that was not empty.
 #[inline(always)]
-pub fn stack<'a>(native: &Stack, workspace: &'a mut Workspace) -> &'a [u64] {
+pub fn stack<'a>(native: &Stack, workspace: &'a mut Workspace) -> (&'a [u64], usize) {
     match interpreter::get() {
         Some(python) => read(python, native, workspace),
-        None => &[],
+        None => (&[], 0),
     }
 }
 
 #[inline(never)]
-fn read<'a>(python: &'static Interpreter, native: &Stack, workspace: &'a mut Workspace) -> &'a [u64] {
+fn read<'a>(
+    python: &'static Interpreter,
+    native: &Stack,
+    workspace: &'a mut Workspace,
+) -> (&'a [u64], usize) {
     let is_calling = || native.words().iter().any(|word| NativeFrame(*word).module() == python.module);
     if !python.stays_loaded() && !is_calling() {
-        return &[];
+        return (&[], 0);
     }
     // SAFETY: it is loaded.
-    let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return &[] };
+    let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return (&[], 0) };
     injection::request(python);
     super::holders::request(python, thread);
 
     let mut words = Words {
-        room: &mut workspace.0,
+        room: &mut workspace.room,
         minor: python.layout.version.minor,
         // SAFETY: it is loaded.
         codes_are_watched: unsafe { codes::are_watched(python) },
@@ -54,7 +77,7 @@ fn read<'a>(python: &'static Interpreter, native: &Stack, workspace: &'a mut Wor
         );
     }
     let start = words.room.len();
-    workspace.0.get(start..).unwrap_or_default()
+    workspace.finish(start)
 }
 
 /// A stack being written from its inner end, which is the end of the workspace.

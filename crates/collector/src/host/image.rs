@@ -106,10 +106,10 @@ impl Image {
 
     /// Starts a generation if one is due, right after a slice.
     pub fn forget_unused_stacks(&mut self, catalog: &mut Catalog) -> bool {
-        let is_due = self.stacks.is_generation_over();
+        let is_due = self.stacks.is_generation_over(self.blocks.count_live());
         if is_due {
-            let in_use = self.blocks.tallies().chain(self.mappings.tallies()).collect();
-            self.stacks.start_generation(&in_use, &mut self.tallies, catalog);
+            let in_use = self.blocks.tallies().chain(self.mappings.tallies());
+            self.stacks.start_generation(in_use, &mut self.tallies, catalog);
         }
         is_due
     }

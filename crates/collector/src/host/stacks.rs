@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use leakscan_protocol::{MemoryKind, NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 use leakscan_trace::{
     Location, LocationId, Memory, Module, ModuleId, Node, NodeId, Site, SiteId, Symbol, Thread, limits,
@@ -19,9 +19,11 @@ use crate::system::identity::Identity;
 /// Native and Python frames each get half of what a trace allows.
 const MAX_SEGMENTS: usize = limits::STACK_DEPTH as usize / 2 / SEGMENT_WORDS;
 
-/// The new definitions that end a generation. They take more words than a ring holds, so no event
+/// The new definitions that end a generation. They take more words than two rings hold, so no event
 /// of the generation before is still on its way.
 const GENERATION_DEFINITIONS: usize = 100_000;
+/// Ending one visits every live block, so it also takes a definition for this many of them.
+const BLOCKS_PER_DEFINITION: usize = 4;
 
 struct Segment {
     outer: StackId,
@@ -65,6 +67,15 @@ pub struct Stacks {
     entries: Vec<Entry>,
     native_locations: HashMap<u64, LocationId>,
     python_locations: HashMap<u64, LocationId>,
+    /// The frames of the stack that was merged last, and the node after each. The next one mostly
+    /// shares hundreds of them.
+    merged: Vec<(Frame, Option<NodeId>)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Frame {
+    Native(NativeFrame),
+    Python { code: u64, offset: Option<u32> },
 }
 
 pub fn text(bytes: &[u8]) -> String {
@@ -136,29 +147,40 @@ impl Stacks {
         });
     }
 
-    pub fn is_generation_over(&self) -> bool {
-        self.codes.added() + self.segments.added() + self.tallies.added() >= GENERATION_DEFINITIONS
+    pub fn is_generation_over(&self, live_blocks: usize) -> bool {
+        self.codes.added() + self.segments.added() + self.tallies.added()
+            >= GENERATION_DEFINITIONS.max(live_blocks / BLOCKS_PER_DEFINITION)
     }
 
     /// Forgets what the host has not used in this generation, but for the stacks `in_use` by live memory.
     pub fn start_generation(
         &mut self,
-        in_use: &HashSet<TallyId>,
+        in_use: impl Iterator<Item = TallyId>,
         tallies: &mut Tallies,
         catalog: &mut Catalog,
     ) {
+        let mut is_used = vec![false; self.entries.len()];
+        for tally in in_use.chain([TallyId::default()]) {
+            // A region that came with a fork names a tally of the parent's.
+            is_used.get_mut(tally.0 as usize).into_iter().for_each(|used| *used = true);
+        }
         // Threads name their creators for as long as they run, and the rare kinds are few.
         let keep = |(tally, memory): &(TallyId, MemoryKind)| {
             let is_common = matches!(memory, MemoryKind::Heap | MemoryKind::Python | MemoryKind::Mapping);
-            !is_common || *tally == TallyId::default() || in_use.contains(tally)
+            !is_common || is_used[tally.0 as usize]
         };
-        let (kept, forgotten): (Vec<_>, Vec<_>) = self.tallies.stale().copied().partition(keep);
+        let (mut kept, mut forgotten): (Vec<_>, Vec<_>) = self.tallies.stale().copied().partition(keep);
+        kept.retain(|(tally, _)| self.entries[tally.0 as usize].node.is_none());
+        kept.sort_unstable_by_key(|(tally, _)| tally.0);
         kept.into_iter().for_each(|(tally, _)| _ = self.node(tally, catalog));
+        // Stacks that are defined one after another are alike, and so get neighbouring tallies.
+        forgotten.sort_unstable_by_key(|(tally, _)| std::cmp::Reverse(tally.0));
         forgotten.into_iter().for_each(|(tally, _)| tallies.recycle(tally));
         self.tallies.advance(keep);
         self.segments.advance(|_| false);
         self.codes.advance(|_| false);
         self.python_locations.clear();
+        self.merged.clear();
     }
 
     #[inline]
@@ -193,38 +215,45 @@ impl Stacks {
     fn words(&self, innermost: StackId) -> Vec<u64> {
         let segments =
             std::iter::successors(self.segments.get(&innermost), |segment| self.segments.get(&segment.outer));
-        let mut words: Vec<_> =
-            segments.take(MAX_SEGMENTS).flat_map(|segment| segment.words.iter().rev().copied()).collect();
-        words.reverse();
-        words
+        let mut parts: Vec<_> = segments.take(MAX_SEGMENTS).map(|segment| &segment.words[..]).collect();
+        parts.reverse();
+        parts.concat()
     }
 
-    /// Merges the native and Python frames.
+    /// The native and Python frames in one order, outermost first.
+    fn frames(&self, definition: &Definition) -> Vec<Frame> {
+        let (native, python) = (self.words(definition.native), self.words(definition.python));
+        let (mut frames, mut placed) = (Vec::with_capacity(native.len() + python.len()), 0);
+        for word in python.into_iter().map(PythonWord::decode).chain([PythonWord::Anchor(u32::MAX)]) {
+            match word {
+                PythonWord::Frame { code, offset } => frames.push(Frame::Python { code, offset }),
+                PythonWord::Anchor(index) => {
+                    let end = (index as usize + 1).clamp(placed, native.len());
+                    let calls = native[std::mem::replace(&mut placed, end)..end].iter().copied();
+                    let hosts = calls.map(NativeFrame).filter(|call| Some(call.module()) != self.own_module);
+                    frames.extend(hosts.map(Frame::Native));
+                }
+            }
+        }
+        frames
+    }
+
     fn node(&mut self, tally: TallyId, catalog: &mut Catalog) -> Option<NodeId> {
         let Entry { definition, node, .. } = &self.entries[tally.0 as usize];
         if let Some(known) = node {
             return *known;
         }
-        let (native, python) = (self.words(definition.native), self.words(definition.python));
-        let (mut node, mut placed) = (None, 0);
-        for word in python.into_iter().chain([PythonWord::Anchor(u32::MAX).encode()]) {
-            let mut call =
-                |location, catalog: &mut Catalog| node = Some(catalog.node(Node { caller: node, location }));
-            match PythonWord::decode(word) {
-                PythonWord::Frame { code, offset } => {
-                    if let Some(location) = self.python_location(word, code, offset, catalog) {
-                        call(location, catalog);
-                    }
-                }
-                PythonWord::Anchor(index) => {
-                    let end = (index as usize + 1).clamp(placed, native.len());
-                    for &word in &native[std::mem::replace(&mut placed, end)..end] {
-                        if Some(NativeFrame(word).module()) != self.own_module {
-                            call(self.native_location(NativeFrame(word), catalog), catalog);
-                        }
-                    }
-                }
-            }
+        let frames = self.frames(definition);
+        let shared = frames.iter().zip(&self.merged).take_while(|(new, (old, _))| *new == old).count();
+        self.merged.truncate(shared);
+        let mut node = self.merged.last().and_then(|(_, node)| *node);
+        for &frame in &frames[shared..] {
+            let location = match frame {
+                Frame::Native(call) => Some(self.native_location(call, catalog)),
+                Frame::Python { code, offset } => self.python_location(code, offset, catalog),
+            };
+            node = location.map(|location| catalog.node(Node { caller: node, location })).or(node);
+            self.merged.push((frame, node));
         }
         self.entries[tally.0 as usize].node = Some(node);
         node
@@ -240,12 +269,11 @@ impl Stacks {
 
     fn python_location(
         &mut self,
-        word: u64,
         code: u64,
         offset: Option<u32>,
         catalog: &mut Catalog,
     ) -> Option<LocationId> {
-        let code = self.codes.get(&code)?;
+        let (word, code) = (PythonWord::Frame { code, offset }.encode(), self.codes.get(&code)?);
         Some(*self.python_locations.entry(word).or_insert_with(|| {
             let line = leakscan_cpython::line_at(code.minor, &code.lines, code.first_line, offset);
             catalog.location(Location::Python(Symbol {

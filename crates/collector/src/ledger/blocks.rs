@@ -162,6 +162,10 @@ impl Blocks {
         }
     }
 
+    pub(crate) fn count_live(&self) -> usize {
+        self.live.len()
+    }
+
     /// The tallies that may yet change through a block of this set.
     pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
         self.live.values().map(|block| block.tally).chain(self.resized.all().map(|resized| resized.tally))
