@@ -9,6 +9,7 @@ from support.product import KIB, PROGRAMS, ROOT, blamed, line_of, record
 KINDS = PROGRAMS / "holders/kinds.py"
 LIBRARIES = PROGRAMS / "holders/libraries.py"
 MOMENTS = PROGRAMS / "holders/moments.py"
+RECORDS = PROGRAMS / "holders/records.py"
 UNDISTURBED = PROGRAMS / "holders/undisturbed.py"
 
 # By the mark on the allocating line: the state, the path, the container's type and the objects'.
@@ -91,6 +92,13 @@ def test_arrays_tensors_and_images(tmp_path):
     assert "a view keeps the whole array" in holders["view"]["note"]
     assert "autograd graph" in holders["graph"]["note"]
     assert "cannot see into" in holders["cycle through an array"]["note"]
+
+
+@pytest.mark.parametrize(("version", "numpy"), [("3.6", "numpy==1.19.5"), ("3.12", "numpy==2.4.6")])
+def test_fields_of_record_arrays(tmp_path, version, numpy):
+    report = look(tmp_path, RECORDS, python=pythons.environment(numpy, version=version)).report()
+    assert gist(holder(report, RECORDS, "packed")) == ("reachable", "table", "ndarray", "bytes")
+    assert gist(holder(report, RECORDS, "nested")) == ("reachable", "nested", "ndarray", "bytes")
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])

@@ -19,6 +19,7 @@
 mod answer;
 mod budget;
 mod classes;
+mod dtype;
 mod graph;
 mod memory;
 mod native;

@@ -23,7 +23,7 @@ pub fn each(host: &Host, object: Object, class: Class, mut visit: Visit) {
         Kind::Dict => {
             object.dict_items(host).map(|(key, _)| key).take_while(|key| key.as_text().is_some()).all(visit)
         }
-        Kind::Array => NumpyArray::new(object, class).into_iter().flat_map(NumpyArray::references).all(visit),
+        Kind::Array => NumpyArray::new(object, class).is_none_or(|array| array.each_reference(host, visit)),
         _ if is_collectable => true,
         Kind::Type => namespace(object, class).is_none_or(visit),
         // SAFETY: the type declares these words as references.

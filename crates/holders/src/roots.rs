@@ -86,7 +86,8 @@ pub fn variable_names(code: Object) -> impl Iterator<Item = Option<Text<'static>
 }
 
 fn threads(host: &Host) -> impl Iterator<Item = usize> {
-    // SAFETY: a thread leaves the list only while it holds the GIL.
+    // SAFETY: a thread that ends leaves the list while it holds the GIL. Native code may delete an idle
+    // state without it, which `faulthandler` and debuggers take the same chance on.
     let (first, next) = (unsafe { (host.first_thread)(host.interpreter) }, host.next_thread);
     let some = |thread: usize| (thread != 0).then_some(thread);
     // SAFETY: as above.

@@ -1,7 +1,9 @@
 //! NumPy's arrays and PyTorch's tensors, read without calling either library.
 
+use crate::Host;
 use crate::classes::{Class, Kind};
-use crate::memory::{WORD, is_plausible, peek, read};
+use crate::dtype::Element;
+use crate::memory::{is_plausible, peek, read};
 use crate::object::Object;
 
 const MAX_DIMENSIONS: usize = 8;
@@ -87,16 +89,18 @@ impl NumpyArray {
         name.strip_suffix(b"_").unwrap_or(name)
     }
 
-    /// Its base, and its elements if they are objects of its own.
-    pub fn references(self) -> impl Iterator<Item = Object> {
+    /// Visits its base, and the objects in its elements if those are its own, while `visit` says to go on.
+    pub fn each_reference(self, host: &Host, visit: &mut dyn FnMut(Object) -> bool) -> bool {
         const OWNS_DATA: i32 = 4;
-        // SAFETY: the descriptor's kind follows its scalar type.
-        let kind: u8 = unsafe { read(self.fields.descriptor + self.object.layout.object_size + WORD) };
-        let has_objects = kind == b'O' && self.fields.flags & OWNS_DATA != 0 && self.data() != 0;
-        let count = if has_objects { self.sides().iter().product() } else { 0 };
-        // SAFETY: memory that an array owns is dense, and each element is null or a reference.
-        let element = move |index| unsafe { self.object.referent(read(self.data() + index * WORD)) };
-        self.base().into_iter().chain((0..count).filter_map(element))
+        let owns_data = self.fields.flags & OWNS_DATA != 0 && self.data() != 0;
+        // SAFETY: an array's descriptor is a `dtype`.
+        let element = unsafe { self.object.referent(self.fields.descriptor).and_then(|it| Element::of(it)) };
+        self.base().is_none_or(&mut *visit)
+            && element.filter(|_| owns_data).is_none_or(|element| {
+                // SAFETY: memory that an array owns is dense, and each such slot is null or a reference.
+                let mut follow = |slot| unsafe { self.object.referent(read(slot)) }.is_none_or(&mut *visit);
+                element.each_slot(host, self.data(), self.sides().iter().product(), &mut follow)
+            })
     }
 }
 
