@@ -13,7 +13,7 @@ use leakscan_collector::trace_file::await_release;
 use leakscan_trace::{Ending, ReadError, Trace};
 
 use crate::{output, progress};
-pub use leakscan_collector::trace_file::{Root, is_locked};
+pub use leakscan_collector::trace_file::{RootState, is_locked};
 pub use window::keep_labelled;
 
 /// A longer wait for a collector is explained.
@@ -39,7 +39,7 @@ pub fn load(path: &Path) -> Result<Loaded> {
             other => other.map_err(|error| explain(path, error))?,
         };
         let is_running = is_running && trace.ending == Ending::Cut;
-        let deadline = start + Root::of(&trace).patience();
+        let deadline = start + RootState::of(&trace).patience();
         if !is_running || Instant::now() >= deadline {
             return Ok(Loaded { trace, is_running });
         }

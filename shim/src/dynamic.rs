@@ -22,6 +22,9 @@ pub struct Dynamic {
     entries: *const [usize; 2],
 }
 
+// SAFETY: the section is the whole process's, and is only read.
+unsafe impl Sync for Dynamic {}
+
 /// An entry of the dynamic symbol table.
 pub struct Symbol {
     pub name: &'static [u8],

@@ -15,9 +15,8 @@ pub struct Once<T> {
     value: UnsafeCell<MaybeUninit<T>>,
 }
 
-// SAFETY: one thread writes the value, before any can read it. The pointers in the values kept here
-// lead to data that is global itself.
-unsafe impl<T> Sync for Once<T> {}
+// SAFETY: one thread writes the value, before any can read it, and it is never dropped.
+unsafe impl<T: Sync> Sync for Once<T> {}
 
 impl<T> Once<T> {
     pub const fn new() -> Self {

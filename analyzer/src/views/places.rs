@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use leakscan_analysis::{Frame, Language, Report, Role};
+use leakscan_analysis::{Frame, Language, Report, Role, file_name};
 
 /// Longer paths are shown by their last folder and file.
 const LONGEST_ABSOLUTE_PATH: usize = 24;
@@ -44,10 +44,6 @@ pub fn command(words: &[String]) -> String {
         }
     });
     clipped(&shown.collect::<Vec<_>>().join(" "), LONGEST_COMMAND)
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
 }
 
 /// At most `length` characters, with an ellipsis for the rest.

@@ -31,6 +31,7 @@ mod timeline;
 mod verdict;
 
 pub use analysis::{Analysis, AnalysisError, analyze};
+pub use code::file_name;
 pub use options::Options;
 pub use report::*;
 pub use suppressions::{SuppressionError, Suppressions};

@@ -30,6 +30,9 @@ pub struct Allocator {
     pub free: unsafe extern "C" fn(*mut c_void, *mut c_void),
 }
 
+// SAFETY: the context is only handed back to these functions, which the interpreter shares among threads.
+unsafe impl Sync for Allocator {}
+
 macro_rules! api {
     (
         functions { $($function:ident = $function_name:literal $(| $older_name:literal)?: $type:ty,)* }

@@ -12,7 +12,7 @@ use leakscan_trace::{Ending, ReadError, Trace};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::commands::reading::Reading;
-use crate::traces::{self, Root};
+use crate::traces::{self, RootState};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A job that was started a moment ago may not have made its trace yet.
@@ -83,7 +83,8 @@ impl Follower {
             Err(ReadError::Empty) if is_locked => Trace::default(),
             other => other.map_err(|error| traces::explain(&self.path, error))?,
         };
-        let is_running = trace.ending == Ending::Cut && (is_locked || Root::of(&trace) == Root::Alive);
+        let is_running =
+            trace.ending == Ending::Cut && (is_locked || RootState::of(&trace) == RootState::Alive);
 
         // Until the end, the collector is about to resolve whatever is missing.
         if !is_running {

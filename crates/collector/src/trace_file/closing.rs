@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// What can be told of a run's root process.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Root {
+pub enum RootState {
     /// It is running.
     Alive,
     /// It is gone.
@@ -26,7 +26,7 @@ pub enum Root {
     Unseen,
 }
 
-impl Root {
+impl RootState {
     /// From the trace so far, and from `/proc`.
     pub fn of(trace: &Trace) -> Self {
         let Some(pid) = trace.processes.first().map(|root| root.pid) else { return Self::Unseen };

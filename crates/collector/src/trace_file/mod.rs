@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use closing::{Root, await_release, is_locked};
+pub use closing::{RootState, await_release, is_locked};
 use leakscan_protocol::variables;
 use leakscan_trace::Trace;
 
@@ -38,8 +38,8 @@ pub fn expand(template: &OsStr, pid: u32) -> PathBuf {
 pub fn await_earlier(path: &Path) {
     let Some(file) = open_locked(path) else { return };
     // A job that cannot be seen from here is most likely a running one, on another node.
-    if Trace::read(BufReader::new(&file)).is_ok_and(|trace| Root::of(&trace) == Root::Ended) {
-        await_release(&file, Instant::now() + Root::Ended.patience());
+    if Trace::read(BufReader::new(&file)).is_ok_and(|trace| RootState::of(&trace) == RootState::Ended) {
+        await_release(&file, Instant::now() + RootState::Ended.patience());
     }
 }
 
