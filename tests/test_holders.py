@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-from support import pythons
-from support.product import KIB, PROGRAMS, ROOT, blamed, line_of, record
+from support import native, pythons
+from support.product import KIB, PROGRAMS, ROOT, blamed, execute, line_of, record
 
 KINDS = PROGRAMS / "holders/kinds.py"
 LIBRARIES = PROGRAMS / "holders/libraries.py"
@@ -99,6 +99,16 @@ def test_fields_of_record_arrays(tmp_path, version, numpy):
     report = look(tmp_path, RECORDS, python=pythons.environment(numpy, version=version)).report()
     assert gist(holder(report, RECORDS, "packed")) == ("reachable", "table", "ndarray", "bytes")
     assert gist(holder(report, RECORDS, "nested")) == ("reachable", "nested", "ndarray", "bytes")
+
+
+@pytest.mark.parametrize("version", ["3.6", "3.12", "3.14t"])
+def test_an_extensions_fields_may_hold_anything(tmp_path, version):
+    python, program = pythons.interpreter(version), PROGRAMS / "holders/uses_half_made.py"
+    headers = execute([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]).stdout.strip()
+    flags = ["-shared", "-fPIC", f"-I{headers}"]
+    native.build(PROGRAMS / "holders/half_made.c", tmp_path, *flags, name="half_made.so")
+    report = look(tmp_path, program, tmp_path, python=python).report()
+    assert gist(holder(report, program, "payload")) == ("reachable", "half_made.shell.payload", "list", "bytes")
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])

@@ -115,11 +115,13 @@ impl Object {
         unsafe { self.field(self.layout.object_size + index * WORD) }
     }
 
+    /// None also for a static type that its module has yet to make ready, which has no type itself.
+    ///
     /// # Safety
     /// `address` is null or a reference that this object holds.
     #[inline(always)]
     pub unsafe fn referent(self, address: usize) -> Option<Self> {
-        is_plausible(address).then_some(Self { address, ..self })
+        is_plausible(address).then_some(Self { address, ..self }).filter(|it| it.class().0.address != 0)
     }
 
     /// # Safety

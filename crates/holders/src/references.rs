@@ -26,7 +26,12 @@ pub fn each(host: &Host, object: Object, class: Class, mut visit: Visit) {
         Kind::Array => NumpyArray::new(object, class).is_none_or(|array| array.each_reference(host, visit)),
         _ if is_collectable => true,
         Kind::Type => namespace(object, class).is_none_or(visit),
-        // SAFETY: the type declares these words as references.
+        // Nothing obliges an extension to keep these valid while it makes or destroys the object.
+        // SAFETY: the object exists, so no other thread runs Python.
+        Kind::Other | Kind::Tensor => words(object, class.references)
+            .filter_map(|word| unsafe { Object::checked(host, word) })
+            .all(&mut visit),
+        // SAFETY: the interpreter declares these words as references.
         _ => words(object, class.references)
             .filter_map(|word| unsafe { object.referent(word) })
             .all(&mut visit),
