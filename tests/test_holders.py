@@ -108,7 +108,12 @@ def test_an_extensions_fields_may_hold_anything(tmp_path, version):
     flags = ["-shared", "-fPIC", f"-I{headers}"]
     native.build(PROGRAMS / "holders/half_made.c", tmp_path, *flags, name="half_made.so")
     report = look(tmp_path, program, tmp_path, python=python).report()
-    assert gist(holder(report, program, "payload")) == ("reachable", "half_made.shell.payload", "list", "bytes")
+    assert gist(holder(report, program, "payload")) == (
+        "reachable",
+        "half_made.shell.payload",
+        "list",
+        "bytes",
+    )
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])

@@ -94,6 +94,15 @@ def test_a_flood_of_markers_is_counted_but_does_not_bloat_the_trace(tmp_path):
     assert recording.trace.stat().st_size < MIB / 4
 
 
+def test_threads_that_trade_blocks_leave_exactly_their_leak_in_each_epoch(tmp_path):
+    source = NATIVE / "trading.c"
+    report = record(tmp_path, [build(source, tmp_path)], ["--exact"]).report()
+    [finding] = [finding for finding in report["findings"] if finding["cause"] == "retained"]
+    assert report["complete"] and blamed(finding) == line_of(source, "leak")
+    heap = [row["heap"] for row in report["timeline"]]
+    assert [later - earlier for earlier, later in zip(heap, heap[1:])] == [8 * 50_000] * 9
+
+
 def test_stacks_that_never_repeat_do_not_fill_the_collector(tmp_path):
     source = NATIVE / "endless_stacks.c"
     program, peaks = build(source, tmp_path), []
