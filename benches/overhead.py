@@ -72,7 +72,7 @@ def show(workload: str, name: str, results: Results) -> None:
     def median_mib(values: Sequence[int]) -> str:
         return f"{statistics.median(values) / MIB:.0f}"
 
-    pairs, has_collector = results.pairs, name.startswith(("leakscan", "heaptrack"))
+    pairs, has_collector = results.pairs, name.startswith("leakscan")
     host_peaks = [
         (under.child_peak if has_collector else under.own_peak) - plain.own_peak for plain, under in pairs
     ]
@@ -89,8 +89,9 @@ def show(workload: str, name: str, results: Results) -> None:
         spread([under.seconds / plain.seconds for plain, under in pairs], "x"),
         f"{results.trace_bytes / 1e6:.2f}",
         "" if results.report_seconds is None else f"{results.report_seconds:.2f}",
-        f"{median_mib(host_peaks)} ({median_mib(host_kept)})",
-        median_mib([under.own_peak for _, under in pairs]) if name.startswith("leakscan") else "",
+        # heaptrack's host cannot be told from its helpers, which are children of the same script.
+        "" if name == "heaptrack" else f"{median_mib(host_peaks)} ({median_mib(host_kept)})",
+        median_mib([under.own_peak for _, under in pairs]) if has_collector else "",
     )
 
 
