@@ -5,16 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// The shim and all that it is built from.
-const SOURCES: [&str; 8] = [
-    "shim",
-    "crates/cpython",
-    "crates/holders",
-    "crates/progress",
-    "crates/protocol",
-    "crates/ring",
-    "crates/unwind",
-    "Cargo.toml",
-];
+const SOURCES: [&str; 4] = ["shim", "crates/host", "crates/formats", "Cargo.toml"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));

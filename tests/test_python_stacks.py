@@ -98,7 +98,7 @@ def test_a_namesake_of_a_python_function_is_not_called(tmp_path, kind):
 
 
 def test_the_layouts_are_what_the_headers_give(tmp_path):
-    crate = ROOT / "crates/cpython"
+    crate = ROOT / "crates/formats/cpython"
     interpreters = map(pythons.interpreter, pythons.VERSIONS)
     execute([sys.executable, crate / "generate/layouts.py", "--output", tmp_path, *interpreters])
 

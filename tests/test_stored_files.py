@@ -1,6 +1,6 @@
 """Every release reads the traces and baselines that earlier ones stored.
 
-The trace's records are listed in crates/trace/tests/hostile/sample.rs.
+The trace's records are listed in crates/formats/trace/tests/hostile/sample.rs.
 """
 
 import gzip

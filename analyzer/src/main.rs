@@ -1,14 +1,11 @@
-//! The `leakscan` command: `commands` has one file for each subcommand, `views` one for each format.
+//! The `leakscan` command: `commands` has one file for each subcommand.
 
 mod commands;
-mod compare;
-mod gate;
 mod output;
 mod progress;
 mod saved;
 mod shim_file;
 mod traces;
-mod views;
 
 use std::process::ExitCode;
 

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use leakscan_trace::{ReadError, Reader};
 
 use crate::traces;
-use crate::views::escape;
-use crate::views::text::Screen;
+use leakscan_views::escape;
+use leakscan_views::text::Screen;
 
 /// Says one line on stderr. A closed stderr is no reason to fail.
 pub fn tell(message: impl Display) {

@@ -1,7 +1,7 @@
 //! Any file, and any records inside a sound chunk, are refused or give a report.
 #![no_main]
 
-#[path = "../../crates/trace/tests/hostile/framing.rs"]
+#[path = "../../crates/formats/trace/tests/hostile/framing.rs"]
 mod framing;
 
 use leakscan_analysis::{Options, analyze};

@@ -8,10 +8,10 @@ use clap::ValueHint;
 use leakscan_analysis::Report;
 
 use super::reading::Reading;
-use crate::compare;
-use crate::gate::{self, Limit, Outcome, Tolerance};
 use crate::output::Destination;
-use crate::views::{junit, markdown, pages, text};
+use leakscan_gate::compare;
+use leakscan_gate::gate::{self, Limit, Outcome, Tolerance};
+use leakscan_views::{junit, markdown, pages, text};
 
 const OVER_THE_LIMIT: u8 = 1;
 const CANNOT_TELL: u8 = 3;

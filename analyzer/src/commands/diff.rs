@@ -7,9 +7,9 @@ use anyhow::Result;
 use clap::{ValueEnum, ValueHint};
 
 use super::reading::Reading;
-use crate::compare::Comparison;
 use crate::output::Destination;
-use crate::views::{json, markdown, pages, text};
+use leakscan_gate::compare::Comparison;
+use leakscan_views::{json, markdown, pages, text};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,9 +9,9 @@ use clap::{ValueEnum, ValueHint};
 
 use super::reading::Reading;
 use crate::output::{self, Destination};
-use crate::views::pages::{self, Detail};
-use crate::views::text::Screen;
-use crate::views::{folded, html, json, markdown, pprof, text};
+use leakscan_views::pages::{self, Detail};
+use leakscan_views::text::Screen;
+use leakscan_views::{folded, html, json, markdown, pprof, text};
 
 const EXAMPLES: &str = "\
 Examples:

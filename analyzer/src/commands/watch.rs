@@ -17,8 +17,8 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
 use super::reading::Reading;
 use crate::output::Destination;
-use crate::views::{live, pages, text};
 use follower::{Follower, Update};
+use leakscan_views::{live, pages, text};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -7,7 +7,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::slice;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use leakscan_progress::{MAX_PIECE, Write};
+use leakscan_printed_epochs::{MAX_PIECE, Write};
 use leakscan_unwind::is_readable;
 
 use super::x86_64::{Arguments, pass_other_files};

@@ -6,7 +6,7 @@ mod x86_64;
 
 use core::cell::UnsafeCell;
 
-use leakscan_progress::{Epoch, Line, Pattern, Progress, Write};
+use leakscan_printed_epochs::{Epoch, Line, Pattern, Progress, Write};
 use leakscan_protocol::{MarkerSource, Text};
 
 use crate::once::Once;

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use leakscan_progress::Pattern;
+use leakscan_printed_epochs::Pattern;
 use leakscan_protocol::{Interval, Settings, Text, parse_size, variables};
 use leakscan_trace::Mode;
 

@@ -4,7 +4,7 @@
 //! stream, which holds the unfinished line. Both are valid when zeroed.
 //!
 //! ```
-//! use leakscan_progress::{Line, Progress};
+//! use leakscan_printed_epochs::{Line, Progress};
 //!
 //! let (progress, mut line) = (Progress::new(), Line::new());
 //! let mut print = |text: &str| {

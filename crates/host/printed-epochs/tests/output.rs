@@ -1,6 +1,6 @@
 //! Output in the styles of real training programs.
 
-use leakscan_progress::{Line, Pattern, PatternError, Progress};
+use leakscan_printed_epochs::{Line, Pattern, PatternError, Progress};
 
 /// The epochs that these calls begin. One without a number shows as 0.
 fn begun<'a>(pattern: Option<&str>, calls: impl IntoIterator<Item = &'a [u8]>) -> Vec<u64> {

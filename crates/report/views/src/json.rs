@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::escape;
-use crate::compare::{Change, Comparison, Side, Status};
+use leakscan_gate::compare::{Change, Comparison, Side, Status};
 
 pub fn render(model: &impl Serialize) -> Result<String> {
     Ok(escape::json(&serde_json::to_string_pretty(model)?) + "\n")

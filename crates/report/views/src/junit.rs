@@ -8,7 +8,7 @@ use leakscan_analysis::Report;
 use super::escape::xml;
 use super::pages::check;
 use super::text::{self, Screen};
-use crate::gate::{Judgement, Outcome};
+use leakscan_gate::gate::{Judgement, Outcome};
 
 pub fn render(report: &Report, judgements: &[Judgement]) -> String {
     let count = |wanted| judgements.iter().filter(|judgement| element(judgement.outcome) == wanted).count();

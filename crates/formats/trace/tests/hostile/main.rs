@@ -7,7 +7,7 @@ mod sample;
 
 use leakscan_trace::{Record, Trace};
 
-const VERSION_1: &[u8] = include_bytes!("../../../../tests/data/trace-v1.bin");
+const VERSION_1: &[u8] = include_bytes!("../../../../../tests/data/trace-v1.bin");
 
 fn trace_of(records: impl IntoIterator<Item = Record>) -> Trace {
     let mut trace = Trace::default();

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use leakscan_analysis::{Finding, Frame, Report, Stack, Survivor};
 use serde::Serialize;
 
-use crate::views::units::Pace;
-use crate::views::{places, sources};
+use crate::units::Pace;
+use crate::{places, sources};
 
 /// The survivors after these are shown as one.
 const SURVIVORS: usize = 1000;

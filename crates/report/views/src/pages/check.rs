@@ -3,9 +3,9 @@
 use leakscan_analysis::{EpochSource, Report};
 
 use super::{finding, job};
-use crate::gate::{self, Culprit, Doubt, Judgement, Outcome, Rule, Tolerance};
-use crate::views::document::{Block, Document, Fact, Tone};
-use crate::views::units::{Pace, counted, duration, number, signed, size};
+use crate::document::{Block, Document, Fact, Tone};
+use crate::units::{Pace, counted, duration, number, signed, size};
+use leakscan_gate::gate::{self, Culprit, Doubt, Judgement, Outcome, Rule, Tolerance};
 
 const CULPRITS_SHOWN: usize = 5;
 const ON_ERROR_BARS: &str = "record more epochs, or with --exact";

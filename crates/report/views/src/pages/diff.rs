@@ -3,9 +3,9 @@
 use leakscan_analysis::{Report, Verdict};
 
 use super::{finding, job};
-use crate::compare::{self, Change, Comparison, Side, Status};
-use crate::views::document::{Block, Document, Entry, Fact, Table, Tone};
-use crate::views::units::{Pace, counted};
+use crate::document::{Block, Document, Entry, Fact, Table, Tone};
+use crate::units::{Pace, counted};
+use leakscan_gate::compare::{self, Change, Comparison, Side, Status};
 
 const IN_FULL: usize = 10;
 const IN_BRIEF: usize = 12;

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use leakscan_analysis::{Cause, Finding, Frame, Holder, Memory, Report, Role, Shape};
 
-use crate::views::document::{Entry, Fact, Tone};
-use crate::views::units::{Pace, counted, number, size, sparkline};
-use crate::views::{places, sources};
+use crate::document::{Entry, Fact, Tone};
+use crate::units::{Pace, counted, number, size, sparkline};
+use crate::{places, sources};
 
 const CALLERS_SHOWN: usize = 3;
 const PROCESSES_SHOWN: usize = 3;

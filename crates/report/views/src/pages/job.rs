@@ -2,9 +2,9 @@
 
 use leakscan_analysis::{EpochSource, Exit, Forecast, LimitSource, NoticeKind, Report, Verdict};
 
-use crate::views::document::{Block, Tone};
-use crate::views::places;
-use crate::views::units::{Pace, counted, duration, size, span};
+use crate::document::{Block, Tone};
+use crate::places;
+use crate::units::{Pace, counted, duration, size, span};
 
 /// Further off than this, a forecast is not worth a line.
 const HORIZON_SECONDS: f64 = 365.0 * 86_400.0;

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use leakscan_analysis::{EpochSource, Finding, Process, Report, Role, Row, Shape, Survivor};
 
 use super::{Detail, finding};
-use crate::views::document::{Block, Document, Entry, Fact, Table, Tone};
-use crate::views::places;
-use crate::views::units::{Pace, counted, duration, signed, size, sparkline, spread};
+use crate::document::{Block, Document, Entry, Fact, Table, Tone};
+use crate::places;
+use crate::units::{Pace, counted, duration, signed, size, sparkline, spread};
 
 const TIMELINE_ROWS: usize = 16;
 const LISTED: usize = 8;

@@ -5,9 +5,9 @@ use std::path::Path;
 use leakscan_analysis::{Finding, Report, Verdict};
 
 use super::{finding, job, listings};
-use crate::views::document::{Block, Document, Table};
-use crate::views::places;
-use crate::views::units::{Pace, counted};
+use crate::document::{Block, Document, Table};
+use crate::places;
+use crate::units::{Pace, counted};
 
 /// Findings past these get one line each.
 const IN_FULL: usize = 5;

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::views::escape;
+use crate::escape;
 
 const NARROWEST: usize = 40;
 /// For files and pipes, and for terminals so wide that a full line is hard to read.
