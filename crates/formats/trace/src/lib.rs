@@ -38,7 +38,7 @@ pub use ids::{LocationId, ModuleId, NodeId, ProcessId, SiteId};
 pub use process::{Exit, ExitStatus, Origin, Process, Untraced};
 pub use reader::{Ending, ReadError, Reader};
 pub use record::{LimitSource, MemoryLimit, Mode, Notice, NoticeKind, Record, Run};
-pub use slice::{Change, EpochCount, EpochSource, Kernel, Marker, ProcessSlice, Slice};
+pub use slice::{Change, EpochCount, EpochSource, Kernel, Marker, Peak, ProcessSlice, Slice};
 pub use stack::{Location, Memory, Module, Node, Site, Symbol, Thread};
 pub use trace::Trace;
 pub use writer::Writer;

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{EpochCount, Exit, Holder, Location, LocationId, Module, Node, Process, ProcessId};
-use crate::{Site, Slice, Symbol};
+use crate::{Peak, Site, Slice, Symbol};
 
 /// One entry of a trace. A record refers only to ids that earlier records defined.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -35,11 +35,13 @@ pub enum Record {
     Notice(Notice),
     /// The collector closed the trace.
     End,
+    /// A process's highest point between two slices.
+    Peak(Peak),
 }
 
 impl Record {
     /// How many variants this release knows. It skips later ones.
-    pub(crate) const KINDS: u32 = 13;
+    pub(crate) const KINDS: u32 = 14;
 }
 
 /// What was run, where and how.

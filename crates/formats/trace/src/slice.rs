@@ -79,10 +79,22 @@ impl ProcessSlice {
     /// The size of its largest byte or block count, which [`limits::AMOUNT`](crate::limits::AMOUNT) bounds.
     pub fn largest_amount(&self) -> u64 {
         let kernel = self.kernel.unwrap_or_default();
-        let changes = self.changes.iter().flat_map(|change| [change.bytes, change.blocks, change.untouched]);
-        let signed = changes.chain([kernel.freed_resident, kernel.copied]).map(i64::unsigned_abs);
-        signed.fold(kernel.rss.max(kernel.charged).max(kernel.overhead), u64::max)
+        let signed = [kernel.freed_resident, kernel.copied].map(i64::unsigned_abs);
+        let amounts = self.changes.iter().map(Change::largest_amount).chain(signed);
+        amounts.fold(kernel.rss.max(kernel.charged).max(kernel.overhead), u64::max)
     }
+}
+
+/// The moment between two slices at which a process's live bytes were highest. It is written just
+/// before the later slice, and does not alter the state that this slice builds on.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Peak {
+    /// Which process.
+    pub process: ProcessId,
+    /// When its live bytes were highest.
+    pub time_ns: u64,
+    /// Its state then, less its state after the previous slice, in the order of the sites' ids.
+    pub changes: Vec<Change>,
 }
 
 /// The change in a site's live memory over one slice. Sampled blocks count by their weight.
@@ -104,6 +116,13 @@ pub struct Change {
     pub variance_added: u64,
     /// The sampling variance of blocks born before the slice and freed in it.
     pub variance_removed: u64,
+}
+
+impl Change {
+    /// The size of its largest byte or block count, which [`limits::AMOUNT`](crate::limits::AMOUNT) bounds.
+    pub fn largest_amount(&self) -> u64 {
+        self.bytes.unsigned_abs().max(self.blocks.unsigned_abs()).max(self.untouched.unsigned_abs())
+    }
 }
 
 /// The kernel's view of a process, in bytes, without leakscan's own memory.

@@ -5,7 +5,7 @@ mod check;
 use std::io::Read;
 
 use crate::{Ending, EpochCount, Exit, Holder, Location, LocationId, Module, Node, NodeId, Notice};
-use crate::{NoticeKind, Process, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
+use crate::{NoticeKind, Peak, Process, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
 use check::{Checker, Fault};
 
 /// The records of a trace, by kind. After [`read`](Self::read), every id in it indexes its table,
@@ -30,6 +30,9 @@ pub struct Trace {
     pub sites: Vec<Site>,
     /// In time order.
     pub slices: Vec<Slice>,
+    /// The number is how many slices came before the peak, and never falls. In a trace that was cut,
+    /// the slice after the last peaks may be missing.
+    pub peaks: Vec<(usize, Peak)>,
     /// In time order.
     pub epoch_counts: Vec<EpochCount>,
     /// In time order.
@@ -87,6 +90,7 @@ impl Trace {
             Record::Node(node) => self.nodes.push(node),
             Record::Site(site) => self.sites.push(site),
             Record::Slice(slice) => self.slices.push(slice),
+            Record::Peak(peak) => self.peaks.push((self.slices.len(), peak)),
             Record::EpochCount(count) => self.epoch_counts.push(count),
             Record::Holder(holder) => self.holders.push(holder),
             Record::Notice(notice) => self.notices.push(notice),

@@ -1,6 +1,6 @@
 //! Checks each record against those before it and against the limits.
 
-use crate::{Holder, Location, NodeId, Origin, ProcessId, Record, Slice, Symbol, Trace, limits};
+use crate::{Holder, Location, NodeId, Origin, Peak, ProcessId, Record, Slice, Symbol, Trace, limits};
 
 pub enum Fault {
     Damage(&'static str),
@@ -72,6 +72,7 @@ impl Checker {
                 self.strings(site.thread.as_ref().map(|thread| &thread.name))
             }
             Record::Slice(slice) => self.slice(trace, slice),
+            Record::Peak(peak) => self.peak(trace, peak),
             Record::EpochCount(count) => process(count.process),
             Record::Holder(holder) => {
                 process(holder.process)?;
@@ -101,6 +102,18 @@ impl Checker {
             within(part.largest_amount() <= limits::AMOUNT, "byte counts")?;
         }
         Ok(())
+    }
+
+    fn peak(&mut self, trace: &Trace, peak: &Peak) -> Checked {
+        if trace.slices.last().is_some_and(|last| last.time_ns > peak.time_ns) {
+            return Err(Fault::Damage("a peak is out of order"));
+        }
+        defined(peak.process.index(), &trace.processes)?;
+        self.loaded_bytes += size_of_val(&peak.changes[..]) as u64;
+        peak.changes.iter().try_for_each(|change| {
+            defined(change.site.index(), &trace.sites)?;
+            within(change.largest_amount() <= limits::AMOUNT, "byte counts")
+        })
     }
 
     fn holder(&mut self, holder: &Holder) -> Checked {
