@@ -110,6 +110,7 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
         start_bytes: usage[span.first].memory() as i64,
         end_bytes: usage[usage.len() - 1].memory() as i64,
         startup_bytes: usage[span.first].live as i64,
+        ..Judged::default()
     });
     let epochs_an_hour = if span.seconds() > 0.0 { 3600.0 * span.epochs() / span.seconds() } else { 0.0 };
     let growth = |rate: &Rate| Growth {
@@ -117,6 +118,7 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
         error_bytes: rate.squared_error.sqrt().ceil() as i64,
         bytes_per_hour: (rate.bytes * epochs_an_hour).round() as i64,
         error_bytes_per_hour: (rate.squared_error.sqrt() * epochs_an_hour).ceil() as i64,
+        bytes_per_unit: None,
     };
     report.growth = growth(&findings.total);
     let kinds = findings.by_memory.iter().filter(|(_, rate)| rate.bytes >= 0.5);

@@ -32,6 +32,6 @@ mod verdict;
 
 pub use analysis::{Analysis, AnalysisError, analyze};
 pub use code::file_name;
-pub use options::Options;
+pub use options::{Options, RunPoint};
 pub use report::*;
 pub use suppressions::{SuppressionError, Suppressions};

@@ -88,6 +88,7 @@ pub fn forecast(span: Span, rates: &[f64]) -> Option<Forecast> {
         limit_bytes: limit.bytes,
         host: host.to_owned(),
         epoch: (last.position + epochs) as u64,
+        work: None,
         seconds: last.seconds + seconds_left,
         seconds_left,
     })

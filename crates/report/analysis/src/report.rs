@@ -7,14 +7,18 @@ mod epochs;
 mod finding;
 mod frame;
 mod job;
+mod snapshot;
 mod totals;
 
 use serde::{Deserialize, Serialize};
 
-pub use epochs::{EpochSource, Epochs, Judged, Moment, RecordedSource, Row};
-pub use finding::{Cause, Container, Finding, HeldObject, Holder, HolderState, Memory, Shape, Stack, Thread};
+pub use epochs::{EpochSource, Epochs, Judged, Moment, RecordedSource, Row, Work};
+pub use finding::{
+    Cause, Container, Finding, HeldObject, Holder, HolderState, Measure, Memory, Shape, Stack, Thread,
+};
 pub use frame::{Frame, Language, Role};
 pub use job::{Exit, Forecast, Limit, LimitSource, Notice, NoticeKind, Process, Rank, Run, Untraced};
+pub use snapshot::{HeldLine, Killed, Snapshot};
 pub use totals::{CommonCaller, Growth, MemoryGrowth, Reconciliation, RuleUse, Suppressed, Survivor};
 
 /// The version of the JSON that this release writes.
@@ -36,13 +40,15 @@ pub struct Report {
     pub exact: bool,
     /// What an epoch is here.
     pub epochs: Epochs,
+    /// The steps, requests or cells that the job counted. Null if it counted none.
+    pub work: Option<Work>,
     /// The span that the verdict rests on. Null when there is too little for a trend.
     pub judged: Option<Judged>,
     /// The sum of the findings.
     pub growth: Growth,
     /// The retained part of `growth` for each kind of memory. Kinds that do not grow are left out.
     pub growth_by_memory: Vec<MemoryGrowth>,
-    /// The growth per epoch from which this job is `growing`.
+    /// The growth per epoch below which a finding is minor. It does not depend on the job's size.
     pub threshold_bytes_per_epoch: i64,
     /// The kernel's growth, split by cause. Null without a judged span or the kernel's figures.
     pub reconciliation: Option<Reconciliation>,
@@ -52,13 +58,19 @@ pub struct Report {
     pub forecast: Option<Forecast>,
     /// The kernel counted an out-of-memory kill.
     pub oom_killed: bool,
+    /// Set when a signal ended the job.
+    pub killed: Option<Killed>,
+    /// The job's highest point. Null if nothing was recorded.
+    pub peak: Option<Snapshot>,
+    /// The last moment before teardown or death. Null if nothing was recorded.
+    pub end: Option<Snapshot>,
     /// One for each trace.
     pub runs: Vec<Run>,
     /// Each trace's processes in the order they began. The first is the first trace's root.
     pub processes: Vec<Process>,
     /// In order of rank. Empty unless there are several ranks or several traces.
     pub ranks: Vec<Rank>,
-    /// What grows, largest first.
+    /// All that grows, largest first. There may be thousands.
     pub findings: Vec<Finding>,
     /// Callers that several findings share.
     pub common_callers: Vec<CommonCaller>,
@@ -133,6 +145,7 @@ named!(EpochSource {
 named!(Cause {
     Retained "retained", Fragmentation "fragmentation", CopyOnWrite "copy-on-write", Unattributed "unattributed"
 });
+named!(Measure { Floor "floor", Peak "peak" });
 named!(Memory { Heap "heap", Python "python", Mapping "mapping", Pinned "pinned" });
 named!(Shape {
     Steady "steady", Pool "pool", SawTooth "saw-tooth", LevelledOff "levelled-off", Step "step", Flat "flat"

@@ -21,6 +21,8 @@ pub fn rows(job: &Job) -> Vec<Row> {
             epoch: mark.epoch,
             label: mark.label.clone(),
             seconds: mark.seconds,
+            work: None,
+            peak: None,
             live: usage.live as i64,
             heap: heap[row],
             python: python[row],

@@ -110,6 +110,7 @@ fn frames_at(trace: &Trace, location: LocationId) -> Vec<Frame> {
         module: module.cloned(),
         language,
         role: Role::default(),
+        source: None,
     };
     match &trace.locations[location.index()] {
         Location::Python(symbol) => vec![frame(symbol, None, Language::Python)],

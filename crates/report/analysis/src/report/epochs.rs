@@ -16,6 +16,19 @@ pub struct Epochs {
     pub recorded: Vec<RecordedSource>,
 }
 
+/// The work that a job counted, summed over its workers.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Work {
+    /// A word such as `step`, `request` or `cell`. The job may have chosen it.
+    pub unit: String,
+    /// How many were done.
+    pub count: u64,
+    /// How many make one epoch, or one window where [`EpochSource::Time`] stands in for epochs. Any
+    /// figure per epoch, divided by this, is per unit. 0 if none was done in the judged span.
+    pub per_epoch: f64,
+}
+
 /// Where epochs come from, best first.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -69,6 +82,12 @@ pub struct Judged {
     pub end_bytes: i64,
     /// The live bytes at the start of the span: start-up and warm-up, which are not growth.
     pub startup_bytes: i64,
+    /// Half the width of the 95% interval on the job's growth per epoch, from sampling and from its own
+    /// ups and downs. Slower growth than this could have gone unseen.
+    pub noise_bytes: i64,
+    /// The standard deviation of the job's memory around its trend, at the floor or at the peaks,
+    /// whichever is larger.
+    pub scatter_bytes: i64,
 }
 
 /// The job's memory where an epoch begins, summed over its processes.
@@ -81,6 +100,10 @@ pub struct Row {
     pub label: Option<String>,
     /// The time since the run began.
     pub seconds: f64,
+    /// The units of [`Work`] done by then.
+    pub work: Option<u64>,
+    /// The job's highest memory since the row before.
+    pub peak: Option<i64>,
     /// `heap + python + mapping + pinned`.
     pub live: i64,
     /// Live bytes from `malloc`.

@@ -16,6 +16,13 @@ pub struct Finding {
     pub bytes_per_epoch: i64,
     /// Half the width of the 95% interval that sampling puts on `bytes_per_epoch`.
     pub error_bytes: i64,
+    /// Half the width of the 95% interval that sampling and its own ups and downs put on it together.
+    /// Another run of the same job may differ by this much.
+    pub noise_bytes: i64,
+    /// Its growth per unit of [`Report::work`](crate::Report::work). Null without any.
+    pub bytes_per_unit: Option<f64>,
+    /// Whether it grows where epochs begin, or only at the highest point between them.
+    pub measure: Measure,
     /// The innermost frame of the user's own code, else the most telling frame.
     pub blame: Option<Frame>,
     /// Its stacks, largest first. They add up to the finding, within rounding.
@@ -60,6 +67,17 @@ impl Finding {
     pub(crate) fn has_python_frames(&self) -> bool {
         self.stacks.iter().flat_map(|stack| &stack.frames).any(|frame| frame.language == Language::Python)
     }
+}
+
+/// Which level of the job's memory a finding is about.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    /// The level where each epoch begins.
+    #[default]
+    Floor,
+    /// The highest point inside each epoch.
+    Peak,
 }
 
 /// Why the kernel charges for memory.

@@ -18,6 +18,9 @@ pub struct Frame {
     pub language: Language,
     /// Whose code it is.
     pub role: Role,
+    /// The text of its line, where no file has it, as in a notebook's cell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 /// The language of a [`Frame`].

@@ -121,6 +121,8 @@ pub struct Forecast {
     pub host: String,
     /// The epoch.
     pub epoch: u64,
+    /// The count of [`Report::work`](crate::Report::work) by then. Null without any.
+    pub work: Option<u64>,
     /// The time since the run began.
     pub seconds: f64,
     /// The time from the last epoch begun.

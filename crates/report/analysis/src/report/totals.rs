@@ -16,6 +16,8 @@ pub struct Growth {
     pub bytes_per_hour: i64,
     /// Its error.
     pub error_bytes_per_hour: i64,
+    /// Per unit of [`Report::work`](crate::Report::work). Null without any.
+    pub bytes_per_unit: Option<f64>,
 }
 
 /// The growth of one kind of memory.

@@ -104,7 +104,7 @@ mod tests {
             line: Some(line),
             language: Language::Python,
             role: Role::Own,
-            module: None,
+            ..Frame::default()
         };
         Finding { blame: Some(blame), bytes_per_epoch, ..Finding::default() }
     }
