@@ -82,9 +82,9 @@ function showFlame() {
     .setSearchMatch(({ data: { frame } }, term) =>
       Boolean(term && frame && `${frame.function} ${placeOf(frame)}`.toLowerCase().includes(term)))
     .setSearchHandler(showMatches)
-    .onClick(moveTo);
+    .onClick(moveToFrame);
   holder.datum(tree).call(flame.graph);
-  moveTo(holder.datum());
+  moveToFrame(holder.datum());
   search();
 }
 
@@ -99,7 +99,7 @@ function showMatches(matches) {
   fill(byId("matches"), byId("search").value.trim() && (matches.length ? found : "No match"));
 }
 
-function moveTo(node) {
+function moveToFrame(node) {
   flame.current = node;
   select("#flame").selectAll("rect").attr("data-current", (each) => (each === node ? "" : null));
   fill(byId("flame-detail"), describe(node));
@@ -111,10 +111,10 @@ function onFlameKey(event) {
   const visible = (nodes) => (nodes ?? []).filter(({ data }) => !data.hide);
   const siblings = visible(current.parent?.children);
   const actions = {
-    ArrowUp: () => moveTo(current.parent ?? current),
-    ArrowDown: () => moveTo(visible(current.children)[0] ?? current),
-    ArrowLeft: () => moveTo(siblings[siblings.indexOf(current) - 1] ?? current),
-    ArrowRight: () => moveTo(siblings[siblings.indexOf(current) + 1] ?? current),
+    ArrowUp: () => moveToFrame(current.parent ?? current),
+    ArrowDown: () => moveToFrame(visible(current.children)[0] ?? current),
+    ArrowLeft: () => moveToFrame(siblings[siblings.indexOf(current) - 1] ?? current),
+    ArrowRight: () => moveToFrame(siblings[siblings.indexOf(current) + 1] ?? current),
     Enter: () => graph.zoomTo(current),
     Escape: () => graph.resetZoom(),
   };
