@@ -25,4 +25,8 @@ jobs:
           rustup component add clippy rustfmt
       # The tests get other Pythons, and Go, from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
+      # Debian's Node.js is too old for ESLint.
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - run: ${{ matrix.command }}
