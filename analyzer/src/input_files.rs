@@ -21,13 +21,13 @@ pub fn is_report(path: &Path) -> bool {
         || path.extension().is_some_and(|extension| extension == "json")
         || (path.is_file()
             && File::open(path).and_then(|file| file.take(PEEK_BYTES).read_to_end(&mut head)).is_ok()
-            && decode(&head).trim_start().starts_with('{'))
+            && decode_text(&head).trim_start().starts_with('{'))
 }
 
 /// What `leakscan report --format json` wrote.
-pub fn report(path: &Path) -> Result<Report> {
+pub fn read_report(path: &Path) -> Result<Report> {
     let name = path.display();
-    let text = read(path)?;
+    let text = read_text(path)?;
     ensure!(!text.trim().is_empty(), "{name}: the file is empty; {HOW_TO_SAVE}");
     let json: serde_json::Value = match serde_json::from_str(text.trim_end()) {
         Ok(json) => json,
@@ -49,23 +49,16 @@ pub fn report(path: &Path) -> Result<Report> {
     serde_json::from_str(text.trim_end()).with_context(|| format!("{name}: not a valid report"))
 }
 
-pub fn suppressions(path: &Path) -> Result<Suppressions> {
-    Suppressions::parse(&read(path)?).with_context(|| path.display().to_string())
+pub fn read_suppressions(path: &Path) -> Result<Suppressions> {
+    Suppressions::parse(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
-fn read(path: &Path) -> Result<String> {
+fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).with_context(|| format!("{}: cannot read it", path.display()))?;
-    Ok(decode(&bytes))
+    Ok(decode_text(&bytes))
 }
 
-/// UTF-8, or UTF-16 as PowerShell's `>` writes it, without the byte order mark.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned(),
-    }
+/// UTF-8, unless a byte order mark says UTF-16, as PowerShell's `>` writes it.
+fn decode_text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }

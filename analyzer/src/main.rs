@@ -1,10 +1,10 @@
 //! The `leakscan` command: `commands` has one file for each subcommand.
 
 mod commands;
+mod input_files;
 mod output;
-mod progress;
-mod saved;
 mod shim_file;
+mod spinner;
 mod traces;
 
 use std::process::ExitCode;
@@ -12,11 +12,11 @@ use std::process::ExitCode;
 use clap::Parser;
 
 /// Bad usage or unreadable input. Clap uses the same code.
-const TROUBLE: u8 = 2;
+const BAD_INPUT: u8 = 2;
 
 fn main() -> ExitCode {
     commands::Cli::parse().run().unwrap_or_else(|error| {
-        output::tell(format_args!("{error:#}"));
-        ExitCode::from(TROUBLE)
+        output::print_message(format_args!("{error:#}"));
+        ExitCode::from(BAD_INPUT)
     })
 }

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use leakscan_trace::{ReadError, Reader};
+use leakscan_views::{self as views, Screen};
 
 use crate::traces;
-use leakscan_views::escape;
-use leakscan_views::text::Screen;
 
 /// Says one line on stderr. A closed stderr is no reason to fail.
-pub fn tell(message: impl Display) {
-    let _ = writeln!(io::stderr(), "leakscan: {}", escape::terminal(&message.to_string()));
+pub fn print_message(message: impl Display) {
+    let _ = writeln!(io::stderr(), "leakscan: {}", views::escape_for_terminal(&message.to_string()));
 }
 
 /// A file that the user named, or stdout.
@@ -36,7 +35,7 @@ impl Destination {
 
     /// How text for it is laid out.
     pub fn screen(&self) -> Screen {
-        if self.0.is_some() { Screen::FILE } else { Screen::of(io::stdout()) }
+        if self.0.is_some() { Screen::FILE } else { Screen::for_stream(io::stdout()) }
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -45,15 +44,15 @@ impl Destination {
 
     /// Replaces the file's contents. A reader that left early, as `head` does, is not an error.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.put(File::options().write(true).truncate(true), bytes)
+        self.open_and_write(File::options().write(true).truncate(true), bytes)
     }
 
     /// Adds to the file's contents.
     pub fn append(&self, bytes: &[u8]) -> Result<()> {
-        self.put(File::options().append(true), bytes)
+        self.open_and_write(File::options().append(true), bytes)
     }
 
-    fn put(&self, options: &mut OpenOptions, bytes: &[u8]) -> Result<()> {
+    fn open_and_write(&self, options: &mut OpenOptions, bytes: &[u8]) -> Result<()> {
         let written = match &self.0 {
             Some(path) => options.create(true).open(path).and_then(|mut file| file.write_all(bytes)),
             None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),

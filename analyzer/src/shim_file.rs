@@ -21,7 +21,7 @@ const NAME: &str = "libleakshim.so";
 static NOTE: AnalyzerNote = ANALYZER_NOTE;
 
 /// A copy of the shim with this program beside it, which is where the shim looks.
-pub fn path() -> Result<PathBuf> {
+pub fn shim_path() -> Result<PathBuf> {
     let program = env::current_exe().context("cannot find the leakscan program itself")?;
     let beside = program.with_file_name(NAME);
     if program.ends_with("leakscan") && can_preload(&beside) && is_shim(&beside) {
@@ -36,7 +36,7 @@ pub fn path() -> Result<PathBuf> {
         caches.chain(public.into_iter().flatten().map(|place| place.join(format!("leakscan-{user}"))));
     let mut failures = Vec::new();
     for place in places.filter(|place| can_preload(place)) {
-        match unpack(&place, &program, user) {
+        match unpack_shim(&place, &program, user) {
             Ok(shim) => return Ok(shim),
             Err(error) => failures.push(format!("{}: {error}", place.display())),
         }
@@ -53,7 +53,7 @@ fn is_shim(path: &Path) -> bool {
     fs::read(path).is_ok_and(|bytes| bytes == SHIM)
 }
 
-fn unpack(place: &Path, program: &Path, user: u32) -> io::Result<PathBuf> {
+fn unpack_shim(place: &Path, program: &Path, user: u32) -> io::Result<PathBuf> {
     let create = |folder: &Path| DirBuilder::new().recursive(true).mode(0o755).create(folder);
     create(place)?;
     let found = place.symlink_metadata()?;

@@ -9,7 +9,7 @@ const TICK: Duration = Duration::from_secs(1);
 const ERASE_LINE: &str = "\r\x1b[K";
 
 /// Does `work`. On a terminal, shows the activity and a clock meanwhile, and then erases them.
-pub fn during<T>(activity: &'static str, work: impl FnOnce() -> T) -> T {
+pub fn with_spinner<T>(activity: &'static str, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
         return work();
     }

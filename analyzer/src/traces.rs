@@ -1,6 +1,6 @@
 //! Opens and reads traces, and says what to do about those that cannot be read.
 
-mod window;
+mod label;
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Seek};
@@ -12,48 +12,51 @@ use anyhow::{Error, Result, anyhow};
 use leakscan_collector::trace_file::await_release;
 use leakscan_trace::{Ending, ReadError, Trace};
 
-use crate::{output, progress};
+use crate::{output, spinner};
+pub use label::keep_labelled;
 pub use leakscan_collector::trace_file::{RootState, is_locked};
-pub use window::keep_labelled;
 
 /// A longer wait for a collector is explained.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
 
 /// A trace as it stands.
-pub struct Loaded {
+pub struct LoadedTrace {
     pub trace: Trace,
     /// Its collector is still writing.
     pub is_running: bool,
 }
 
 /// Reads what a trace holds now. If its job has just ended, first lets the collector finish.
-pub fn load(path: &Path) -> Result<Loaded> {
-    let mut file = &File::open(path).map_err(|error| explain(path, error.into()))?;
+pub fn load_trace(path: &Path) -> Result<LoadedTrace> {
+    let mut file = &File::open(path).map_err(|error| explain_read_error(path, error.into()))?;
     let start = Instant::now();
-    let mut has_told = false;
+    let mut has_announced_wait = false;
     loop {
         // Asked before reading: once the lock is free, nothing more is written.
         let is_running = is_locked(file);
-        let trace = match progress::during("reading the trace", || Trace::read(BufReader::new(file))) {
+        let trace = match spinner::with_spinner("reading the trace", || Trace::read(BufReader::new(file))) {
             Err(ReadError::Empty) if is_running => Trace::default(),
-            other => other.map_err(|error| explain(path, error))?,
+            other => other.map_err(|error| explain_read_error(path, error))?,
         };
         let is_running = is_running && trace.ending == Ending::Cut;
         let deadline = start + RootState::of(&trace).patience();
         if !is_running || Instant::now() >= deadline {
-            return Ok(Loaded { trace, is_running });
+            return Ok(LoadedTrace { trace, is_running });
         }
         if !await_release(file, deadline.min(start + SILENT_WAIT)) {
-            if !mem::replace(&mut has_told, true) {
-                output::tell(format_args!("{}: waiting for its collector to finish", path.display()));
+            if !mem::replace(&mut has_announced_wait, true) {
+                output::print_message(format_args!(
+                    "{}: waiting for its collector to finish",
+                    path.display()
+                ));
             }
             await_release(file, deadline);
         }
-        file.rewind().map_err(|error| explain(path, error.into()))?;
+        file.rewind().map_err(|error| explain_read_error(path, error.into()))?;
     }
 }
 
-pub fn explain(path: &Path, error: ReadError) -> Error {
+pub fn explain_read_error(path: &Path, error: ReadError) -> Error {
     let advice = match &error {
         ReadError::Io(error) => match error.kind() {
             ErrorKind::NotFound => "check the name, or record a trace with: leakscan run COMMAND",

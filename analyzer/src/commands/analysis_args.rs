@@ -8,12 +8,12 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueP
 use leakscan_analysis::{Analysis, EpochSource, NoticeKind, Options, Report};
 use leakscan_trace::{Ending, Trace};
 
-use crate::traces::{self, Loaded};
-use crate::{output, progress, saved};
+use crate::traces::{self, LoadedTrace};
+use crate::{input_files, output, spinner};
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Analysis")]
-pub struct Reading {
+pub struct AnalysisArgs {
     /// Where epochs come from [default: the best source recorded]
     #[arg(long, value_name = "SOURCE", value_parser = epoch_sources())]
     epochs: Option<EpochSource>,
@@ -42,8 +42,8 @@ fn epoch_sources() -> impl TypedValueParser<Value = EpochSource> {
         .try_map(|name| name.parse())
 }
 
-impl Reading {
-    pub fn options(&self) -> Result<Options> {
+impl AnalysisArgs {
+    pub fn to_options(&self) -> Result<Options> {
         let mut options = Options {
             epochs: self.label.as_ref().map_or(self.epochs, |_| Some(EpochSource::Api)),
             warmup: self.warmup,
@@ -53,36 +53,39 @@ impl Reading {
             ..Options::default()
         };
         for path in &self.suppress {
-            options.suppressions.extend(saved::suppressions(path)?);
+            options.suppressions.extend(input_files::read_suppressions(path)?);
         }
         Ok(options)
     }
 
     /// Reports on the traces of one job.
-    pub fn analyze(&self, paths: &[PathBuf]) -> Result<Report> {
-        let options = self.options()?;
+    pub fn analyze_traces(&self, paths: &[PathBuf]) -> Result<Report> {
+        let options = self.to_options()?;
         let mut analysis = Analysis::new(&options);
         let mut runs = Vec::new();
         let mut running = Vec::new();
         for path in paths {
-            let Loaded { mut trace, is_running } = self.load(path)?;
-            // Told by content, so that a copy is caught as well as a link.
+            let LoadedTrace { mut trace, is_running } = self.load_narrowed(path)?;
+            // A repeated run is recognised by its content, so that a copy is caught as well as a link.
             let run = (trace.run.clone(), trace.processes.first().cloned());
             if let Some((_, first)) = runs.iter().find(|(known, _)| *known == run) {
-                output::tell(format_args!("{}: left out, as the same run as {first}", path.display()));
+                output::print_message(format_args!(
+                    "{}: left out, as the same run as {first}",
+                    path.display()
+                ));
                 continue;
             }
             runs.push((run, path.display()));
             if trace.ending != Ending::Closed {
                 running.push(is_running);
             }
-            progress::during("analysing", || {
+            spinner::with_spinner("analysing", || {
                 leakscan_symbols::resolve_missing(&mut trace);
                 analysis.add(&trace)
             })
             .with_context(|| path.display().to_string())?;
         }
-        let mut report = progress::during("analysing", || analysis.finish());
+        let mut report = spinner::with_spinner("analysing", || analysis.finish());
         if running.iter().all(|&is_running| is_running) {
             for notice in report.notices.iter_mut().filter(|notice| notice.kind == NoticeKind::Cut) {
                 notice.text = "The job is still running; this is what it has recorded so far.".to_owned();
@@ -92,12 +95,16 @@ impl Reading {
     }
 
     /// Reads a saved report, or makes one from a trace.
-    pub fn report_in(&self, path: &Path) -> Result<Report> {
-        if saved::is_report(path) { saved::report(path) } else { self.analyze(&[path.to_owned()]) }
+    pub fn read_or_analyze(&self, path: &Path) -> Result<Report> {
+        if input_files::is_report(path) {
+            input_files::read_report(path)
+        } else {
+            self.analyze_traces(&[path.to_owned()])
+        }
     }
 
     /// Applies `--label`.
-    pub fn narrow(&self, trace: &mut Trace) -> Result<()> {
+    pub fn narrow_to_label(&self, trace: &mut Trace) -> Result<()> {
         match &self.label {
             Some(label) if !traces::keep_labelled(trace, label) => {
                 bail!("no marker has the label {label:?}; `leakscan report` lists the labels")
@@ -106,9 +113,9 @@ impl Reading {
         }
     }
 
-    fn load(&self, path: &Path) -> Result<Loaded> {
-        let mut loaded = traces::load(path)?;
-        self.narrow(&mut loaded.trace).with_context(|| path.display().to_string())?;
+    fn load_narrowed(&self, path: &Path) -> Result<LoadedTrace> {
+        let mut loaded = traces::load_trace(path)?;
+        self.narrow_to_label(&mut loaded.trace).with_context(|| path.display().to_string())?;
         // What the job does after a labelled stretch is of no concern.
         if self.label.is_some() && loaded.is_running {
             loaded.trace.ending = Ending::Closed;

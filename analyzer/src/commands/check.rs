@@ -6,12 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueHint;
 use leakscan_analysis::Report;
+use leakscan_gate::{GrowthLimit, Outcome, Tolerance};
+use leakscan_views as views;
 
-use super::reading::Reading;
+use super::analysis_args::AnalysisArgs;
 use crate::output::Destination;
-use leakscan_gate::compare;
-use leakscan_gate::gate::{self, Limit, Outcome, Tolerance};
-use leakscan_views::{junit, markdown, pages, text};
 
 const OVER_THE_LIMIT: u8 = 1;
 const CANNOT_TELL: u8 = 3;
@@ -39,7 +38,7 @@ pub struct Args {
     /// The most growth that passes: per epoch, or per s, min, h or day as in 100MiB/h. Put heap=,
     /// python=, mapping= or pinned= first to limit one kind of memory. Can be repeated
     #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
-    max_growth: Vec<Limit>,
+    max_growth: Vec<GrowthLimit>,
     /// Accept the growth in this saved JSON report or trace, and fail on what is new or worse
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
     baseline: Option<PathBuf>,
@@ -53,41 +52,42 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run_check(args: Args) -> Result<ExitCode> {
     let file = |path: &Option<PathBuf>| path.as_deref().map(|path| Destination::new(Some(path))).transpose();
     let (junit_file, summary_file) = (file(&args.junit)?, file(&args.summary)?);
-    let baseline = args.baseline.as_deref().map(|path| baseline(&args.reading, path)).transpose()?;
-    let report = args.reading.analyze(&args.traces)?;
+    let baseline = args.baseline.as_deref().map(|path| read_baseline(&args.analysis, path)).transpose()?;
+    let report = args.analysis.analyze_traces(&args.traces)?;
 
-    let mut judgements: Vec<_> =
-        args.max_growth.iter().map(|&limit| gate::by_limit(&report, limit)).collect();
-    judgements.extend(baseline.map(|baseline| gate::by_baseline(&report, &baseline, args.tolerance)));
-    if judgements.is_empty() {
-        judgements.push(gate::by_verdict(&report));
+    let mut results: Vec<_> =
+        args.max_growth.iter().map(|&limit| leakscan_gate::check_growth_limit(&report, limit)).collect();
+    results
+        .extend(baseline.map(|baseline| leakscan_gate::check_baseline(&report, &baseline, args.tolerance)));
+    if results.is_empty() {
+        results.push(leakscan_gate::check_verdict(&report));
     }
 
-    let page = pages::check::page(&report, &judgements);
+    let page = views::check_page(&report, &results);
     let stdout = Destination::new(None)?;
-    stdout.write(text::render(&page, stdout.screen()).as_bytes())?;
+    stdout.write(views::render_text(&page, stdout.screen()).as_bytes())?;
     if let Some(file) = junit_file {
-        file.write(junit::render(&report, &judgements).as_bytes())?;
+        file.write(views::render_junit(&report, &results).as_bytes())?;
     }
     if let Some(file) = summary_file {
-        file.append(format!("\n{}", markdown::render(&page)).as_bytes())?;
+        file.append(format!("\n{}", views::render_markdown(&page)).as_bytes())?;
     }
-    Ok(match gate::worst(&judgements) {
+    Ok(match leakscan_gate::worst_outcome(&results) {
         Outcome::Pass => ExitCode::SUCCESS,
         Outcome::Fail => ExitCode::from(OVER_THE_LIMIT),
         Outcome::CannotTell(_) => ExitCode::from(CANNOT_TELL),
     })
 }
 
-fn baseline(reading: &Reading, path: &Path) -> Result<Report> {
-    let baseline = reading.report_in(path)?;
+fn read_baseline(analysis: &AnalysisArgs, path: &Path) -> Result<Report> {
+    let baseline = analysis.read_or_analyze(path)?;
     let problem = "this baseline is of a run too short to show what grows; save one of a longer run";
-    ensure!(compare::has_trend(&baseline), "{}: {problem}", path.display());
+    ensure!(leakscan_gate::has_trend(&baseline), "{}: {problem}", path.display());
     Ok(baseline)
 }

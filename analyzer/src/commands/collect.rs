@@ -11,7 +11,7 @@ use leakscan_protocol::LISTENER_FD;
 #[command(hide = true)]
 pub struct Args {}
 
-pub fn run(_: Args) -> Result<ExitCode> {
+pub fn run_collect(_: Args) -> Result<ExitCode> {
     // SAFETY: it only asks whether the descriptor is open.
     let is_open = unsafe { libc::fcntl(LISTENER_FD, libc::F_GETFD) } != -1;
     ensure!(is_open, "this command is only for the shim to start");

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ValueEnum, ValueHint};
+use leakscan_gate::Comparison;
+use leakscan_views as views;
 
-use super::reading::Reading;
+use super::analysis_args::AnalysisArgs;
 use crate::output::Destination;
-use leakscan_gate::compare::Comparison;
-use leakscan_views::{json, markdown, pages, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -45,14 +45,15 @@ enum Format {
     Markdown,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run_diff(args: Args) -> Result<ExitCode> {
     let destination = Destination::new(args.output.as_deref())?;
-    let (before, after) = (args.reading.report_in(&args.before)?, args.reading.report_in(&args.after)?);
+    let (before, after) =
+        (args.analysis.read_or_analyze(&args.before)?, args.analysis.read_or_analyze(&args.after)?);
     let comparison = Comparison::new(&before, &after);
     let shown = match args.format {
-        Format::Text => text::render(&pages::diff::page(&comparison), destination.screen()),
-        Format::Json => json::render(&json::diff(&comparison))?,
-        Format::Markdown => markdown::render(&pages::diff::page(&comparison)),
+        Format::Text => views::render_text(&views::diff_page(&comparison), destination.screen()),
+        Format::Json => views::render_json(&views::diff_to_json(&comparison))?,
+        Format::Markdown => views::render_markdown(&views::diff_page(&comparison)),
     };
     destination.write(shown.as_bytes())?;
     Ok(ExitCode::SUCCESS)

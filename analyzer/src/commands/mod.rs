@@ -1,10 +1,10 @@
-//! The command line. Each subcommand is a module with an `Args` and a `run`.
+//! The command line. Each subcommand is a module with its `Args` and a function that runs it.
 
+mod analysis_args;
 mod check;
 mod collect;
 mod completions;
 mod diff;
-mod reading;
 mod report;
 mod run;
 mod shim_path;
@@ -46,14 +46,14 @@ impl Cli {
     /// An error is bad usage or unreadable input.
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
-            Command::Run(args) => run::run(args),
-            Command::ShimPath(args) => shim_path::run(args),
-            Command::Collect(args) => collect::run(args),
-            Command::Report(args) => report::run(args),
-            Command::Check(args) => check::run(args),
-            Command::Diff(args) => diff::run(args),
-            Command::Watch(args) => watch::run(args),
-            Command::Completions(args) => completions::run(args),
+            Command::Run(args) => run::run_and_record(args),
+            Command::ShimPath(args) => shim_path::run_shim_path(args),
+            Command::Collect(args) => collect::run_collect(args),
+            Command::Report(args) => report::run_report(args),
+            Command::Check(args) => check::run_check(args),
+            Command::Diff(args) => diff::run_diff(args),
+            Command::Watch(args) => watch::run_watch(args),
+            Command::Completions(args) => completions::run_completions(args),
         }
     }
 }

@@ -6,12 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{ValueEnum, ValueHint};
+use leakscan_views::{self as views, Detail, Screen};
 
-use super::reading::Reading;
+use super::analysis_args::AnalysisArgs;
 use crate::output::{self, Destination};
-use leakscan_views::pages::{self, Detail};
-use leakscan_views::text::Screen;
-use leakscan_views::{folded, html, json, markdown, pprof, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +42,7 @@ pub struct Args {
     #[arg(long)]
     no_source: bool,
     #[command(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -58,23 +56,24 @@ enum Format {
     Folded,
 }
 
-pub fn run(mut args: Args) -> Result<ExitCode> {
+pub fn run_report(mut args: Args) -> Result<ExitCode> {
     let destination = Destination::new(args.output.as_deref())?;
     ensure!(
         !(matches!(args.format, Format::Html | Format::Pprof) && destination.is_terminal()),
         "this format is not for a terminal; name a file for it with -o"
     );
-    args.reading.all = args.all;
-    let report = args.reading.analyze(&args.traces)?;
-    let page =
-        || pages::report(&report, Detail { all: args.all, stacks: args.stacks, source: !args.no_source });
+    args.analysis.all = args.all;
+    let report = args.analysis.analyze_traces(&args.traces)?;
+    let page = || {
+        views::report_page(&report, Detail { all: args.all, stacks: args.stacks, source: !args.no_source })
+    };
     let bytes = match args.format {
-        Format::Text => text::render(&page(), destination.screen()).into_bytes(),
-        Format::Json => json::render(&report)?.into_bytes(),
-        Format::Markdown => markdown::render(&page()).into_bytes(),
-        Format::Html => html::render(&report, !args.no_source)?.into_bytes(),
-        Format::Pprof => pprof::render(&report)?,
-        Format::Folded => folded::render(&report).into_bytes(),
+        Format::Text => views::render_text(&page(), destination.screen()).into_bytes(),
+        Format::Json => views::render_json(&report)?.into_bytes(),
+        Format::Markdown => views::render_markdown(&page()).into_bytes(),
+        Format::Html => views::render_html(&report, !args.no_source)?.into_bytes(),
+        Format::Pprof => views::render_pprof(&report)?,
+        Format::Folded => views::render_folded(&report).into_bytes(),
     };
     destination.write(&bytes)?;
     Ok(ExitCode::SUCCESS)
@@ -82,11 +81,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
 /// Says on stderr what a finished trace shows, in a few lines.
 pub fn print_verdict(trace: &Path) {
-    match Reading::default().analyze(&[trace.to_owned()]) {
+    match AnalysisArgs::default().analyze_traces(&[trace.to_owned()]) {
         Ok(report) => {
-            let summary = text::render(&pages::summary(&report, trace), Screen::of(io::stderr()));
+            let summary =
+                views::render_text(&views::summary_page(&report, trace), Screen::for_stream(io::stderr()));
             let _ = write!(io::stderr(), "{summary}");
         }
-        Err(error) => output::tell(format_args!("{error:#}")),
+        Err(error) => output::print_message(format_args!("{error:#}")),
     }
 }

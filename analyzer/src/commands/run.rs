@@ -44,7 +44,7 @@ pub struct Args {
     /// Record one allocation for every SIZE bytes, in place of adapting to the load
     #[arg(long, value_name = "SIZE", value_parser = parse_interval)]
     sample: Option<u64>,
-    /// Look for the Python objects that hold what grows
+    /// LastRead for the Python objects that hold what grows
     #[arg(long)]
     holders: bool,
     #[arg(long, value_name = "PATTERN", help = PATTERN_HELP)]
@@ -61,7 +61,7 @@ pub struct Args {
 }
 
 impl Args {
-    fn options(&self) -> Result<Options> {
+    fn to_options(&self) -> Result<Options> {
         let base =
             Options::from_environment(self.exact.then_some(Mode::Exact).or(self.sample.map(Mode::Fixed)))?;
         let options = Options {
@@ -77,41 +77,41 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let options = args.options()?;
+pub fn run_and_record(args: Args) -> Result<ExitCode> {
+    let options = args.to_options()?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     // The job matters more than its trace, so it runs whatever goes wrong with that.
-    let not_tracing = |error: &anyhow::Error| output::tell(format_args!("not tracing: {error:#}"));
-    let listener = prepare(&mut command, &options).inspect_err(not_tracing);
+    let not_tracing = |error: &anyhow::Error| output::print_message(format_args!("not tracing: {error:#}"));
+    let listener = prepare_environment(&mut command, &options).inspect_err(not_tracing);
     trace_file::await_earlier(&trace_file::expand(&options.output, std::process::id()));
 
-    let signals = Signals::hold(&mut command);
+    let signals = Signals::block_for(&mut command);
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
-            output::tell(format_args!("cannot run {}: {error}", args.command[0].display()));
+            output::print_message(format_args!("cannot run {}: {error}", args.command[0].display()));
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
     let forwarding = signals.forward_to(child.id());
     let recorded = listener.ok().and_then(|listener| {
-        record(options, listener, child.id(), &args.command).inspect_err(not_tracing).ok()
+        record_command(options, listener, child.id(), &args.command).inspect_err(not_tracing).ok()
     });
     forwarding.until_exit();
 
     if let Some((path, finished)) = recorded {
-        finished.untold_failure().inspect(|failure| output::tell(failure));
+        finished.untold_failure().inspect(|failure| output::print_message(failure));
         if path.is_file() {
             super::report::print_verdict(&path);
         }
     }
-    // Last, so that the status outlasts a crash above.
+    // The command is reaped last, so that its status can still be collected after a crash above.
     Ok(ExitCode::from(signals::code_of(child.wait().context("cannot wait for the command")?)))
 }
 
 /// Opens the run's socket, and gives the command the environment that leads the shim to it.
-fn prepare(command: &mut Command, options: &Options) -> Result<OwnedFd> {
+fn prepare_environment(command: &mut Command, options: &Options) -> Result<OwnedFd> {
     let name = |name: &CStr| OsStr::from_bytes(name.to_bytes()).to_owned();
     let mut environment: Vec<_> =
         options.variables().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
@@ -123,7 +123,7 @@ fn prepare(command: &mut Command, options: &Options) -> Result<OwnedFd> {
     let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
     let address = RunAddress::new(rustix::system::uname().nodename().to_bytes(), variable, random);
     let (listener, preload) =
-        (listen(&address).context("cannot open a local socket")?, preload(&shim_file::path()?));
+        (listen(&address).context("cannot open a local socket")?, preload_list(&shim_file::shim_path()?));
 
     for (name, value) in &environment {
         _ = if value.is_empty() { command.env_remove(name) } else { command.env(name, value) };
@@ -134,14 +134,14 @@ fn prepare(command: &mut Command, options: &Options) -> Result<OwnedFd> {
 }
 
 /// The shim, then whatever the user preloads, less any other shim.
-fn preload(shim: &Path) -> OsString {
+fn preload_list(shim: &Path) -> OsString {
     let existing = env::var_os("LD_PRELOAD").unwrap_or_default();
     let others = existing.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
     let others = others.filter(|other| !other.is_empty() && Path::new(other).file_name() != shim.file_name());
     [shim.as_os_str()].into_iter().chain(others).collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
-fn record(
+fn record_command(
     options: Options,
     listener: OwnedFd,
     pid: u32,
@@ -149,12 +149,12 @@ fn record(
 ) -> Result<(PathBuf, Finished)> {
     let mut recorder = Recorder::create(options, pid)?;
     if !recorder.remark.is_empty() {
-        output::tell(std::mem::take(&mut recorder.remark));
+        output::print_message(std::mem::take(&mut recorder.remark));
     }
     let untraced = find_program(&command[0]).and_then(|program| untraced_reason(&program));
     if let Some(reason) = untraced {
         let cause = if reason == Untraced::Static { "statically linked" } else { "setuid or setgid" };
-        output::tell(format_args!(
+        output::print_message(format_args!(
             "{} is {cause}, so only its total memory is recorded",
             command[0].display()
         ));

@@ -13,7 +13,7 @@ use crate::shim_file;
 #[command(after_help = "Example:\n  LD_PRELOAD=$(leakscan shim-path) python train.py")]
 pub struct Args {}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    Destination::new(None)?.write(&[shim_file::path()?.as_os_str().as_bytes(), b"\n"].concat())?;
+pub fn run_shim_path(_: Args) -> Result<ExitCode> {
+    Destination::new(None)?.write(&[shim_file::shim_path()?.as_os_str().as_bytes(), b"\n"].concat())?;
     Ok(ExitCode::SUCCESS)
 }

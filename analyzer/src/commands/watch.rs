@@ -12,13 +12,13 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 use clap::ValueHint;
 use leakscan_analysis::Report;
+use leakscan_views as views;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
-use super::reading::Reading;
+use super::analysis_args::AnalysisArgs;
 use crate::output::Destination;
 use follower::{Follower, Update};
-use leakscan_views::{live, pages, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,11 +39,11 @@ pub struct Args {
     #[arg(long)]
     plain: bool,
     #[command(flatten)]
-    reading: Reading,
+    analysis: AnalysisArgs,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let mut follower = Follower::open(&args.trace, args.reading)?;
+pub fn run_watch(args: Args) -> Result<ExitCode> {
+    let mut follower = Follower::open(&args.trace, args.analysis)?;
     let has_screen = io::stdout().is_terminal()
         && io::stdin().is_terminal()
         && env::var_os("TERM").is_some_and(|term| term != "dumb");
@@ -51,8 +51,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Update::Ended(report) => Some(report),
         Update::Running(first) if args.plain || !has_screen => print_lines(first, follower)?,
         Update::Running(first) => {
-            let shown =
-                ratatui::try_init().map_err(Into::into).and_then(|screen| show(screen, first, follower));
+            let shown = ratatui::try_init()
+                .map_err(Into::into)
+                .and_then(|screen| show_full_screen(screen, first, follower));
             // This fails only once the terminal is gone.
             let _ = ratatui::try_restore();
             shown?
@@ -60,7 +61,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     if let Some(report) = last {
         let stdout = Destination::new(None)?;
-        stdout.write(text::render(&pages::summary(&report, &args.trace), stdout.screen()).as_bytes())?;
+        stdout.write(
+            views::render_text(&views::summary_page(&report, &args.trace), stdout.screen()).as_bytes(),
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -68,7 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Returns the final report, or none if the reader left first.
 fn print_lines(mut report: Report, mut follower: Follower) -> Result<Option<Report>> {
     loop {
-        match io::stdout().write_all(live::line(&report).as_bytes()) {
+        match io::stdout().write_all(views::render_live_line(&report).as_bytes()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(None),
             written => written.context("cannot write to stdout")?,
         }
@@ -80,14 +83,18 @@ fn print_lines(mut report: Report, mut follower: Follower) -> Result<Option<Repo
 }
 
 /// Returns the final report, or none if the user quit first.
-fn show(mut screen: DefaultTerminal, mut report: Report, mut follower: Follower) -> Result<Option<Report>> {
+fn show_full_screen(
+    mut screen: DefaultTerminal,
+    mut report: Report,
+    mut follower: Follower,
+) -> Result<Option<Report>> {
     // A long trace takes seconds to analyse, and keys must not wait for that.
     let (sender, updates) = mpsc::sync_channel(0);
     thread::spawn(move || while sender.send(follower.next_update()).is_ok() {});
     let mut is_stale = true;
     loop {
         if is_stale {
-            screen.draw(|frame| live::draw(frame, &report))?;
+            screen.draw(|frame| views::draw_live_screen(frame, &report))?;
         }
         is_stale = event::poll(KEY_WAIT)?;
         if is_stale && is_quit(&event::read()?) {

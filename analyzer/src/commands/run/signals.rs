@@ -22,7 +22,7 @@ static CRASHED: AtomicBool = AtomicBool::new(false);
 /// Signals that are blocked, so that one thread can take them.
 pub struct Signals(libc::sigset_t);
 
-/// That thread.
+/// The thread that forwards signals to the command.
 pub struct Forwarding {
     child: Option<Pid>,
     exited: Arc<AtomicBool>,
@@ -30,7 +30,7 @@ pub struct Forwarding {
 
 impl Signals {
     /// Must come before any thread is started. The command gets the signal state that `run` got.
-    pub fn hold(command: &mut Command) -> Self {
+    pub fn block_for(command: &mut Command) -> Self {
         // SAFETY: the sets are initialized before use, and the closure makes only async-signal-safe calls.
         unsafe {
             let (mut held, mut before) = (zeroed(), zeroed());
@@ -88,7 +88,7 @@ impl Signals {
 }
 
 /// A panic or a failed allocation aborts. But a scheduler takes the end of `run` for the end of the
-/// job, and in a container it is. So only that thread ends, and the forwarding one sees the job out.
+/// job, and in a container it is. So only that thread ends, and the forwarding one stays until the job ends.
 extern "C" fn end_thread_alone(_: i32) {
     CRASHED.store(true, Ordering::SeqCst);
     // SAFETY: nothing returns to this thread's frames, and its stack stays mapped.

@@ -11,15 +11,15 @@ use leakscan_analysis::{Options, Report, analyze};
 use leakscan_trace::{Ending, ReadError, Trace};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::commands::reading::Reading;
+use crate::commands::analysis_args::AnalysisArgs;
 use crate::traces::{self, RootState};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A job that was started a moment ago may not have made its trace yet.
-const APPEARING: Duration = Duration::from_secs(2);
-const SHORTEST_REST: Duration = Duration::from_secs(1);
-/// It rests this many times as long as it worked, since it may share the job's cores.
-const REST_PER_WORK: u32 = 10;
+const WAIT_FOR_FILE: Duration = Duration::from_secs(2);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// It pauses this many times as long as it worked, since it may share the job's cores.
+const PAUSE_PER_WORK: u32 = 10;
 
 pub enum Update {
     Running(Report),
@@ -30,58 +30,58 @@ pub struct Follower {
     path: PathBuf,
     /// Kept open, so that it is still followed when a later run takes its name.
     file: File,
-    reading: Reading,
+    analysis: AnalysisArgs,
     options: Options,
-    last_look: Option<Look>,
+    last_read: Option<LastRead>,
 }
 
-struct Look {
+struct LastRead {
     size: u64,
     was_locked: bool,
-    rest_until: Instant,
+    pause_until: Instant,
 }
 
 impl Follower {
-    pub fn open(path: &Path, reading: Reading) -> Result<Self> {
-        let options = reading.options()?;
-        let deadline = Instant::now() + APPEARING;
+    pub fn open(path: &Path, analysis: AnalysisArgs) -> Result<Self> {
+        let options = analysis.to_options()?;
+        let deadline = Instant::now() + WAIT_FOR_FILE;
         while !path.metadata().is_ok_and(|file| file.len() > 0) && Instant::now() < deadline {
             sleep(POLL);
         }
-        let file = File::open(path).map_err(|error| traces::explain(path, error.into()))?;
-        Ok(Self { path: path.into(), file, reading, options, last_look: None })
+        let file = File::open(path).map_err(|error| traces::explain_read_error(path, error.into()))?;
+        Ok(Self { path: path.into(), file, analysis, options, last_read: None })
     }
 
-    /// Waits until there is news.
+    /// Waits until the trace has grown or ended.
     pub fn next_update(&mut self) -> Result<Update> {
         loop {
-            while !self.is_worth_a_look()? {
+            while !self.may_have_changed()? {
                 sleep(POLL);
             }
-            let size_before = self.last_look.as_ref().map(|look| look.size);
-            match self.look()? {
-                Update::Running(_) if size_before == self.last_look.as_ref().map(|look| look.size) => {}
+            let size_before = self.last_read.as_ref().map(|look| look.size);
+            match self.read_and_analyze()? {
+                Update::Running(_) if size_before == self.last_read.as_ref().map(|look| look.size) => {}
                 update => return Ok(update),
             }
         }
     }
 
-    fn is_worth_a_look(&self) -> Result<bool> {
-        let Some(last) = &self.last_look else { return Ok(true) };
+    fn may_have_changed(&self) -> Result<bool> {
+        let Some(last) = &self.last_read else { return Ok(true) };
         let is_locked = traces::is_locked(&self.file);
-        // Where the file system has no locks, only a look tells whether the job has ended.
+        // Where the file system has no locks, only reading the trace shows whether the job has ended.
         let may_have_news = !is_locked || self.file.metadata()?.len() != last.size;
-        Ok(is_locked != last.was_locked || (may_have_news && Instant::now() >= last.rest_until))
+        Ok(is_locked != last.was_locked || (may_have_news && Instant::now() >= last.pause_until))
     }
 
-    fn look(&mut self) -> Result<Update> {
+    fn read_and_analyze(&mut self) -> Result<Update> {
         let start = cpu_time();
         // Asked before reading: once the lock is free, nothing more is written.
         let is_locked = traces::is_locked(&self.file);
         let size = self.file.metadata()?.len();
-        let mut trace = match self.read() {
+        let mut trace = match self.read_trace() {
             Err(ReadError::Empty) if is_locked => Trace::default(),
-            other => other.map_err(|error| traces::explain(&self.path, error))?,
+            other => other.map_err(|error| traces::explain_read_error(&self.path, error))?,
         };
         let is_running =
             trace.ending == Ending::Cut && (is_locked || RootState::of(&trace) == RootState::Alive);
@@ -90,9 +90,10 @@ impl Follower {
         if !is_running {
             leakscan_symbols::resolve_missing(&mut trace);
         }
-        let report = self.reading.narrow(&mut trace).and_then(|()| Ok(analyze(&[trace], &self.options)?));
-        let rest_until = Instant::now() + SHORTEST_REST.max((cpu_time() - start) * REST_PER_WORK);
-        self.last_look = Some(Look { size, was_locked: is_locked, rest_until });
+        let report =
+            self.analysis.narrow_to_label(&mut trace).and_then(|()| Ok(analyze(&[trace], &self.options)?));
+        let pause_until = Instant::now() + SHORTEST_PAUSE.max((cpu_time() - start) * PAUSE_PER_WORK);
+        self.last_read = Some(LastRead { size, was_locked: is_locked, pause_until });
         Ok(if is_running {
             // The markers that were asked for may be still to come.
             Update::Running(
@@ -104,8 +105,8 @@ impl Follower {
         })
     }
 
-    fn read(&self) -> Result<Trace, ReadError> {
-        if self.last_look.is_some() {
+    fn read_trace(&self) -> Result<Trace, ReadError> {
+        if self.last_read.is_some() {
             (&self.file).rewind()?;
         }
         Trace::read(BufReader::new(&self.file))

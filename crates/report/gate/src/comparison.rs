@@ -1,71 +1,86 @@
 //! Compares two reports finding by finding. `diff` shows the result, and `check --baseline` judges it.
 
-mod matching;
-
 use std::cmp::Reverse;
 
 use leakscan_analysis::{EpochSource, Finding, Report, Verdict};
 
+use crate::matching;
+
 /// A smaller change than this part of the growth, beyond the error bars, is called unchanged.
 const NOTICEABLE: f64 = 0.1;
 
+/// Two reports, with their findings matched.
 pub struct Comparison<'a> {
+    /// The earlier report.
     pub before: &'a Report,
+    /// The later report.
     pub after: &'a Report,
     /// By status, and then largest change first.
-    pub changes: Vec<Change>,
+    pub changes: Vec<FindingChange>,
 }
 
 /// One finding in either report or in both.
-pub struct Change {
-    pub status: Status,
-    pub before: Option<Side>,
-    pub after: Option<Side>,
+pub struct FindingChange {
+    /// What became of it.
+    pub status: ChangeStatus,
+    /// None if the earlier report does not have it.
+    pub before: Option<FindingRate>,
+    /// None if the later report does not have it.
+    pub after: Option<FindingRate>,
 }
 
 /// A finding in one report. Its figures are per epoch of the later report.
 #[derive(Clone, Copy)]
-pub struct Side {
-    /// In its report's findings.
+pub struct FindingRate {
+    /// Its position in that report's findings.
     pub position: usize,
+    /// Its growth.
     pub bytes_per_epoch: i64,
+    /// Half the width of the 95% interval that sampling puts on its growth.
     pub error_bytes: i64,
 }
 
+/// What became of a finding, most important first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Status {
+pub enum ChangeStatus {
+    /// Only the later report has it.
     New,
+    /// It grows faster or slower than before.
     Changed,
+    /// Only the earlier report has it.
     Fixed,
     /// It is in one report, and the other could not have shown it.
     Unknown,
+    /// It grows at about the same rate in both.
     Unchanged,
 }
 
 impl<'a> Comparison<'a> {
+    /// Matches the findings of the two reports.
     pub fn new(before: &'a Report, after: &'a Report) -> Self {
         let scale = epoch_ratio(before, after);
-        let mut changes: Vec<Change> = matching::pairs(&before.findings, &after.findings, scale)
-            .into_iter()
-            .map(|(earlier, later)| {
-                let earlier = earlier.map(|position| Side::of(before, position, scale));
-                let later = later.map(|position| Side::of(after, position, 1.0));
-                let status = match (earlier, later) {
-                    (Some(earlier), Some(later)) if earlier.differs_from(later) => Status::Changed,
-                    (Some(_), Some(_)) => Status::Unchanged,
-                    (Some(_), None) if has_trend(after) => Status::Fixed,
-                    (None, Some(_)) if has_trend(before) => Status::New,
-                    _ => Status::Unknown,
-                };
-                Change { status, before: earlier, after: later }
-            })
-            .collect();
+        let mut changes: Vec<FindingChange> =
+            matching::match_findings(&before.findings, &after.findings, scale)
+                .into_iter()
+                .map(|(earlier, later)| {
+                    let earlier = earlier.map(|position| FindingRate::scaled(before, position, scale));
+                    let later = later.map(|position| FindingRate::scaled(after, position, 1.0));
+                    let status = match (earlier, later) {
+                        (Some(earlier), Some(later)) if earlier.differs_from(later) => ChangeStatus::Changed,
+                        (Some(_), Some(_)) => ChangeStatus::Unchanged,
+                        (Some(_), None) if has_trend(after) => ChangeStatus::Fixed,
+                        (None, Some(_)) if has_trend(before) => ChangeStatus::New,
+                        _ => ChangeStatus::Unknown,
+                    };
+                    FindingChange { status, before: earlier, after: later }
+                })
+                .collect();
         changes.sort_by_key(|change| (change.status, Reverse(change.bytes_per_epoch().unsigned_abs())));
         Self { before, after, changes }
     }
 
     /// A change's finding, from the later report if that has it.
-    pub fn finding(&self, change: &Change) -> (&'a Report, &'a Finding) {
+    pub fn finding_of(&self, change: &FindingChange) -> (&'a Report, &'a Finding) {
         let (report, side) = match (change.before, change.after) {
             (_, Some(side)) => (self.after, side),
             (Some(side), None) => (self.before, side),
@@ -80,22 +95,22 @@ impl<'a> Comparison<'a> {
     }
 }
 
-impl Change {
+impl FindingChange {
     /// How much faster it grows than before.
     pub fn bytes_per_epoch(&self) -> i64 {
-        let growth = |side: Option<Side>| side.map_or(0, |side| side.bytes_per_epoch);
+        let growth = |side: Option<FindingRate>| side.map_or(0, |side| side.bytes_per_epoch);
         growth(self.after).saturating_sub(growth(self.before))
     }
 
     /// The error of that. The two runs were sampled independently.
     pub fn error_bytes(&self) -> f64 {
-        let error = |side: Option<Side>| side.map_or(0.0, |side| side.error_bytes as f64);
+        let error = |side: Option<FindingRate>| side.map_or(0.0, |side| side.error_bytes as f64);
         error(self.before).hypot(error(self.after))
     }
 }
 
-impl Side {
-    fn of(report: &Report, position: usize, scale: f64) -> Self {
+impl FindingRate {
+    fn scaled(report: &Report, position: usize, scale: f64) -> Self {
         let finding = &report.findings[position];
         let scaled = |bytes: i64| (bytes as f64 * scale).round() as i64;
         Self {

@@ -13,18 +13,21 @@ const SECONDS_IN: [(&[&str], f64); 4] = [
 
 /// The most growth that passes: `[KIND=]SIZE[/UNIT]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limit {
+pub struct GrowthLimit {
     /// None for all growth, whatever its cause.
     pub memory: Option<Memory>,
+    /// The size.
     pub bytes: u64,
     /// None for an epoch.
-    pub period: Option<Period>,
+    pub period: Option<TimeUnit>,
 }
 
 /// A unit of time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Period {
+pub struct TimeUnit {
+    /// Its short name, such as `min`.
     pub name: &'static str,
+    /// Its length.
     pub seconds: f64,
 }
 
@@ -37,7 +40,7 @@ pub enum Tolerance {
     Bytes(u64),
 }
 
-impl FromStr for Limit {
+impl FromStr for GrowthLimit {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -48,8 +51,8 @@ impl FromStr for Limit {
         let (amount, unit) = rate.split_once('/').unwrap_or((rate, "epoch"));
         Ok(Self {
             memory: kind.map(memory).transpose()?,
-            bytes: size(amount)?,
-            period: period(&unit.trim().to_ascii_lowercase())?,
+            bytes: parse_size(amount)?,
+            period: parse_time_unit(&unit.trim().to_ascii_lowercase())?,
         })
     }
 }
@@ -62,21 +65,21 @@ impl FromStr for Tolerance {
         let is_bare_number = text.parse().is_ok_and(|number: f64| number != 0.0);
         let tolerance = match text.strip_suffix('%').map(|percent| percent.trim().parse::<f64>()) {
             Some(Ok(percent)) if (0.0..f64::INFINITY).contains(&percent) => Some(Self::Part(percent / 100.0)),
-            None if !is_bare_number => size(text).ok().map(Self::Bytes),
+            None if !is_bare_number => parse_size(text).ok().map(Self::Bytes),
             _ => None,
         };
         tolerance.ok_or_else(|| "write a percentage such as 20%, or a size with its unit such as 1MiB".into())
     }
 }
 
-fn size(text: &str) -> Result<u64, String> {
+fn parse_size(text: &str) -> Result<u64, String> {
     leakscan_protocol::parse_size(text.as_bytes())
         .ok_or_else(|| format!("{:?} is not a size; write 4096, 512k, 1MiB or 1.5MB", text.trim()))
 }
 
-fn period(unit: &str) -> Result<Option<Period>, String> {
+fn parse_time_unit(unit: &str) -> Result<Option<TimeUnit>, String> {
     match SECONDS_IN.iter().find(|(names, _)| names.contains(&unit)) {
-        Some(&(names, seconds)) => Ok(Some(Period { name: names[0], seconds })),
+        Some(&(names, seconds)) => Ok(Some(TimeUnit { name: names[0], seconds })),
         None if unit == "epoch" => Ok(None),
         None => Err(format!("growth cannot be per {unit:?}; write /epoch, /s, /min, /h or /day")),
     }
@@ -88,12 +91,12 @@ mod tests {
 
     #[test]
     fn a_limit_has_a_kind_a_size_and_a_unit() {
-        let period = Some(Period { name: "h", seconds: 3600.0 });
-        let pinned = Limit { memory: Some(Memory::Pinned), bytes: 1_500_000, period };
+        let period = Some(TimeUnit { name: "h", seconds: 3600.0 });
+        let pinned = GrowthLimit { memory: Some(Memory::Pinned), bytes: 1_500_000, period };
         assert_eq!("Pinned = 1.5 MB / Hour".parse(), Ok(pinned));
-        assert_eq!("512k/epoch".parse(), Ok(Limit { memory: None, bytes: 512 << 10, period: None }));
+        assert_eq!("512k/epoch".parse(), Ok(GrowthLimit { memory: None, bytes: 512 << 10, period: None }));
         for bad in ["", "-1", "1MiB/", "1MiB/week", "gpu=1", "heap=", "1,5MB"] {
-            assert!(bad.parse::<Limit>().is_err(), "{bad}");
+            assert!(bad.parse::<GrowthLimit>().is_err(), "{bad}");
         }
     }
 

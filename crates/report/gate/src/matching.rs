@@ -13,16 +13,20 @@ const ALIKE: f64 = 1.25;
 
 /// The position of every finding, beside that of its match if it has one. `scale` turns earlier
 /// growth into the later report's epochs.
-pub fn pairs(before: &[Finding], after: &[Finding], scale: f64) -> Vec<(Option<usize>, Option<usize>)> {
+pub fn match_findings(
+    before: &[Finding],
+    after: &[Finding],
+    scale: f64,
+) -> Vec<(Option<usize>, Option<usize>)> {
     let mut by_identity: HashMap<_, Vec<usize>> = HashMap::new();
     for (position, finding) in before.iter().enumerate() {
-        by_identity.entry(identity(finding)).or_default().push(position);
+        by_identity.entry(identity_of(finding)).or_default().push(position);
     }
     let mut candidates = Vec::new();
     for (later, finding) in after.iter().enumerate() {
-        for &earlier in by_identity.get(&identity(finding)).into_iter().flatten() {
+        for &earlier in by_identity.get(&identity_of(finding)).into_iter().flatten() {
             candidates.extend(
-                likeness(&before[earlier], finding, scale).map(|like| (Reverse(like), earlier, later)),
+                match_quality(&before[earlier], finding, scale).map(|like| (Reverse(like), earlier, later)),
             );
         }
     }
@@ -47,25 +51,28 @@ enum Identity<'a> {
     Nameless,
 }
 
-fn identity(finding: &Finding) -> Identity<'_> {
+fn identity_of(finding: &Finding) -> Identity<'_> {
     match (&finding.pool, &finding.blame) {
         _ if finding.cause != Cause::Retained => Identity::Cause(finding.cause),
-        (Some(pool), _) => Identity::Pool(stem(pool)),
+        (Some(pool), _) => Identity::Pool(library_stem(pool)),
         (None, Some(blame)) => {
-            let library = blame.module.as_deref().filter(|_| blame.role != Role::Own).map(stem);
-            Identity::Code { file: path_parts(finding).next().or(library), function: function(blame) }
+            let library = blame.module.as_deref().filter(|_| blame.role != Role::Own).map(library_stem);
+            Identity::Code {
+                file: path_parts(finding).next().or(library),
+                function: stable_function_name(blame),
+            }
         }
         (None, None) => Identity::Nameless,
     }
 }
 
 /// A library's name without its folder and version.
-fn stem(module: &str) -> &str {
+fn library_stem(module: &str) -> &str {
     module.rsplit('/').take(1).flat_map(|name| name.split(['.', '-'])).next().unwrap_or_default()
 }
 
 /// A function's name without what a rebuild or another Python version changes.
-fn function(frame: &Frame) -> String {
+fn stable_function_name(frame: &Frame) -> String {
     match frame.language {
         Language::Python => frame.function.rsplit('.').take(1).collect(),
         Language::Native if frame.function.contains("+0x") => String::new(),
@@ -74,9 +81,10 @@ fn function(frame: &Frame) -> String {
 }
 
 /// Greater for a likelier pair. None for what is plainly another allocation in the same function.
-fn likeness(before: &Finding, after: &Finding, scale: f64) -> Option<impl Ord + use<>> {
+fn match_quality(before: &Finding, after: &Finding, scale: f64) -> Option<impl Ord + use<>> {
     let ratio = |a: f64, b: f64| a.max(b).max(1.0) / a.min(b).max(1.0);
-    let same_allocator = before.allocated.as_ref().map(function) == after.allocated.as_ref().map(function);
+    let same_allocator = before.allocated.as_ref().map(stable_function_name)
+        == after.allocated.as_ref().map(stable_function_name);
     let block = |finding: &Finding| finding.block_bytes.unwrap_or(0) as f64;
     let same_blocks = before.memory == after.memory && ratio(block(before), block(after)) <= ALIKE;
     let growth_ratio = ratio(before.bytes_per_epoch as f64 * scale, after.bytes_per_epoch as f64);
@@ -97,7 +105,7 @@ fn path_parts(finding: &Finding) -> impl Iterator<Item = &str> {
 mod tests {
     use super::*;
 
-    fn at(file: &str, line: u32, function: &str, bytes_per_epoch: i64) -> Finding {
+    fn finding_at(file: &str, line: u32, function: &str, bytes_per_epoch: i64) -> Finding {
         let blame = Frame {
             function: function.into(),
             file: Some(file.into()),
@@ -111,23 +119,33 @@ mod tests {
 
     #[test]
     fn lines_that_moved_onto_each_other_keep_their_partners() {
-        let before = [at("/a/train.py", 8, "step", 4000), at("/a/train.py", 5, "step", 1000)];
-        let after = [at("/b/train.py", 8, "Model.step", 1000), at("/b/train.py", 11, "Model.step", 4000)];
-        assert_eq!(pairs(&before, &after, 1.0), [(Some(1), Some(0)), (Some(0), Some(1))]);
+        let before = [finding_at("/a/train.py", 8, "step", 4000), finding_at("/a/train.py", 5, "step", 1000)];
+        let after = [
+            finding_at("/b/train.py", 8, "Model.step", 1000),
+            finding_at("/b/train.py", 11, "Model.step", 4000),
+        ];
+        assert_eq!(match_findings(&before, &after, 1.0), [(Some(1), Some(0)), (Some(0), Some(1))]);
     }
 
     #[test]
     fn a_known_finding_covers_one_line_only() {
-        let before = [at("train.py", 5, "step", 1000)];
-        let after =
-            [at("train.py", 9, "step", 1000), at("train.py", 5, "step", 1000), at("eval.py", 5, "step", 9)];
-        assert_eq!(pairs(&before, &after, 1.0), [(None, Some(0)), (Some(0), Some(1)), (None, Some(2))]);
+        let before = [finding_at("train.py", 5, "step", 1000)];
+        let after = [
+            finding_at("train.py", 9, "step", 1000),
+            finding_at("train.py", 5, "step", 1000),
+            finding_at("eval.py", 5, "step", 9),
+        ];
+        assert_eq!(
+            match_findings(&before, &after, 1.0),
+            [(None, Some(0)), (Some(0), Some(1)), (None, Some(2))]
+        );
     }
 
     #[test]
     fn files_of_one_name_are_told_apart_by_their_folders() {
-        let before = [at("/a/data/io.py", 5, "load", 4000), at("/a/model/io.py", 5, "load", 1000)];
-        let after = [at("/b/model/io.py", 5, "load", 4000)];
-        assert_eq!(pairs(&before, &after, 1.0), [(Some(1), Some(0)), (Some(0), None)]);
+        let before =
+            [finding_at("/a/data/io.py", 5, "load", 4000), finding_at("/a/model/io.py", 5, "load", 1000)];
+        let after = [finding_at("/b/model/io.py", 5, "load", 4000)];
+        assert_eq!(match_findings(&before, &after, 1.0), [(Some(1), Some(0)), (Some(0), None)]);
     }
 }

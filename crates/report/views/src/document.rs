@@ -1,6 +1,7 @@
 //! What a page says, apart from how it looks. `pages` writes documents; `text` and `markdown` show
 //! them. Every string here is plain text that may hold anything, and each format escapes all of it.
 
+/// A page, ready for [`render_text`](crate::render_text) or [`render_markdown`](crate::render_markdown).
 pub type Document = Vec<Block>;
 
 pub enum Block {

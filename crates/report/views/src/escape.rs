@@ -2,12 +2,12 @@
 
 /// Shows control characters as escapes, so that they cannot move the cursor, begin a line or reorder
 /// the text around them.
-pub fn terminal(text: &str) -> String {
+pub fn for_terminal(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
             '\t' => shown.push(' '),
-            _ if is_steering(character) => shown.extend(character.escape_default()),
+            _ if is_control_or_bidi(character) => shown.extend(character.escape_default()),
             _ => shown.push(character),
         }
     }
@@ -15,8 +15,8 @@ pub fn terminal(text: &str) -> String {
 }
 
 /// For running text and table cells.
-pub fn markdown(text: &str) -> String {
-    let text = terminal(text);
+pub fn for_markdown(text: &str) -> String {
+    let text = for_terminal(text);
     let text = text.trim();
     let mut shown = String::with_capacity(text.len());
     for (position, character) in text.char_indices() {
@@ -48,8 +48,8 @@ fn is_markup(before: &str, character: char, after: &str) -> bool {
 }
 
 /// A code span, for use outside tables. Empty text stays empty.
-pub fn markdown_code(text: &str) -> String {
-    let text = terminal(text);
+pub fn as_markdown_code(text: &str) -> String {
+    let text = for_terminal(text);
     match text.split(|character| character != '`').map(str::len).max() {
         _ if text.is_empty() => text,
         Some(0) | None => format!("`{text}`"),
@@ -58,15 +58,15 @@ pub fn markdown_code(text: &str) -> String {
 }
 
 /// For XML text and quoted attributes.
-pub fn xml(text: &str) -> String {
-    terminal(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+pub fn for_xml(text: &str) -> String {
+    for_terminal(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 /// Escapes what JSON allows in a string but a terminal acts on. The value stays the same.
-pub fn json(serialized: &str) -> String {
+pub fn for_json(serialized: &str) -> String {
     let mut shown = String::with_capacity(serialized.len());
     for character in serialized.chars() {
-        if character != '\n' && is_steering(character) {
+        if character != '\n' && is_control_or_bidi(character) {
             shown += &format!("\\u{:04x}", u32::from(character));
         } else {
             shown.push(character);
@@ -75,7 +75,7 @@ pub fn json(serialized: &str) -> String {
     shown
 }
 
-fn is_steering(character: char) -> bool {
+fn is_control_or_bidi(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
@@ -86,14 +86,14 @@ mod tests {
 
     #[test]
     fn markdown_leaves_figures_alone_and_escapes_markup() {
-        assert_eq!(markdown("+13.5 MiB/epoch (Keras)."), "+13.5 MiB/epoch (Keras).");
-        assert_eq!(markdown("<b>|[a](http://b)"), r"&lt;b\>\|\[a\](http\://b)");
-        assert_eq!(["- a", "1. a", "===", "    a"].map(markdown), [r"\- a", r"1\. a", r"\===", "a"]);
+        assert_eq!(for_markdown("+13.5 MiB/epoch (Keras)."), "+13.5 MiB/epoch (Keras).");
+        assert_eq!(for_markdown("<b>|[a](http://b)"), r"&lt;b\>\|\[a\](http\://b)");
+        assert_eq!(["- a", "1. a", "===", "    a"].map(for_markdown), [r"\- a", r"1\. a", r"\===", "a"]);
     }
 
     #[test]
     fn a_code_span_cannot_be_closed_from_inside() {
-        assert_eq!(markdown_code("a``b`\n"), "``` a``b`\\n ```");
-        assert_eq!(markdown_code("<module>"), "`<module>`");
+        assert_eq!(as_markdown_code("a``b`\n"), "``` a``b`\\n ```");
+        assert_eq!(as_markdown_code("<module>"), "`<module>`");
     }
 }

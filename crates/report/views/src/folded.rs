@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use leakscan_analysis::Report;
 
-use super::{escape, places, samples};
+use super::{escape, names, samples};
 
 /// The format has one figure a stack: the bytes alive at the end if the report lists them, else the
 /// growth per epoch. It has no negative figures.
-pub fn render(report: &Report) -> String {
+pub fn render_folded(report: &Report) -> String {
     let mut stacks = BTreeMap::<String, i64>::new();
-    for sample in samples::survivors(report).unwrap_or_else(|| samples::growth(report)) {
-        let name = |frame| escape::terminal(&places::frame(report, frame)).replace(';', ",");
+    for sample in samples::survivor_samples(report).unwrap_or_else(|| samples::growth_samples(report)) {
+        let name = |frame| escape::for_terminal(&names::frame_name(report, frame)).replace(';', ",");
         let names: Vec<String> = sample.frames.iter().rev().map(name).collect();
-        let bytes = stacks.entry(guarded(names.join(";"))).or_default();
+        let bytes = stacks.entry(disambiguate_stack(names.join(";"))).or_default();
         *bytes = bytes.saturating_add(sample.bytes);
     }
     stacks
@@ -23,8 +23,9 @@ pub fn render(report: &Report) -> String {
         .collect()
 }
 
-/// Readers take a leading `#` for a comment, and a trailing number for a second figure.
-fn guarded(stack: String) -> String {
+/// Flame-graph tools read a leading `#` as a comment and a trailing number as a second figure, so those
+/// get an underscore.
+fn disambiguate_stack(stack: String) -> String {
     let ends_in_number = stack.trim_end().rsplit(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
     let (before, after) = (stack.trim_start().starts_with('#').then_some("_"), ends_in_number.then_some("_"));
     [before.unwrap_or(""), &stack, after.unwrap_or("")].concat()
@@ -54,7 +55,7 @@ mod tests {
         ];
         let fragmentation = Finding { title: "freed".into(), bytes_per_epoch: 100, ..Finding::default() };
         let findings = vec![Finding { stacks, ..Finding::default() }, fragmentation];
-        let folded = render(&Report { findings, ..Report::default() });
+        let folded = render_folded(&Report { findings, ..Report::default() });
         assert_eq!(folded, "[freed] 100\n_# a,b\\nc;step 7_ 200\nmain;load 700\n");
 
         let mut svg = Vec::new();

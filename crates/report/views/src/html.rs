@@ -7,7 +7,7 @@ use leakscan_analysis::Report;
 use serde_json::Value;
 
 use super::escape;
-use page::Page;
+use page::PageData;
 
 const STYLE: &str = concat!(include_str!("html/vendor/libraries.css"), include_str!("html/style.css"));
 const SCRIPT: &str = concat!(
@@ -23,8 +23,9 @@ const SCRIPT: &str = concat!(
     include_str!("html/script/main.js"),
 );
 
-pub fn render(report: &Report, with_source: bool) -> serde_json::Result<String> {
-    let mut data = serde_json::to_value(Page::of(report, with_source))?;
+/// The whole page. `with_source` quotes the lines of source code around each finding.
+pub fn render_html(report: &Report, with_source: bool) -> serde_json::Result<String> {
+    let mut data = serde_json::to_value(PageData::new(report, with_source))?;
     show_control_characters(&mut data);
     Ok(format!(
         include_str!("html/page.html"),
@@ -41,7 +42,7 @@ pub fn render(report: &Report, with_source: bool) -> serde_json::Result<String> 
 /// A browser obeys the characters that reorder text, as a terminal does.
 fn show_control_characters(value: &mut Value) {
     match value {
-        Value::String(text) => *text = escape::terminal(text),
+        Value::String(text) => *text = escape::for_terminal(text),
         Value::Array(items) => items.iter_mut().for_each(show_control_characters),
         Value::Object(fields) => fields.values_mut().for_each(show_control_characters),
         _ => {}

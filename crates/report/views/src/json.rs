@@ -1,19 +1,19 @@
 //! JSON, as described in `docs/json.md`.
 
-use anyhow::Result;
 use leakscan_analysis::{Report, SCHEMA};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::escape;
-use leakscan_gate::compare::{Change, Comparison, Side, Status};
+use leakscan_gate::{ChangeStatus, Comparison, FindingChange, FindingRate};
 
-pub fn render(model: &impl Serialize) -> Result<String> {
-    Ok(escape::json(&serde_json::to_string_pretty(model)?) + "\n")
+/// Indented, with control characters escaped so that it is safe to print.
+pub fn render_json(model: &impl Serialize) -> serde_json::Result<String> {
+    Ok(escape::for_json(&serde_json::to_string_pretty(model)?) + "\n")
 }
 
 /// The model of `diff --format json`.
-pub fn diff(comparison: &Comparison) -> Value {
+pub fn diff_to_json(comparison: &Comparison) -> Value {
     let job = |report: &Report, bytes_per_epoch: i64| {
         json!({
             "verdict": report.verdict,
@@ -24,22 +24,22 @@ pub fn diff(comparison: &Comparison) -> Value {
     };
     let having = |status| -> Vec<Value> {
         let changes = comparison.changes.iter().filter(|change| change.status == status);
-        changes.map(|shown| change(comparison, shown)).collect()
+        changes.map(|shown| change_to_json(comparison, shown)).collect()
     };
     json!({
         "schema": SCHEMA,
         "before": job(comparison.before, comparison.growth_before()),
         "after": job(comparison.after, comparison.after.growth.bytes_per_epoch),
-        "fixed": having(Status::Fixed),
-        "new": having(Status::New),
-        "changed": having(Status::Changed),
-        "unchanged": having(Status::Unchanged),
-        "unknown": having(Status::Unknown),
+        "fixed": having(ChangeStatus::Fixed),
+        "new": having(ChangeStatus::New),
+        "changed": having(ChangeStatus::Changed),
+        "unchanged": having(ChangeStatus::Unchanged),
+        "unknown": having(ChangeStatus::Unknown),
     })
 }
 
-fn change(comparison: &Comparison, change: &Change) -> Value {
-    let side = |report: &Report, side: Side| {
+fn change_to_json(comparison: &Comparison, change: &FindingChange) -> Value {
+    let side = |report: &Report, side: FindingRate| {
         let finding = &report.findings[side.position];
         json!({
             "bytes_per_epoch": side.bytes_per_epoch,
@@ -48,7 +48,7 @@ fn change(comparison: &Comparison, change: &Change) -> Value {
             "minor": finding.minor,
         })
     };
-    let (_, finding) = comparison.finding(change);
+    let (_, finding) = comparison.finding_of(change);
     json!({
         "title": finding.title,
         "cause": finding.cause,

@@ -5,20 +5,17 @@ use std::slice;
 
 use leakscan_analysis::Report;
 
-use super::escape::xml;
+use super::escape::for_xml;
 use super::pages::check;
 use super::text::{self, Screen};
-use leakscan_gate::gate::{Judgement, Outcome};
+use leakscan_gate::{Outcome, RuleResult};
 
-pub fn render(report: &Report, judgements: &[Judgement]) -> String {
-    let count = |wanted| judgements.iter().filter(|judgement| element(judgement.outcome) == wanted).count();
-    let totals = format!(
-        r#"tests="{}" failures="{}" errors="{}""#,
-        judgements.len(),
-        count("failure"),
-        count("error")
-    );
-    let cases: String = judgements.iter().map(|judgement| test_case(report, judgement)).collect();
+/// A whole XML file.
+pub fn render_junit(report: &Report, results: &[RuleResult]) -> String {
+    let count = |wanted| results.iter().filter(|result| element_name(result.outcome) == wanted).count();
+    let totals =
+        format!(r#"tests="{}" failures="{}" errors="{}""#, results.len(), count("failure"), count("error"));
+    let cases: String = results.iter().map(|result| test_case(report, result)).collect();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
          <testsuites {totals}>\n  <testsuite name=\"leakscan\" {totals} skipped=\"0\" time=\"0\">\n\
@@ -26,7 +23,7 @@ pub fn render(report: &Report, judgements: &[Judgement]) -> String {
     )
 }
 
-fn element(outcome: Outcome) -> &'static str {
+fn element_name(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Pass => "system-out",
         Outcome::CannotTell(_) => "error",
@@ -34,15 +31,15 @@ fn element(outcome: Outcome) -> &'static str {
     }
 }
 
-fn test_case(report: &Report, judgement: &Judgement) -> String {
-    let name = xml(&check::rule_name(judgement.rule));
-    let element = element(judgement.outcome);
-    let message = match judgement.outcome {
+fn test_case(report: &Report, result: &RuleResult) -> String {
+    let name = for_xml(&check::rule_name(result.rule));
+    let element = element_name(result.outcome);
+    let message = match result.outcome {
         Outcome::Pass => String::new(),
-        _ => format!(r#" message="{}""#, xml(&check::sentence(report, judgement))),
+        _ => format!(r#" message="{}""#, for_xml(&check::result_sentence(report, result))),
     };
-    let details = text::render(&check::page(report, slice::from_ref(judgement)), Screen::FILE);
-    let details = details.lines().map(xml).collect::<Vec<_>>().join("\n");
+    let details = text::render_text(&check::check_page(report, slice::from_ref(result)), Screen::FILE);
+    let details = details.lines().map(for_xml).collect::<Vec<_>>().join("\n");
     format!(
         "    <testcase classname=\"leakscan\" name=\"{name}\" time=\"0\">\n      \
          <{element}{message}>{details}</{element}>\n    </testcase>\n"

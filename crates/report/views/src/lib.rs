@@ -1,17 +1,44 @@
-//! The output formats, one module each, and what they share. They render models and judge nothing.
+//! The output formats. They show a report, a check or a diff, and judge nothing.
+//!
+//! Output in prose takes two steps. A `_page` function puts a model into words, as a [`Document`].
+//! [`render_text`] or [`render_markdown`] then lays that out. Every other format has one `render_`
+//! function. All of them keep users' text as text: no name, path or label can become markup or a terminal
+//! command.
+//!
+//! ```
+//! use leakscan_analysis::Report;
+//! use leakscan_views::{Detail, Screen, render_text, report_page};
+//!
+//! let page = report_page(&Report::default(), Detail { all: false, stacks: false, source: true });
+//! assert!(render_text(&page, Screen::FILE).starts_with("INCONCLUSIVE"));
+//! ```
+
+#![forbid(unsafe_code)]
 
 mod document;
-pub mod escape;
-pub mod folded;
-pub mod html;
-pub mod json;
-pub mod junit;
-pub mod live;
-pub mod markdown;
-pub mod pages;
-mod places;
-pub mod pprof;
+mod escape;
+mod folded;
+mod html;
+mod json;
+mod junit;
+mod live;
+mod markdown;
+mod names;
+mod pages;
+mod pprof;
 mod samples;
 mod sources;
-pub mod text;
+mod text;
 mod units;
+
+pub use document::Document;
+pub use escape::for_terminal as escape_for_terminal;
+pub use folded::render_folded;
+pub use html::render_html;
+pub use json::{diff_to_json, render_json};
+pub use junit::render_junit;
+pub use live::{draw_live_screen, render_live_line};
+pub use markdown::render_markdown;
+pub use pages::{Detail, check_page, diff_page, report_page, summary_page};
+pub use pprof::render_pprof;
+pub use text::{Screen, render_text};

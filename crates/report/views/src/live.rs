@@ -8,73 +8,78 @@ use ratatui::symbols::Marker;
 use ratatui::text::Line;
 use ratatui::widgets::{Axis, Chart, Dataset, GraphType, Paragraph, Row, Table, Wrap};
 
-use super::escape::terminal;
-use super::units::{self, Pace};
-use super::{pages, places};
+use super::escape::for_terminal;
+use super::units::{self, RateUnit};
+use super::{names, pages};
 
-const GROWERS: usize = 8;
+const FINDINGS_SHOWN: usize = 8;
 
 /// Such as `12 s  epoch 5  416 MiB  growing +15.9 MiB/epoch  train.py:52 in batches`.
-pub fn line(report: &Report) -> String {
+pub fn render_live_line(report: &Report) -> String {
     let largest = report.findings.first().filter(|_| report.verdict == Verdict::Growing);
-    let mut parts = progress(report);
-    parts.push(verdict(report));
-    parts.extend(largest.map(|finding| pages::title(report, finding)));
-    terminal(&parts.join("  ")) + "\n"
+    let mut parts = position_in_run(report);
+    parts.push(verdict_text(report));
+    parts.extend(largest.map(|finding| pages::finding_title(report, finding)));
+    for_terminal(&parts.join("  ")) + "\n"
 }
 
-/// Crossterm leaves the colours out under `NO_COLOR`.
-pub fn draw(screen: &mut Frame, report: &Report) {
-    let growers =
-        &report.findings[..report.findings.len().min(GROWERS).min(screen.area().height as usize / 4)];
-    let heights = [Constraint::Length(3), Constraint::Fill(1), Constraint::Length(growers.len() as u16 + 2)];
+/// Draws the full screen of `leakscan watch`. Crossterm leaves the colours out under `NO_COLOR`.
+pub fn draw_live_screen(screen: &mut Frame, report: &Report) {
+    let findings =
+        &report.findings[..report.findings.len().min(FINDINGS_SHOWN).min(screen.area().height as usize / 4)];
+    let heights = [Constraint::Length(3), Constraint::Fill(1), Constraint::Length(findings.len() as u16 + 2)];
     let [whole, help] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(screen.area());
     let [top, middle, bottom] = Layout::vertical(heights).spacing(1).areas(whole);
-    screen.render_widget(heading(report), top);
+    screen.render_widget(heading_paragraph(report), top);
     draw_curve(screen, middle, &report.history);
-    if growers.is_empty() {
+    if findings.is_empty() {
         screen.render_widget(Line::from("Nothing is known to grow so far.").dim(), bottom);
     } else {
-        screen.render_widget(table(report, growers), bottom);
+        screen.render_widget(findings_table(report, findings), bottom);
     }
     screen.render_widget(Line::from("q quits; the job goes on").dim(), help);
 }
 
-fn verdict(report: &Report) -> String {
+fn verdict_text(report: &Report) -> String {
     match report.verdict {
-        Verdict::Growing => format!("growing {}", Pace::of(report).rate(report.growth.bytes_per_epoch)),
+        Verdict::Growing => {
+            format!("growing {}", RateUnit::for_report(report).format_rate(report.growth.bytes_per_epoch))
+        }
         other => other.to_string(),
     }
 }
 
-fn progress(report: &Report) -> Vec<String> {
+fn position_in_run(report: &Report) -> Vec<String> {
     let now = report.history.last().copied().unwrap_or_default();
     let epoch = (report.epochs.source != EpochSource::Time).then(|| format!("epoch {}", report.epochs.count));
-    let parts =
-        [Some(units::duration(now.seconds)), epoch, Some(units::size(now.charged.unwrap_or(now.live)))];
+    let parts = [
+        Some(units::format_duration(now.seconds)),
+        epoch,
+        Some(units::format_size(now.charged.unwrap_or(now.live))),
+    ];
     parts.into_iter().flatten().collect()
 }
 
-fn heading(report: &Report) -> Paragraph<'static> {
+fn heading_paragraph(report: &Report) -> Paragraph<'static> {
     let colour = match report.verdict {
         Verdict::Growing => Color::Red,
         Verdict::Stable => Color::Green,
         Verdict::Inconclusive => Color::Yellow,
     };
-    let mut facts = progress(report);
-    facts.extend(report.runs.first().map(|run| places::command(&run.command)));
+    let mut facts = position_in_run(report);
+    facts.extend(report.runs.first().map(|run| names::command_line(&run.command)));
     let forecast = report.forecast.as_ref().map(|forecast| {
         let (limit, left) =
-            (units::size(forecast.limit_bytes as i64), units::duration(forecast.seconds_left));
+            (units::format_size(forecast.limit_bytes as i64), units::format_duration(forecast.seconds_left));
         format!("reaches the {limit} limit in about {left}")
     });
     let outlook = forecast.or(report.reason.clone()).unwrap_or_default();
     let first = Line::from(vec![
-        verdict(report).fg(colour).bold(),
+        verdict_text(report).fg(colour).bold(),
         "   ".into(),
-        terminal(&facts.join("   ")).into(),
+        for_terminal(&facts.join("   ")).into(),
     ]);
-    Paragraph::new(vec![first, terminal(&outlook).into()]).wrap(Wrap { trim: true })
+    Paragraph::new(vec![first, for_terminal(&outlook).into()]).wrap(Wrap { trim: true })
 }
 
 fn draw_curve(screen: &mut Frame, area: Rect, history: &[Moment]) {
@@ -100,23 +105,23 @@ fn draw_curve(screen: &mut Frame, area: Rect, history: &[Moment]) {
         Axis::default().bounds([0.0, end]).labels(labels).style(Style::new().dim())
     };
     let chart = Chart::new(datasets.collect())
-        .x_axis(axis(end, units::duration))
-        .y_axis(axis(top, |bytes| units::size(bytes as i64)))
+        .x_axis(axis(end, units::format_duration))
+        .y_axis(axis(top, |bytes| units::format_size(bytes as i64)))
         .legend_position(Some(ratatui::widgets::LegendPosition::BottomRight))
         .hidden_legend_constraints((Constraint::Ratio(1, 2), Constraint::Ratio(1, 2)));
     screen.render_widget(chart, area);
 }
 
-fn table(report: &Report, growers: &[Finding]) -> Table<'static> {
+fn findings_table(report: &Report, findings: &[Finding]) -> Table<'static> {
     let row = |finding: &Finding| {
         let row = Row::new([
-            Line::from(Pace::of(report).rate(finding.bytes_per_epoch)).right_aligned(),
+            Line::from(RateUnit::for_report(report).format_rate(finding.bytes_per_epoch)).right_aligned(),
             units::sparkline(&finding.curve).into(),
-            terminal(&pages::title(report, finding)).into(),
+            for_terminal(&pages::finding_title(report, finding)).into(),
         ]);
         if finding.minor { row.dim() } else { row }
     };
     let widths = [Constraint::Length(16), Constraint::Length(12), Constraint::Fill(1)];
     let header = Row::new([Line::from("growth").right_aligned(), "curve".into(), "where".into()]);
-    Table::new(growers.iter().map(row), widths).header(header.dim()).column_spacing(2)
+    Table::new(findings.iter().map(row), widths).header(header.dim()).column_spacing(2)
 }

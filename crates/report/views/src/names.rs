@@ -11,12 +11,12 @@ const LONGEST_FUNCTION: usize = 80;
 const LONGEST_COMMAND: usize = 60;
 
 /// `train.py:52 in batches`, or `dnnl::create in libtorch.so` for code without line numbers.
-pub fn frame(report: &Report, frame: &Frame) -> String {
-    let function = function(frame);
+pub fn frame_name(report: &Report, frame: &Frame) -> String {
+    let function = function_name(frame);
     match (&frame.file, frame.module.as_deref().map(file_name)) {
         (Some(file), _) => {
             let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
-            format!("{}{line} in {function}", path(report, file, frame.role))
+            format!("{}{line} in {function}", short_path(report, file, frame.role))
         }
         (None, Some(module)) if !function.starts_with(module) => format!("{function} in {module}"),
         (None, _) => function,
@@ -24,15 +24,15 @@ pub fn frame(report: &Report, frame: &Frame) -> String {
 }
 
 /// A frame's function, without parameters and template arguments.
-pub fn function(frame: &Frame) -> String {
+pub fn function_name(frame: &Frame) -> String {
     match frame.language {
-        Language::Native => clipped(&leakscan_symbols::shorten(&frame.function), LONGEST_FUNCTION),
-        Language::Python => clipped(&frame.function, LONGEST_FUNCTION),
+        Language::Native => truncate_text(&leakscan_symbols::shorten(&frame.function), LONGEST_FUNCTION),
+        Language::Python => truncate_text(&frame.function, LONGEST_FUNCTION),
     }
 }
 
 /// A command line, with its program and any long paths by their file names.
-pub fn command(words: &[String]) -> String {
+pub fn command_line(words: &[String]) -> String {
     let shown = words.iter().enumerate().map(|(position, word)| {
         let is_long_path = word.starts_with('/') && word.len() > LONGEST_ABSOLUTE_PATH;
         if word.contains(char::is_whitespace) {
@@ -43,11 +43,11 @@ pub fn command(words: &[String]) -> String {
             word.clone()
         }
     });
-    clipped(&shown.collect::<Vec<_>>().join(" "), LONGEST_COMMAND)
+    truncate_text(&shown.collect::<Vec<_>>().join(" "), LONGEST_COMMAND)
 }
 
 /// At most `length` characters, with an ellipsis for the rest.
-pub fn clipped(text: &str, length: usize) -> String {
+pub fn truncate_text(text: &str, length: usize) -> String {
     if text.chars().count() <= length {
         return text.to_owned();
     }
@@ -55,7 +55,7 @@ pub fn clipped(text: &str, length: usize) -> String {
 }
 
 /// A package's file from its package on, and the user's from the job's folder on.
-fn path(report: &Report, file: &str, role: Role) -> String {
+fn short_path(report: &Report, file: &str, role: Role) -> String {
     if let Some((_, installed)) = file.rsplit_once("-packages/").filter(|_| role != Role::Own) {
         return installed.to_owned();
     }

@@ -1,11 +1,13 @@
 //! Puts the models into words, as documents that `text` and `markdown` show.
 
 pub mod check;
-pub mod diff;
+mod diff;
 mod finding;
 mod job;
 mod listings;
 mod report;
 
-pub use finding::title;
-pub use report::{Detail, report, summary};
+pub use check::check_page;
+pub use diff::diff_page;
+pub use finding::finding_title;
+pub use report::{Detail, report_page, summary_page};

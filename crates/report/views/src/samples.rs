@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use leakscan_analysis::{Frame, Memory, Report};
 
 /// One stack and its weight.
-pub struct Sample<'a> {
+pub struct WeightedStack<'a> {
     /// Innermost first, and never empty.
     pub frames: Cow<'a, [Frame]>,
     pub bytes: i64,
@@ -16,11 +16,11 @@ pub struct Sample<'a> {
 
 /// The growth per epoch. A finding without stacks, such as fragmentation, gets a frame of its own, so
 /// that the samples add up to the job's growth.
-pub fn growth(report: &Report) -> Vec<Sample<'_>> {
+pub fn growth_samples(report: &Report) -> Vec<WeightedStack<'_>> {
     let mut samples = Vec::new();
     for finding in &report.findings {
-        let sample = |frames, bytes, blocks: f64, memory| Sample {
-            frames: or_named(frames, &finding.title),
+        let sample = |frames, bytes, blocks: f64, memory| WeightedStack {
+            frames: frames_or_placeholder(frames, &finding.title),
             bytes,
             blocks: blocks.round() as i64,
             memory,
@@ -41,9 +41,9 @@ pub fn growth(report: &Report) -> Vec<Sample<'_>> {
 }
 
 /// What was alive at the end, if the report lists it.
-pub fn survivors(report: &Report) -> Option<Vec<Sample<'_>>> {
-    let samples = report.survivors.as_ref()?.iter().map(|survivor| Sample {
-        frames: or_named(&survivor.frames, "no stack"),
+pub fn survivor_samples(report: &Report) -> Option<Vec<WeightedStack<'_>>> {
+    let samples = report.survivors.as_ref()?.iter().map(|survivor| WeightedStack {
+        frames: frames_or_placeholder(&survivor.frames, "no stack"),
         bytes: survivor.bytes,
         blocks: survivor.blocks,
         memory: Some(survivor.memory),
@@ -51,7 +51,7 @@ pub fn survivors(report: &Report) -> Option<Vec<Sample<'_>>> {
     Some(samples.collect())
 }
 
-fn or_named<'a>(frames: &'a [Frame], name: &str) -> Cow<'a, [Frame]> {
+fn frames_or_placeholder<'a>(frames: &'a [Frame], name: &str) -> Cow<'a, [Frame]> {
     match frames {
         [] => vec![Frame { function: format!("[{name}]"), ..Frame::default() }].into(),
         _ => frames.into(),

@@ -16,7 +16,7 @@ const EXTENSIONS: &[&str] = &[
 
 /// The text of a frame's file. None unless the job ran on this machine and the file has not changed
 /// since it began, because any other file may have other lines.
-pub fn file(report: &Report, frame: &Frame) -> Option<String> {
+pub fn read_source_file(report: &Report, frame: &Frame) -> Option<String> {
     let run = report.runs.iter().find(|run| is_this_machine(&run.host))?;
     let started = UNIX_EPOCH.checked_add(Duration::from_millis(run.started_unix_ms))?;
     let path = Path::new(&run.directory).join(frame.file.as_ref()?);
@@ -31,7 +31,7 @@ pub fn file(report: &Report, frame: &Frame) -> Option<String> {
 }
 
 /// The line that a frame is at, without its indentation.
-pub fn line(report: &Report, frame: &Frame) -> Option<String> {
+pub fn source_line(report: &Report, frame: &Frame) -> Option<String> {
     let index = frame.line?.checked_sub(1)? as usize;
-    file(report, frame)?.lines().nth(index).map(|line| line.trim().to_owned())
+    read_source_file(report, frame)?.lines().nth(index).map(|line| line.trim().to_owned())
 }

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use leakscan_analysis::{Finding, Frame, Report, Stack, Survivor};
 use serde::Serialize;
 
-use crate::units::Pace;
-use crate::{places, sources};
+use crate::units::RateUnit;
+use crate::{names, sources};
 
 /// The survivors after these are shown as one.
 const SURVIVORS: usize = 1000;
@@ -20,7 +20,7 @@ type FrameId = usize;
 type NodeId = usize;
 
 #[derive(Serialize)]
-pub struct Page<'a> {
+pub struct PageData<'a> {
     /// Without stacks and survivors.
     report: Report,
     /// The unit that rates are shown per, and the epochs in one.
@@ -78,18 +78,18 @@ struct PageFrame<'a> {
     frame: &'a Frame,
 }
 
-impl<'a> Page<'a> {
-    pub fn of(report: &'a Report, with_source: bool) -> Self {
+impl<'a> PageData<'a> {
+    pub fn new(report: &'a Report, with_source: bool) -> Self {
         let mut tree = CallTree::default();
         let places = |finding: &'a Finding| {
             let stack = |stack: &'a Stack| PageStack {
-                node: tree.node(&stack.frames),
+                node: tree.intern_stack(&stack.frames),
                 bytes_per_epoch: stack.bytes_per_epoch,
                 curve: &stack.curve,
             };
             let stacks = finding.stacks.iter().map(stack).collect();
             let mut quote = |frame: &'a Frame| Quotation {
-                frame: tree.frame(frame),
+                frame: tree.intern_frame(frame),
                 source: with_source.then(|| lines_around(report, frame)).flatten().unwrap_or_default(),
             };
             FindingPlaces {
@@ -100,24 +100,24 @@ impl<'a> Page<'a> {
             }
         };
         let findings = report.findings.iter().map(places).collect();
-        let survivors = survivors(report.survivors.as_deref().unwrap_or_default(), &mut tree);
-        let Pace { unit, epochs, .. } = Pace::of(report);
+        let survivors = page_survivors(report.survivors.as_deref().unwrap_or_default(), &mut tree);
+        let RateUnit { unit, epochs, .. } = RateUnit::for_report(report);
         Self { report: without_stacks(report), pace: (unit, epochs), findings, survivors, tree }
     }
 }
 
 impl<'a> CallTree<'a> {
-    fn frame(&mut self, frame: &'a Frame) -> FrameId {
+    fn intern_frame(&mut self, frame: &'a Frame) -> FrameId {
         *self.frame_ids.entry(frame).or_insert_with(|| {
-            self.frames.push(PageFrame { short: places::function(frame), frame });
+            self.frames.push(PageFrame { short: names::function_name(frame), frame });
             self.frames.len() - 1
         })
     }
 
     /// The node of the first frame, which is the innermost.
-    fn node(&mut self, frames: &'a [Frame]) -> Option<NodeId> {
+    fn intern_stack(&mut self, frames: &'a [Frame]) -> Option<NodeId> {
         frames.iter().rev().fold(None, |caller, frame| {
-            let node = (caller, self.frame(frame));
+            let node = (caller, self.intern_frame(frame));
             Some(*self.node_ids.entry(node).or_insert_with(|| {
                 self.nodes.push(node);
                 self.nodes.len() - 1
@@ -126,12 +126,14 @@ impl<'a> CallTree<'a> {
     }
 }
 
-fn survivors<'a>(all: &'a [Survivor], tree: &mut CallTree<'a>) -> Vec<PageSurvivor> {
+fn page_survivors<'a>(all: &'a [Survivor], tree: &mut CallTree<'a>) -> Vec<PageSurvivor> {
     let (largest, rest) = all.split_at(all.len().min(SURVIVORS));
     let rest = rest.iter().map(|survivor| survivor.bytes).reduce(i64::saturating_add);
-    (largest.iter().map(|survivor| PageSurvivor { node: tree.node(&survivor.frames), bytes: survivor.bytes }))
-        .chain(rest.map(|bytes| PageSurvivor { node: None, bytes }))
-        .collect()
+    (largest
+        .iter()
+        .map(|survivor| PageSurvivor { node: tree.intern_stack(&survivor.frames), bytes: survivor.bytes }))
+    .chain(rest.map(|bytes| PageSurvivor { node: None, bytes }))
+    .collect()
 }
 
 fn without_stacks(report: &Report) -> Report {
@@ -148,13 +150,13 @@ fn without_stacks(report: &Report) -> Report {
 /// Without the indentation that they share.
 fn lines_around(report: &Report, frame: &Frame) -> Option<Vec<(u32, String)>> {
     let line = frame.line?;
-    let text = sources::file(report, frame)?;
+    let text = sources::read_source_file(report, frame)?;
     let lines: Vec<(u32, String)> = ((1..).zip(text.lines()))
         .filter(|(number, _)| line.abs_diff(*number) <= CONTEXT)
         .map(|(number, text)| (number, text.trim_end().replace('\t', "    ")))
         .collect();
     let indentation = |text: &str| text.find(|letter| letter != ' ');
     let shared = lines.iter().filter_map(|(_, text)| indentation(text)).min()?;
-    let shown = |text: &str| places::clipped(text.get(shared..).unwrap_or(""), LONGEST_SOURCE_LINE);
+    let shown = |text: &str| names::truncate_text(text.get(shared..).unwrap_or(""), LONGEST_SOURCE_LINE);
     Some(lines.iter().map(|(number, text)| (*number, shown(text))).collect())
 }

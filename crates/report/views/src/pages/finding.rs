@@ -1,84 +1,84 @@
-//! What is said of one finding.
+//! The entry for one finding.
 
 use std::cmp::Reverse;
 
 use leakscan_analysis::{Cause, Finding, Frame, Holder, Memory, Report, Role, Shape};
 
 use crate::document::{Entry, Fact, Tone};
-use crate::units::{Pace, counted, number, size, sparkline};
-use crate::{places, sources};
+use crate::units::{RateUnit, count_with_noun, format_number, format_size, sparkline};
+use crate::{names, sources};
 
 const CALLERS_SHOWN: usize = 3;
 const PROCESSES_SHOWN: usize = 3;
 
 /// The finding at that position, in full.
-pub fn growing(report: &Report, position: usize, with_stack: bool) -> Entry {
+pub fn finding_entry(report: &Report, position: usize, with_stack: bool) -> Entry {
     let finding = &report.findings[position];
-    let mut facts = facts(report, finding);
+    let mut facts = finding_facts(report, finding);
     if let Some(largest) = finding.stacks.first().filter(|_| with_stack) {
-        facts.extend(labelled("stack", largest.frames.iter().map(|frame| place(report, frame))));
+        facts.extend(label_first("stack", largest.frames.iter().map(|frame| frame_fact(report, frame))));
     }
     Entry {
         tag: format!("#{}", position + 1),
         tone: if finding.minor { Tone::Plain } else { Tone::Bad },
         figures: vec![
-            Pace::of(report).estimate(finding.bytes_per_epoch, finding.error_bytes),
+            RateUnit::for_report(report).format_estimate(finding.bytes_per_epoch, finding.error_bytes),
             sparkline(&finding.curve),
-            description(report, finding),
+            describe_growth(report, finding),
         ],
         facts,
     }
 }
 
 /// A finding in a few words.
-pub fn title(report: &Report, finding: &Finding) -> String {
+pub fn finding_title(report: &Report, finding: &Finding) -> String {
     match &finding.blame {
         Some(blame)
             if blame.role == Role::Own && finding.cause == Cause::Retained && finding.pool.is_none() =>
         {
             // One line can have a finding for each of these, beside that for its heap.
             let kind = finding.memory.filter(|kind| matches!(kind, Memory::Mapping | Memory::Pinned));
-            places::frame(report, blame) + &kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
+            names::frame_name(report, blame) + &kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
         }
         _ => finding.title.clone(),
     }
 }
 
 /// Where it is, who holds it and what to try.
-pub fn facts(report: &Report, finding: &Finding) -> Vec<Fact> {
-    let mut facts = whereabouts(report, finding);
-    facts.extend(labelled("called from", callers(report, finding)));
+pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
+    let mut facts = location_facts(report, finding);
+    facts.extend(label_first("called from", caller_facts(report, finding)));
     if let Some(thread) = &finding.thread {
         facts.push(Fact::subject("on thread", &thread.name));
-        facts.extend(thread.starter.iter().map(|starter| quoted(report, "started by", starter)));
+        facts.extend(thread.starter.iter().map(|starter| quoted_frame(report, "started by", starter)));
     }
-    facts.extend(processes(report, finding));
-    facts.extend(finding.holder.iter().map(holder));
-    facts.extend(labelled("try", finding.advice.iter().map(|advice| Fact::remark("", advice))));
+    facts.extend(process_fact(report, finding));
+    facts.extend(finding.holder.iter().map(holder_fact));
+    facts.extend(label_first("try", finding.advice.iter().map(|advice| Fact::remark("", advice))));
     facts
 }
 
 /// Its cause, pool or line, and the library's line beneath.
-pub fn whereabouts(report: &Report, finding: &Finding) -> Vec<Fact> {
+pub fn location_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     let mut facts = Vec::new();
     if finding.cause != Cause::Retained || finding.pool.is_some() || finding.blame.is_none() {
         facts.push(Fact::remark("what", &finding.title));
     }
     if let Some(blame) = &finding.blame {
-        facts.push(quoted(report, if blame.role == Role::Own { "your line" } else { "at" }, blame));
+        facts.push(quoted_frame(report, if blame.role == Role::Own { "your line" } else { "at" }, blame));
     }
     let allocated = finding.allocated.iter().filter(|&frame| Some(frame) != finding.blame.as_ref());
-    facts.extend(allocated.map(|frame| quoted(report, "allocated", frame)));
+    facts.extend(allocated.map(|frame| quoted_frame(report, "allocated", frame)));
     facts
 }
 
 /// A frame, with no label.
-pub fn place(report: &Report, frame: &Frame) -> Fact {
-    Fact::subject("", places::frame(report, frame))
+pub fn frame_fact(report: &Report, frame: &Frame) -> Fact {
+    Fact::subject("", names::frame_name(report, frame))
 }
 
 /// Gives the first of some facts the label that stands for them all.
-pub fn labelled(label: &'static str, facts: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
+pub fn label_first(label: &'static str, facts: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
     let mut facts: Vec<Fact> = facts.into_iter().collect();
     if let Some(first) = facts.first_mut() {
         first.label = label;
@@ -87,12 +87,12 @@ pub fn labelled(label: &'static str, facts: impl IntoIterator<Item = Fact>) -> V
 }
 
 /// A frame with its line of source.
-pub fn quoted(report: &Report, label: &'static str, frame: &Frame) -> Fact {
-    Fact { label, code: sources::line(report, frame).unwrap_or_default(), ..place(report, frame) }
+pub fn quoted_frame(report: &Report, label: &'static str, frame: &Frame) -> Fact {
+    Fact { label, code: sources::source_line(report, frame).unwrap_or_default(), ..frame_fact(report, frame) }
 }
 
 /// `85% of the growth, steady, 16 blocks of 864 KiB an epoch`.
-fn description(report: &Report, finding: &Finding) -> String {
+fn describe_growth(report: &Report, finding: &Finding) -> String {
     let mut parts = vec![format!("{:.0}% of the growth", finding.share * 100.0)];
     parts.push(match finding.shape {
         Shape::Pool => "in ever larger steps".to_owned(),
@@ -106,20 +106,20 @@ fn description(report: &Report, finding: &Finding) -> String {
         Some(Memory::Heap) | None => "block",
     };
     if let Some((blocks, bytes)) = blocks {
-        let pace = Pace::of(report);
+        let rate_unit = RateUnit::for_report(report);
         parts.push(format!(
             "{} of {} {}",
-            counted(number(blocks * pace.epochs), noun),
-            size(bytes),
-            pace.each
+            count_with_noun(format_number(blocks * rate_unit.epochs), noun),
+            format_size(bytes),
+            rate_unit.each
         ));
     }
     parts.join(", ")
 }
 
 /// The user's lines above the blamed one. When the blamed line is a constructor or helper that
-/// several lines use, these are the lines where its stacks part, each with its share.
-fn callers(report: &Report, finding: &Finding) -> Vec<Fact> {
+/// several lines use, these are the lines where its stacks diverge, each with its share.
+fn caller_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     let Some(blame) = finding.blame.as_ref().filter(|blame| blame.role == Role::Own) else {
         return Vec::new();
     };
@@ -143,20 +143,20 @@ fn callers(report: &Report, finding: &Finding) -> Vec<Fact> {
         lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
         lines
     };
-    let Some(parted) =
+    let Some(diverging) =
         (0..).map(at_depth).take_while(|lines| !lines.is_empty()).find(|lines| lines.len() > 1)
     else {
-        return at_depth(0).iter().map(|(frame, _)| quoted(report, "", frame)).collect();
+        return at_depth(0).iter().map(|(frame, _)| quoted_frame(report, "", frame)).collect();
     };
     let share = |&(frame, bytes): &(&Frame, i64)| Fact {
-        remark: Pace::of(report).rate(bytes),
-        ..place(report, frame)
+        remark: RateUnit::for_report(report).format_rate(bytes),
+        ..frame_fact(report, frame)
     };
-    parted.iter().take(CALLERS_SHOWN).map(share).collect()
+    diverging.iter().take(CALLERS_SHOWN).map(share).collect()
 }
 
-/// Said only when it is not simply the job's root.
-fn processes(report: &Report, finding: &Finding) -> Option<Fact> {
+/// The processes where it grows. None if that is only the job's root process.
+fn process_fact(report: &Report, finding: &Finding) -> Option<Fact> {
     if matches!(finding.processes[..], [] | [0]) && report.ranks.is_empty() {
         return None;
     }
@@ -174,7 +174,7 @@ fn processes(report: &Report, finding: &Finding) -> Option<Fact> {
     (!names.is_empty()).then(|| Fact::remark("in process", names.join(", ")))
 }
 
-fn holder(holder: &Holder) -> Fact {
+fn holder_fact(holder: &Holder) -> Fact {
     let note = holder.note.iter().filter(|note| !holder.summary.contains(*note));
     let remarks: Vec<&str> = [&holder.summary].into_iter().chain(note).map(String::as_str).collect();
     let remark = remarks.join("; ").trim_start_matches("; ").to_owned();

@@ -6,8 +6,10 @@ use leakscan_analysis::{EpochSource, Finding, Process, Report, Role, Row, Shape,
 
 use super::{Detail, finding};
 use crate::document::{Block, Document, Entry, Fact, Table, Tone};
-use crate::places;
-use crate::units::{Pace, counted, duration, signed, size, sparkline, spread};
+use crate::names;
+use crate::units::{
+    RateUnit, count_with_noun, evenly_spaced, format_change, format_duration, format_size, sparkline,
+};
 
 const TIMELINE_ROWS: usize = 16;
 const LISTED: usize = 8;
@@ -26,66 +28,75 @@ const OPTIONAL_COLUMNS: [Column; 6] = [
 ];
 
 /// Live bytes where each epoch begins.
-pub fn timeline(report: &Report, detail: Detail) -> Document {
+pub fn timeline_section(report: &Report, detail: Detail) -> Document {
     let count = if detail.all { usize::MAX } else { TIMELINE_ROWS };
-    let rows: Vec<&Row> = spread(report.timeline.len(), count).map(|row| &report.timeline[row]).collect();
-    let tells = |(_, value): &&Column| {
+    let rows: Vec<&Row> =
+        evenly_spaced(report.timeline.len(), count).map(|row| &report.timeline[row]).collect();
+    let adds_information = |(_, value): &&Column| {
         rows.iter().any(|row| value(row).unwrap_or(0) != 0)
             && rows.iter().any(|row| value(row) != Some(row.live))
     };
-    let columns: Vec<&Column> = OPTIONAL_COLUMNS.iter().filter(tells).collect();
+    let columns: Vec<&Column> = OPTIONAL_COLUMNS.iter().filter(adds_information).collect();
     let epoch = if report.epochs.source == EpochSource::Time { "window" } else { "epoch" };
     let names = [epoch, "time", "live", "change"].into_iter().chain(columns.iter().map(|(name, _)| *name));
     let cells = rows.iter().enumerate().map(|(position, row)| {
-        let change = rows[..position].last().map(|previous| signed(row.live - previous.live));
-        let mut cells =
-            vec![row.epoch.to_string(), duration(row.seconds), size(row.live), change.unwrap_or_default()];
-        cells.extend(columns.iter().map(|(_, value)| value(row).map(size).unwrap_or_default()));
+        let change = rows[..position].last().map(|previous| format_change(row.live - previous.live));
+        let mut cells = vec![
+            row.epoch.to_string(),
+            format_duration(row.seconds),
+            format_size(row.live),
+            change.unwrap_or_default(),
+        ];
+        cells.extend(columns.iter().map(|(_, value)| value(row).map(format_size).unwrap_or_default()));
         let is_warmup = report.judged.as_ref().is_some_and(|judged| row.epoch < judged.first_epoch);
-        let label = places::clipped(row.label.as_deref().unwrap_or_default(), LONGEST_LABEL);
+        let label = names::truncate_text(row.label.as_deref().unwrap_or_default(), LONGEST_LABEL);
         cells.push(if is_warmup { format!("(warm-up) {label}") } else { label });
         cells
     });
-    let heading = format!("Memory where each {epoch} begins{}", part(rows.len(), report.timeline.len()));
-    section(heading, Table::with_prose(&names.chain([""]).collect::<Vec<_>>(), cells))
+    let heading =
+        format!("Memory where each {epoch} begins{}", shown_of_total(rows.len(), report.timeline.len()));
+    table_section(heading, Table::with_prose(&names.chain([""]).collect::<Vec<_>>(), cells))
 }
 
 /// Caches, one-offs, untouched address space and registered memory.
-pub fn not_growth(report: &Report, detail: Detail) -> Document {
+pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
     let count = if detail.all { usize::MAX } else { LISTED };
-    let pace = Pace::of(report);
+    let rate_unit = RateUnit::for_report(report);
     let settled = report.settled.iter().take(count).map(|found| {
         let how = if found.shape == Shape::Step { "one step" } else { "levelled off" };
         let when = found.settled_at_epoch.filter(|_| report.epochs.source != EpochSource::Time);
         let when = when.map(|epoch| format!(" by epoch {epoch}")).unwrap_or_default();
         vec![
-            size(found.rise_bytes),
+            format_size(found.rise_bytes),
             sparkline(&found.curve),
             format!("{how}{when}"),
-            finding::title(report, found),
+            finding::finding_title(report, found),
         ]
     });
-    let heading = format!("Large, but no longer growing{}", part(settled.len(), report.settled.len()));
-    let mut document = section(heading, Table::with_prose(&["size", "", "", "where"], settled));
-    let row = |found: &Finding| vec![pace.rate(found.bytes_per_epoch), finding::title(report, found)];
+    let heading =
+        format!("Large, but no longer growing{}", shown_of_total(settled.len(), report.settled.len()));
+    let mut document = table_section(heading, Table::with_prose(&["size", "", "", "where"], settled));
+    let row = |found: &Finding| {
+        vec![rate_unit.format_rate(found.bytes_per_epoch), finding::finding_title(report, found)]
+    };
     for (heading, findings) in [
         ("Address space that grows but is not touched, and so is not memory", &report.reserved),
         ("Registered with CUDA and never unregistered", &report.registered),
     ] {
         let rows = findings.iter().take(count).map(row);
-        let heading = format!("{heading}{}", part(rows.len(), findings.len()));
-        document.extend(section(heading, Table::with_prose(&["growth", "where"], rows)));
+        let heading = format!("{heading}{}", shown_of_total(rows.len(), findings.len()));
+        document.extend(table_section(heading, Table::with_prose(&["growth", "where"], rows)));
     }
     document
 }
 
 /// The figures of each rank or, without ranks, of the processes that grow most.
-pub fn members(report: &Report) -> Document {
-    let pace = Pace::of(report);
+pub fn ranks_or_processes_section(report: &Report) -> Document {
+    let rate_unit = RateUnit::for_report(report);
     let figures = |name: String, bytes_per_epoch: i64, curve: &[i64], remark: String| {
-        let peak = size(curve.iter().copied().max().unwrap_or(0));
+        let peak = format_size(curve.iter().copied().max().unwrap_or(0));
         let shape = if bytes_per_epoch > 0 { sparkline(curve) } else { String::new() };
-        vec![name, pace.rate(bytes_per_epoch), peak, shape, remark]
+        vec![name, rate_unit.format_rate(bytes_per_epoch), peak, shape, remark]
     };
     if !report.ranks.is_empty() {
         let rows = report.ranks.iter().map(|rank| {
@@ -95,7 +106,10 @@ pub fn members(report: &Report) -> Document {
             let name = rank.rank.map_or_else(|| format!("trace {}", rank.run + 1), |rank| rank.to_string());
             figures(name, rank.bytes_per_epoch, &rank.curve, remark)
         });
-        return section("Ranks".to_owned(), Table::with_prose(&["rank", "growth", "peak", "", "host"], rows));
+        return table_section(
+            "Ranks".to_owned(),
+            Table::with_prose(&["rank", "growth", "peak", "", "host"], rows),
+        );
     }
     let mut lasting: Vec<&Process> =
         report.processes.iter().filter(|process| !process.curve.is_empty()).collect();
@@ -104,49 +118,57 @@ pub fn members(report: &Report) -> Document {
     }
     lasting.sort_by_key(|process| Reverse(process.bytes_per_epoch));
     let rows = lasting.iter().take(LISTED).map(|process| {
-        let remark = places::command(&process.command) + process.untraced.map_or("", |_| " (not traced)");
+        let remark = names::command_line(&process.command) + process.untraced.map_or("", |_| " (not traced)");
         figures(process.pid.to_string(), process.bytes_per_epoch, &process.curve, remark)
     });
-    let heading = format!("Processes that outlast an epoch{}", part(rows.len(), lasting.len()));
-    section(heading, Table::with_prose(&["pid", "growth", "peak", "", "command"], rows))
+    let heading = format!("Processes that outlast an epoch{}", shown_of_total(rows.len(), lasting.len()));
+    table_section(heading, Table::with_prose(&["pid", "growth", "peak", "", "command"], rows))
 }
 
 /// What was never freed, by call stack.
-pub fn survivors(report: &Report, detail: Detail) -> Document {
+pub fn survivors_section(report: &Report, detail: Detail) -> Document {
     let Some(survivors) = report.survivors.as_ref().filter(|all| !all.is_empty()) else { return Vec::new() };
     let shown = if detail.all { survivors } else { &survivors[..survivors.len().min(LISTED)] };
-    let total = size(survivors.iter().map(|survivor| survivor.bytes).sum());
-    let heading = format!("Still allocated at the end: {total}{}", part(shown.len(), survivors.len()));
-    let entries = shown.iter().map(|shown| Block::Entry(survivor(report, shown, detail)));
+    let total = format_size(survivors.iter().map(|survivor| survivor.bytes).sum());
+    let heading =
+        format!("Still allocated at the end: {total}{}", shown_of_total(shown.len(), survivors.len()));
+    let entries = shown.iter().map(|shown| Block::Entry(survivor_entry(report, shown, detail)));
     [Block::Heading(heading)].into_iter().chain(entries).collect()
 }
 
-fn survivor(report: &Report, survivor: &Survivor, detail: Detail) -> Entry {
+fn survivor_entry(report: &Report, survivor: &Survivor, detail: Detail) -> Entry {
     let own = survivor.blame.as_ref().filter(|blame| blame.role == Role::Own);
-    let mut facts: Vec<Fact> = own.iter().map(|blame| finding::quoted(report, "your line", blame)).collect();
+    let mut facts: Vec<Fact> =
+        own.iter().map(|blame| finding::quoted_frame(report, "your line", blame)).collect();
     let mut frames =
         survivor.frames.iter().filter(|frame| detail.stacks || frame.role != Role::Runtime).peekable();
     let label =
         if frames.next_if(|&innermost| Some(innermost) == own).is_some() { "called from" } else { "stack" };
     let count = if detail.stacks { usize::MAX } else { SURVIVOR_FRAMES };
-    facts.extend(finding::labelled(label, frames.take(count).map(|frame| finding::place(report, frame))));
-    let error =
-        if survivor.error_bytes > 0 { format!(" ± {}", size(survivor.error_bytes)) } else { String::new() };
+    facts.extend(finding::label_first(
+        label,
+        frames.take(count).map(|frame| finding::frame_fact(report, frame)),
+    ));
+    let error = if survivor.error_bytes > 0 {
+        format!(" ± {}", format_size(survivor.error_bytes))
+    } else {
+        String::new()
+    };
     let rest = if survivor.rest { ", from several smaller stacks" } else { "" };
     Entry {
         tag: survivor.memory.to_string(),
         tone: Tone::Plain,
-        figures: vec![size(survivor.bytes) + &error, counted(survivor.blocks, "block") + rest],
+        figures: vec![format_size(survivor.bytes) + &error, count_with_noun(survivor.blocks, "block") + rest],
         facts,
     }
 }
 
 /// Says so when a list is not shown whole.
-fn part(shown: usize, all: usize) -> String {
+fn shown_of_total(shown: usize, all: usize) -> String {
     if shown < all { format!(" ({shown} of {all} shown)") } else { String::new() }
 }
 
 /// Nothing for a table without rows.
-fn section(heading: String, table: Table) -> Document {
+fn table_section(heading: String, table: Table) -> Document {
     if table.rows.is_empty() { Vec::new() } else { vec![Block::Heading(heading), Block::Table(table)] }
 }

@@ -6,8 +6,8 @@ use leakscan_analysis::{Finding, Report, Verdict};
 
 use super::{finding, job, listings};
 use crate::document::{Block, Document, Table};
-use crate::places;
-use crate::units::{Pace, counted};
+use crate::names;
+use crate::units::{RateUnit, count_with_noun};
 
 /// Findings past these get one line each.
 const IN_FULL: usize = 5;
@@ -24,24 +24,26 @@ pub struct Detail {
     pub source: bool,
 }
 
-pub fn report(report: &Report, detail: Detail) -> Document {
-    let mut document = vec![job::verdict(report)];
+/// What `leakscan report` prints.
+pub fn report_page(report: &Report, detail: Detail) -> Document {
+    let mut document = vec![job::verdict_block(report)];
     let in_full = match report.verdict {
         _ if detail.all => report.findings.len(),
         Verdict::Stable => 0,
         _ => report.findings.iter().take(IN_FULL).filter(|finding| !finding.minor).count(),
     };
-    document.extend(in_groups(report, in_full, detail));
-    document.extend(in_brief(report, in_full));
-    document.push(Block::Sentences(job::remarks(report)));
-    let mut evidence = [listings::timeline(report, detail), listings::not_growth(report, detail)];
+    document.extend(grouped_findings(report, in_full, detail));
+    document.extend(brief_findings(report, in_full));
+    document.push(Block::Sentences(job::closing_remarks(report)));
+    let mut evidence =
+        [listings::timeline_section(report, detail), listings::not_growth_sections(report, detail)];
     if in_full == 0 {
         // With no growth to show, a large cache is the likeliest answer to why the job is so big.
         evidence.reverse();
     }
     document.extend(evidence.into_iter().flatten());
-    document.extend(listings::members(report));
-    document.extend(listings::survivors(report, detail));
+    document.extend(listings::ranks_or_processes_section(report));
+    document.extend(listings::survivors_section(report, detail));
     for block in document.iter_mut().filter(|_| !detail.source) {
         if let Block::Entry(entry) = block {
             entry.facts.iter_mut().for_each(|fact| fact.code.clear());
@@ -51,22 +53,22 @@ pub fn report(report: &Report, detail: Detail) -> Document {
 }
 
 /// The few lines that end `leakscan run`.
-pub fn summary(report: &Report, trace: &Path) -> Document {
-    let mut verdict = job::verdict(report);
+pub fn summary_page(report: &Report, trace: &Path) -> Document {
+    let mut verdict = job::verdict_block(report);
     if let Block::Verdict { word, sentences, .. } = &mut verdict {
         word.insert_str(0, "leakscan: ");
         if let Some(first) = report.findings.first().filter(|_| report.verdict == Verdict::Growing) {
-            let rate = Pace::of(report).rate(first.bytes_per_epoch);
-            sentences.insert(0, format!("largest: {}, {rate}", finding::title(report, first)));
+            let rate = RateUnit::for_report(report).format_rate(first.bytes_per_epoch);
+            sentences.insert(0, format!("largest: {}, {rate}", finding::finding_title(report, first)));
         }
         sentences.push(format!("details: leakscan report {}", trace.display()));
     }
     vec![verdict]
 }
 
-/// The first `count` findings. Those under one caller are drawn up to the largest of them.
-fn in_groups(report: &Report, count: usize, detail: Detail) -> Document {
-    let entry = |position| Block::Entry(finding::growing(report, position, detail.stacks));
+/// The first `count` findings. Those that share a caller are listed together, where the largest of them would be.
+fn grouped_findings(report: &Report, count: usize, detail: Detail) -> Document {
+    let entry = |position| Block::Entry(finding::finding_entry(report, position, detail.stacks));
     let mut document = Vec::new();
     for (position, found) in report.findings.iter().enumerate().take(count) {
         let caller = found.common_caller.and_then(|caller| report.common_callers.get(caller));
@@ -77,9 +79,9 @@ fn in_groups(report: &Report, count: usize, detail: Detail) -> Document {
                 let numbers: Vec<_> = caller.findings.iter().map(|member| (member + 1).to_string()).collect();
                 document.push(Block::Heading(format!(
                     "Findings {} grow under {}, together {}",
-                    places::clipped(&numbers.join(", "), 30),
-                    places::frame(report, &caller.frame),
-                    Pace::of(report).rate(caller.bytes_per_epoch),
+                    names::truncate_text(&numbers.join(", "), 30),
+                    names::frame_name(report, &caller.frame),
+                    RateUnit::for_report(report).format_rate(caller.bytes_per_epoch),
                 )));
                 document.extend(members.into_iter().map(entry));
             }
@@ -90,18 +92,18 @@ fn in_groups(report: &Report, count: usize, detail: Detail) -> Document {
     document
 }
 
-fn in_brief(report: &Report, first: usize) -> Document {
+fn brief_findings(report: &Report, first: usize) -> Document {
     let rest = &report.findings[first..];
     if rest.is_empty() {
         return Vec::new();
     }
-    let pace = Pace::of(report);
+    let rate_unit = RateUnit::for_report(report);
     let row = |(number, found): (usize, &Finding)| {
-        let rate = pace.estimate(found.bytes_per_epoch, found.error_bytes);
-        vec![number.to_string(), rate, finding::title(report, found)]
+        let rate = rate_unit.format_estimate(found.bytes_per_epoch, found.error_bytes);
+        vec![number.to_string(), rate, finding::finding_title(report, found)]
     };
     let are_minor = report.verdict == Verdict::Stable || rest.iter().all(|found| found.minor);
-    let mut heading = counted(rest.len(), if are_minor { "minor finding" } else { "more finding" });
+    let mut heading = count_with_noun(rest.len(), if are_minor { "minor finding" } else { "more finding" });
     if rest.len() > IN_BRIEF {
         heading += &format!(", the largest {IN_BRIEF} (--all shows each in full)");
     }

@@ -1,4 +1,4 @@
-//! Lays text out in lines of a given width. All text passes through here, and is made harmless.
+//! Lays text out in lines of a given width. All text passes through here, and has its control characters escaped.
 
 use std::env;
 use std::io::IsTerminal;
@@ -21,10 +21,11 @@ pub struct Screen {
 }
 
 impl Screen {
+    /// For a file: no colour, and the full width.
     pub const FILE: Self = Self { width: WIDEST, colour: false };
 
-    /// Honours `COLUMNS`, `NO_COLOR` and `TERM=dumb`.
-    pub fn of(stream: impl IsTerminal + AsFd) -> Self {
+    /// For stdout or stderr. Honours `COLUMNS`, `NO_COLOR` and `TERM=dumb`.
+    pub fn for_stream(stream: impl IsTerminal + AsFd) -> Self {
         let terminal_width = || terminal_size::terminal_size_of(&stream).map(|(width, _)| width.0.into());
         let columns = env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|&width| width > 0);
         let colour = stream.is_terminal()
@@ -34,12 +35,12 @@ impl Screen {
     }
 }
 
-/// The columns that text takes once it is made harmless.
+/// The columns that text takes once its control characters are escaped.
 pub fn width_of(text: &str) -> usize {
-    escape::terminal(text).width()
+    escape::for_terminal(text).width()
 }
 
-/// Text in the making. No line is wider than the screen or ends in spaces.
+/// Builds the text line by line. No line is wider than the screen or ends in spaces.
 pub struct Lines {
     screen: Screen,
     text: String,
@@ -62,11 +63,11 @@ impl Lines {
 
     /// Writes text at the column `start`. Text that does not fit there goes on in lines of its own
     /// at `indent`, and is broken between words only if it must be.
-    pub fn put(&mut self, start: usize, indent: usize, text: &str, style: Style) {
-        let text = escape::terminal(text);
+    pub fn write_at(&mut self, start: usize, indent: usize, text: &str, style: Style) {
+        let text = escape::for_terminal(text);
         let (mut rest, mut start) = (text.trim_end(), start);
         if !rest.is_empty() && start > indent && start + rest.width() > self.width() {
-            self.end();
+            self.end_line();
             start = indent;
         }
         while !rest.is_empty() {
@@ -77,17 +78,17 @@ impl Lines {
             self.column += padding + line.width();
             (rest, start) = (after, indent);
             if !rest.is_empty() {
-                self.end();
+                self.end_line();
             }
         }
     }
 
-    pub fn paragraph(&mut self, indent: usize, text: &str, style: Style) {
-        self.put(indent, indent, text, style);
-        self.end();
+    pub fn write_paragraph(&mut self, indent: usize, text: &str, style: Style) {
+        self.write_at(indent, indent, text, style);
+        self.end_line();
     }
 
-    pub fn end(&mut self) {
+    pub fn end_line(&mut self) {
         self.text.push('\n');
         self.column = 0;
     }
@@ -97,7 +98,7 @@ impl Lines {
     }
 }
 
-/// The first part has at least one character, so that the caller always gets on.
+/// The first part has at least one character, so that the caller always makes progress.
 fn split_to_fit(text: &str, room: usize) -> (&str, &str) {
     let mut used = 0;
     let overflow = text.char_indices().find(|&(position, character)| {
@@ -116,7 +117,7 @@ mod tests {
 
     fn laid_out(text: &str) -> String {
         let mut lines = Lines::new(Screen { width: 10, colour: false });
-        lines.paragraph(2, text, Style::new().bold());
+        lines.write_paragraph(2, text, Style::new().bold());
         lines.finish()
     }
 
