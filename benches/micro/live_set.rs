@@ -1,7 +1,7 @@
 //! Replacing a random block in live sets of growing size.
 
 use criterion::Criterion;
-use leakscan_collector::ledger::{Allocation, Blocks, Tallies};
+use leakscan_collector::live_set::{Allocation, Blocks, Tallies};
 use leakscan_protocol::{BlockHome, Interval};
 
 pub fn bench(criterion: &mut Criterion) {

@@ -5,11 +5,11 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use leakscan_trace::{Location, LocationId, Module, ModuleId, Node, NodeId, Record, Site, SiteId};
 
-use crate::journal::Journal;
 use crate::symbolizer::Symbolizer;
+use crate::trace_writer::TraceWriter;
 
-pub struct Catalog {
-    pub journal: Journal,
+pub struct Interner {
+    pub writer: TraceWriter,
     pub symbolizer: Symbolizer,
     modules: HashMap<Module, u32>,
     locations: HashMap<Location, u32>,
@@ -26,39 +26,39 @@ fn intern<T: Eq + Hash>(table: &mut HashMap<T, u32>, item: T, define: impl FnOnc
     })
 }
 
-impl Catalog {
-    pub fn new(journal: Journal, symbolizer: Symbolizer) -> Self {
+impl Interner {
+    pub fn new(writer: TraceWriter, symbolizer: Symbolizer) -> Self {
         let (modules, locations, nodes, sites) = Default::default();
-        Self { journal, symbolizer, modules, locations, nodes, sites }
+        Self { writer, symbolizer, modules, locations, nodes, sites }
     }
 
-    pub fn module(&mut self, module: Module) -> ModuleId {
+    pub fn intern_module(&mut self, module: Module) -> ModuleId {
         ModuleId(intern(&mut self.modules, module, |_, module| {
             self.symbolizer.add_module(module.clone());
-            self.journal.push(Record::Module(module.clone()));
+            self.writer.push(Record::Module(module.clone()));
         }))
     }
 
-    pub fn location(&mut self, location: Location) -> LocationId {
+    pub fn intern_location(&mut self, location: Location) -> LocationId {
         LocationId(intern(&mut self.locations, location, |id, location| {
             if let Location::Native { module: Some(module), address } = *location {
                 self.symbolizer.add_address(LocationId(id), module, address);
             }
-            self.journal.push(Record::Location(location.clone()));
+            self.writer.push(Record::Location(location.clone()));
         }))
     }
 
-    pub fn node(&mut self, node: Node) -> NodeId {
-        NodeId(intern(&mut self.nodes, node, |_, node| self.journal.push(Record::Node(*node))))
+    pub fn intern_node(&mut self, node: Node) -> NodeId {
+        NodeId(intern(&mut self.nodes, node, |_, node| self.writer.push(Record::Node(*node))))
     }
 
-    pub fn site(&mut self, site: Site) -> SiteId {
-        SiteId(intern(&mut self.sites, site, |_, site| self.journal.push(Record::Site(site.clone()))))
+    pub fn intern_site(&mut self, site: Site) -> SiteId {
+        SiteId(intern(&mut self.sites, site, |_, site| self.writer.push(Record::Site(site.clone()))))
     }
 
     /// Writes all so far to the file, with the symbols that are ready.
     pub fn flush(&mut self) {
-        self.symbolizer.exchange().for_each(|record| self.journal.push(record));
-        self.journal.flush();
+        self.symbolizer.exchange_batches().for_each(|record| self.writer.push(record));
+        self.writer.flush();
     }
 }

@@ -3,33 +3,34 @@
 //! [`Options`] come from flags or variables. [`Recorder::create`] claims the trace file, and
 //! [`Recorder::record`] then serves the run's socket until its [`Root`] process ends.
 //!
-//! Inside, `door` admits processes on a thread of its own, and `symbolizer` names addresses on
-//! another. The caller's thread does the rest: `collector` drains each `host`, whose `ledger` keeps
-//! its live blocks and mappings, and cuts slices, for which `accounts` asks the kernel.
+//! Inside, `listener` admits processes on a thread of its own, and `symbolizer` names addresses on
+//! another. The caller's thread does the rest. `collector` is the main loop, which reads the ring of
+//! each `host` into its `live_set`. To end a slice, `measurement` asks the kernel what is resident,
+//! `interner` gives ids to the stacks that changed, and `trace_writer` appends the records.
 
 #![deny(unsafe_code)]
 
-mod accounts;
-mod catalog;
 mod collector;
-mod door;
 mod holders;
 mod host;
-mod journal;
-pub mod ledger;
+mod interner;
+mod listener;
+pub mod live_set;
+mod measurement;
 mod options;
-mod pace;
 mod recorder;
 #[cfg(any(test, feature = "replay"))]
 mod replay;
 #[allow(unsafe_code)]
-mod shared;
+mod shared_memory;
+mod slice_timer;
 mod symbolizer;
 mod system;
 pub mod trace_file;
+mod trace_writer;
 mod untraced;
 
-pub use door::{listen, refuse};
+pub use listener::{listen, refuse};
 pub use options::{Options, parse_interval};
 pub use recorder::{Finished, Recorder, Root};
 #[cfg(feature = "replay")]

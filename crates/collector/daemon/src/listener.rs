@@ -1,4 +1,5 @@
-//! Admits processes to the run and watches for their ends, on a thread that is never busy for long.
+//! Admits processes to the run and watches for their exits. It has a thread of its own, so that a
+//! joining process never waits for a slice.
 
 use std::collections::HashMap;
 use std::io::{self, IoSlice};
@@ -16,20 +17,20 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 
-use crate::shared::SharedChannel;
-use crate::system::identity::Identity;
-use crate::system::life::Life;
+use crate::shared_memory::SharedChannel;
+use crate::system::identity::ProcessIdentity;
+use crate::system::memory_status::MemoryStatus;
+use crate::system::process_handle::ProcessHandle;
 use crate::system::residency::Pagemap;
-use crate::system::usage::Usage;
 
 const LISTENER: u64 = u64::MAX;
-const DEATH: u64 = u64::MAX - 1;
-const BEAT: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const PROCESS_EXIT: u64 = u64::MAX - 1;
+const HEARTBEAT_PERIOD: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// A process that has just joined.
-pub struct Arrival {
-    pub life: Life,
-    pub identity: Identity,
+pub struct JoinedProcess {
+    pub handle: ProcessHandle,
+    pub identity: ProcessIdentity,
     pub channel: SharedChannel,
     pub pagemap: Option<Pagemap>,
     /// For a fork child, the anonymous memory that it began with.
@@ -39,64 +40,65 @@ pub struct Arrival {
     pub allocator: Option<String>,
 }
 
-pub enum News {
-    Arrival(Box<Arrival>),
+pub enum ListenerEvent {
+    Joined(Box<JoinedProcess>),
     /// Some watched process has ended.
-    Death,
+    Exited,
     /// A process was turned away, for this reason.
-    Refusal(String),
+    Refused(String),
 }
 
 /// The collector's side of the thread.
-pub struct Door {
-    pub news: Receiver<News>,
+pub struct Listener {
+    pub notifications: Receiver<ListenerEvent>,
     epoll: Arc<OwnedFd>,
 }
 
-/// What the thread needs to welcome a host.
-pub struct Reception {
-    pub listener: OwnedFd,
+/// What the thread needs to admit a process.
+pub struct Acceptor {
+    pub socket: OwnedFd,
     pub page: &'static RunPage,
     pub page_file: OwnedFd,
     pub sampling: Sampling,
     pub root: u32,
-    /// For the first host to print.
+    /// A message for the user, which the first host prints.
     pub remark: String,
 }
 
-impl Door {
-    pub fn open(reception: Reception) -> io::Result<Self> {
+impl Listener {
+    pub fn open(acceptor: Acceptor) -> io::Result<Self> {
         let epoll = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
-        rustix::io::ioctl_fionbio(&reception.listener, true)?;
-        epoll::add(&epoll, &reception.listener, EventData::new_u64(LISTENER), EventFlags::IN)?;
-        let ((sender, news), own_epoll) = (crossbeam_channel::unbounded(), epoll.clone());
+        rustix::io::ioctl_fionbio(&acceptor.socket, true)?;
+        epoll::add(&epoll, &acceptor.socket, EventData::new_u64(LISTENER), EventFlags::IN)?;
+        let ((sender, notifications), own_epoll) = (crossbeam_channel::unbounded(), epoll.clone());
         std::thread::Builder::new()
-            .name("door".into())
-            .spawn(move || reception.serve(&own_epoll, &sender))?;
-        Ok(Self { news, epoll })
+            .name("listener".into())
+            .spawn(move || acceptor.serve_socket(&own_epoll, &sender))?;
+        Ok(Self { notifications, epoll })
     }
 
-    /// Asks for [`News::Death`] when the process ends. False if the caller has to poll instead.
-    pub fn watch(&self, life: &Life) -> bool {
+    /// Asks for [`ListenerEvent::Exited`] when the process ends. False if the caller has to poll instead.
+    pub fn watch_exit(&self, handle: &ProcessHandle) -> bool {
         let flags = EventFlags::IN | EventFlags::ONESHOT;
-        life.pidfd()
-            .is_some_and(|pidfd| epoll::add(&self.epoll, pidfd, EventData::new_u64(DEATH), flags).is_ok())
+        handle.pidfd().is_some_and(|pidfd| {
+            epoll::add(&self.epoll, pidfd, EventData::new_u64(PROCESS_EXIT), flags).is_ok()
+        })
     }
 }
 
-impl Reception {
-    fn serve(mut self, epoll: &OwnedFd, news: &Sender<News>) {
+impl Acceptor {
+    fn serve_socket(mut self, epoll: &OwnedFd, notifications: &Sender<ListenerEvent>) {
         let (mut waiting, mut events) = (HashMap::new(), Vec::with_capacity(64));
         loop {
-            let _ = epoll::wait(epoll, spare_capacity(&mut events), Some(&BEAT));
+            let _ = epoll::wait(epoll, spare_capacity(&mut events), Some(&HEARTBEAT_PERIOD));
             self.page.beat_if_busy();
             for event in events.drain(..) {
                 match event.data.u64() {
-                    DEATH => self.tell(news, News::Death),
-                    LISTENER => waiting.extend(self.accept(epoll)),
+                    PROCESS_EXIT => self.notify_collector(notifications, ListenerEvent::Exited),
+                    LISTENER => waiting.extend(self.accept_connection(epoll)),
                     key => {
                         if let Some(socket) = waiting.remove(&key) {
-                            self.answer(&socket, news);
+                            self.answer_hello(&socket, notifications);
                         }
                     }
                 }
@@ -104,13 +106,13 @@ impl Reception {
         }
     }
 
-    fn tell(&self, news: &Sender<News>, item: News) {
-        let _ = news.send(item);
+    fn notify_collector(&self, notifications: &Sender<ListenerEvent>, item: ListenerEvent) {
+        let _ = notifications.send(item);
         self.page.wake_collector();
     }
 
-    fn accept(&self, epoll: &OwnedFd) -> Option<(u64, OwnedFd)> {
-        let accepted = net::accept_with(&self.listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
+    fn accept_connection(&self, epoll: &OwnedFd) -> Option<(u64, OwnedFd)> {
+        let accepted = net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
         // Out of descriptors, the listener stays ready.
         let socket = accepted.inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()?;
         // At once, so that another user cannot tie descriptors up.
@@ -120,7 +122,7 @@ impl Reception {
         Some((key, socket))
     }
 
-    fn answer(&mut self, socket: &OwnedFd, news: &Sender<News>) {
+    fn answer_hello(&mut self, socket: &OwnedFd, notifications: &Sender<ListenerEvent>) {
         let mut message = [0; size_of::<Hello>() + 1];
         let length = net::recv(socket, &mut message[..], RecvFlags::empty()).map_or(0, |(length, _)| length);
         let Some(pid) =
@@ -130,41 +132,44 @@ impl Reception {
         };
         if net::recv(socket, &mut [0; 1], RecvFlags::empty()).is_ok_and(|(length, _)| length > 0) {
             let text = "Some processes were not traced: they gave up waiting for the collector.";
-            return self.tell(news, News::Refusal(text.into()));
+            return self.notify_collector(notifications, ListenerEvent::Refused(text.into()));
         }
         let admitted = Hello::from_bytes(&message[..length])
             .ok_or_else(|| "the shim and the leakscan program are from different builds".to_owned())
             .and_then(|hello| {
-                self.admit(pid, &hello).map_err(|error| format!("the collector has no room: {error}"))
+                self.admit_process(pid, &hello).map_err(|error| format!("the collector has no room: {error}"))
             });
         match admitted {
-            Ok((file, arrival)) => {
+            Ok((file, joined)) => {
                 // First, so that the collector knows of the process before anything that it does.
-                self.tell(news, News::Arrival(Box::new(arrival)));
+                self.notify_collector(notifications, ListenerEvent::Joined(Box::new(joined)));
                 let text = format!("+{}", std::mem::take(&mut self.remark));
-                send(socket, &text, &[self.page_file.as_fd(), file.as_fd()]);
+                send_reply(socket, &text, &[self.page_file.as_fd(), file.as_fd()]);
             }
             Err(reason) => {
-                send(socket, &reason, &[]);
-                self.tell(news, News::Refusal(format!("Process {pid} was not traced: {reason}.")));
+                send_reply(socket, &reason, &[]);
+                self.notify_collector(
+                    notifications,
+                    ListenerEvent::Refused(format!("Process {pid} was not traced: {reason}.")),
+                );
             }
         }
     }
 
-    fn admit(&self, pid: u32, hello: &Hello) -> io::Result<(OwnedFd, Arrival)> {
+    fn admit_process(&self, pid: u32, hello: &Hello) -> io::Result<(OwnedFd, JoinedProcess)> {
         let (file, channel) = SharedChannel::create(self.sampling)?;
         channel.header().is_root.store((pid == self.root).into(), Relaxed);
         let allocator = String::from_utf8_lossy(hello.allocator.as_bytes()).into_owned();
-        let arrival = Arrival {
-            life: Life::of(pid),
-            identity: Identity::of(pid),
+        let joined = JoinedProcess {
+            handle: ProcessHandle::of(pid),
+            identity: ProcessIdentity::of(pid),
             channel,
             pagemap: Pagemap::open(pid),
-            inherited: (hello.forked != 0).then(|| Usage::of(pid).map_or(0, |usage| usage.anonymous)),
+            inherited: (hello.forked != 0).then(|| MemoryStatus::of(pid).map_or(0, |usage| usage.anonymous)),
             own_pid: hello.pid,
             allocator: Some(allocator).filter(|name| !name.is_empty()),
         };
-        Ok((file, arrival))
+        Ok((file, joined))
     }
 }
 
@@ -175,7 +180,7 @@ pub fn own_users_pid(socket: &OwnedFd) -> Option<u32> {
     (peer.uid == rustix::process::geteuid()).then_some(peer.pid.as_raw_pid() as u32).filter(|pid| *pid != 0)
 }
 
-fn send(socket: &OwnedFd, text: &str, files: &[BorrowedFd]) {
+fn send_reply(socket: &OwnedFd, text: &str, files: &[BorrowedFd]) {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut rights = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() {
@@ -200,7 +205,7 @@ pub fn refuse(listener: &OwnedFd, reason: &str) {
         // Closing with its hello unread would reset the connection, and lose the reason.
         let _ = net::recv(&socket, &mut [0; 1], RecvFlags::empty());
         if own_users_pid(&socket).is_some() {
-            send(&socket, reason, &[]);
+            send_reply(&socket, reason, &[]);
         }
     }
 }

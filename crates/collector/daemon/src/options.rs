@@ -52,16 +52,16 @@ pub fn parse_interval(text: &str) -> Result<u64> {
 }
 
 /// An empty variable counts as unset.
-fn text(name: &str) -> String {
+fn read_variable(name: &str) -> String {
     env::var_os(name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn switch(name: &str, default: bool) -> Result<bool> {
-    match text(name).trim().to_ascii_lowercase().as_str() {
+fn read_switch(name: &str, default: bool) -> Result<bool> {
+    match read_variable(name).trim().to_ascii_lowercase().as_str() {
         "" => Ok(default),
         "1" | "true" | "yes" | "on" => Ok(true),
         "0" | "false" | "no" | "off" => Ok(false),
-        _ => bail!("{name}={}: set it to 1 or 0", text(name)),
+        _ => bail!("{name}={}: set it to 1 or 0", read_variable(name)),
     }
 }
 
@@ -72,16 +72,16 @@ impl Options {
         Ok(Self {
             output: output.unwrap_or_else(|| "trace.bin".into()),
             mode: mode.map_or_else(Self::mode_from_environment, Ok)?,
-            holders: switch(HOLDERS, false)?,
-            inject: switch(INJECT, true)?,
-            cuda: switch(CUDA, true)?,
-            epoch_pattern: text(EPOCH_PATTERN),
-            epoch_function: text(EPOCH_FUNCTION),
+            holders: read_switch(HOLDERS, false)?,
+            inject: read_switch(INJECT, true)?,
+            cuda: read_switch(CUDA, true)?,
+            epoch_pattern: read_variable(EPOCH_PATTERN),
+            epoch_function: read_variable(EPOCH_FUNCTION),
         })
     }
 
     fn mode_from_environment() -> Result<Mode> {
-        Ok(match (switch(EXACT, false)?, text(SAMPLE).as_str()) {
+        Ok(match (read_switch(EXACT, false)?, read_variable(SAMPLE).as_str()) {
             (true, "") => Mode::Exact,
             (false, "") => Mode::Adaptive,
             (true, _) => bail!("{EXACT} and {SAMPLE} are both set; choose one"),
@@ -122,7 +122,7 @@ impl Options {
         ]
     }
 
-    pub(crate) fn settings(&self, trace: &Path) -> Settings {
+    pub(crate) fn to_settings(&self, trace: &Path) -> Settings {
         Settings {
             exact: (self.mode == Mode::Exact).into(),
             holders: self.holders.into(),

@@ -10,14 +10,14 @@ use leakscan_protocol::{RunPage, RunState};
 use leakscan_trace::{Record, Run, Untraced};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::catalog::Catalog;
 use crate::collector::Collector;
-use crate::door::{self, Door, Reception};
-use crate::journal::Journal;
+use crate::interner::Interner;
+use crate::listener::{self, Acceptor, Listener};
 use crate::symbolizer::Symbolizer;
 use crate::system::cgroup::Cgroup;
-use crate::system::identity::Identity;
-use crate::{Options, shared, trace_file};
+use crate::system::identity::ProcessIdentity;
+use crate::trace_writer::TraceWriter;
+use crate::{Options, shared_memory, trace_file};
 
 /// The variables that change how memory is allocated. No others are stored.
 const ALLOCATOR_SETTINGS: [&str; 14] = [
@@ -50,8 +50,8 @@ pub struct Root {
 impl Root {
     /// The host that made the listening socket.
     pub fn of_listener(listener: &OwnedFd) -> Result<Self> {
-        let pid = door::own_users_pid(listener).context("this command is only for the shim to start")?;
-        Ok(Self { pid, command: Identity::of(pid).command, untraced: None })
+        let pid = listener::own_users_pid(listener).context("this command is only for the shim to start")?;
+        Ok(Self { pid, command: ProcessIdentity::of(pid).command, untraced: None })
     }
 }
 
@@ -59,7 +59,7 @@ impl Root {
 pub struct Recorder {
     options: Options,
     path: PathBuf,
-    journal: Journal,
+    writer: TraceWriter,
     started: Instant,
     /// What the user should hear about the file's name, or empty. If it is still here when recording
     /// begins, the first host prints it.
@@ -72,30 +72,30 @@ impl Recorder {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let wanted = trace_file::expand(&options.output, pid);
         let cannot = || format!("cannot write {}", wanted.display());
-        let (path, file) = trace_file::claim(&wanted, pid).with_context(cannot)?;
+        let (path, file) = trace_file::claim_file(&wanted, pid).with_context(cannot)?;
         let remark = if path == wanted {
             String::new()
         } else {
             format!("{} is still being written, so this run goes to {}", wanted.display(), path.display())
         };
-        let (mut journal, started) = (Journal::new(file).with_context(cannot)?, Instant::now());
-        journal.push(Record::Run(Run {
+        let (mut writer, started) = (TraceWriter::new(file).with_context(cannot)?, Instant::now());
+        writer.push(Record::Run(Run {
             recorder: env!("CARGO_PKG_VERSION").into(),
             started_unix_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
             host,
             directory: env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
             mode: options.mode,
             holders: options.holders,
-            limit: Cgroup::current().limit(),
+            limit: Cgroup::current().memory_limit(),
             settings: ALLOCATOR_SETTINGS
                 .iter()
                 .filter_map(|&name| Some((name.into(), env::var(name).ok()?)))
                 .collect(),
         }));
-        journal.flush();
-        match journal.error() {
+        writer.flush();
+        match writer.error() {
             Some(error) => Err(anyhow!("{}: {error}", cannot())),
-            None => Ok(Self { options, path, journal, started, remark }),
+            None => Ok(Self { options, path, writer, started, remark }),
         }
     }
 
@@ -109,12 +109,14 @@ impl Recorder {
         // Each process takes two descriptors.
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-        let settings = self.options.settings(&std::path::absolute(&self.path)?);
-        let (page_file, page) = shared::run_page(settings).context("cannot create shared memory")?;
+        let settings = self.options.to_settings(&std::path::absolute(&self.path)?);
+        let (page_file, page) =
+            shared_memory::create_run_page(settings).context("cannot create shared memory")?;
         let (sampling, remark) = (settings.sampling(), self.remark);
-        let catalog = Catalog::new(self.journal, Symbolizer::start()?);
-        let door = Door::open(Reception { listener, page, page_file, sampling, root: root.pid, remark })?;
-        Collector::new(page, door, catalog, self.started, root).run();
+        let interner = Interner::new(self.writer, Symbolizer::start()?);
+        let listener =
+            Listener::open(Acceptor { socket: listener, page, page_file, sampling, root: root.pid, remark })?;
+        Collector::new(page, listener, interner, self.started, root).run();
         Ok(Finished(page))
     }
 }

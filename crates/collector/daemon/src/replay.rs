@@ -1,4 +1,4 @@
-//! Plays any bytes as the doings of a host, through the ring and the ledger into a trace. For
+//! Plays any bytes as the events of a host, through the ring and the live set into a trace. For
 //! property tests and fuzzing.
 //!
 //! Plain garbage is refused at its first word. So the bytes are a script, most of whose steps write
@@ -14,18 +14,18 @@ use leakscan_ring::{Bundle, Producers, TAG_BITS};
 use leakscan_trace::{Process, ProcessId, Record, Slice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::catalog::Catalog;
-use crate::host::{Context, Feed, Host, Image, Occasion, Traced};
-use crate::journal::Journal;
-use crate::ledger::Moment;
-use crate::shared::SharedChannel;
+use crate::host::{EventContext, HostProcess, Image, RequestKind, RingReader, Traced};
+use crate::interner::Interner;
+use crate::live_set::RunClock;
+use crate::shared_memory::SharedChannel;
 use crate::symbolizer::Symbolizer;
-use crate::system::{identity::Identity, life::Life};
+use crate::system::{identity::ProcessIdentity, process_handle::ProcessHandle};
+use crate::trace_writer::TraceWriter;
 
 const LONGEST_BODY: usize = 24;
 
 /// Small numbers, powers of two, and both just short of a limit.
-fn word(script: &mut &[u8]) -> u64 {
+fn next_word(script: &mut &[u8]) -> u64 {
     let mut byte = || u64::from(script.split_off_first().copied().unwrap_or(0));
     match byte() {
         small @ ..128 => small,
@@ -43,21 +43,22 @@ fn write_event(rings: Bundle, tag: u64, script: &mut &[u8]) {
             *script = rest;
             return;
         }
-        body.push(word(&mut rest));
+        body.push(next_word(&mut rest));
     }
 }
 
-fn cut_slice(host: &mut Host, producers: Producers, catalog: &mut Catalog, time_ns: u64) {
+fn cut_slice(host: &mut HostProcess, producers: Producers, interner: &mut Interner, time_ns: u64) {
     loop {
-        let Some(Traced { feed, image, .. }) = host.traced.as_deref_mut() else { return };
-        let mut context = Context { catalog, now: Moment { markers: 0, time_ns }, period: Duration::ZERO };
-        let words = feed.drain(image, producers, &mut [0; _], &mut context);
-        let marker = feed.request.take().and_then(|request| match request.occasion {
-            Occasion::Marker(marker) => Some(marker),
+        let Some(Traced { ring, image, .. }) = host.traced.as_deref_mut() else { return };
+        let mut context =
+            EventContext { interner, now: RunClock { markers: 0, time_ns }, period: Duration::ZERO };
+        let words = ring.drain(image, producers, &mut [0; _], &mut context);
+        let marker = ring.request.take().and_then(|request| match request.kind {
+            RequestKind::Marker(marker) => Some(marker),
             _ => None,
         });
-        let processes = host.take_slice(false, catalog).into_iter().collect();
-        catalog.journal.push(Record::Slice(Slice { time_ns, marker, processes }));
+        let processes = host.take_slice(false, interner).into_iter().collect();
+        interner.writer.push(Record::Slice(Slice { time_ns, marker, processes }));
         if words == 0 {
             return;
         }
@@ -67,16 +68,21 @@ fn cut_slice(host: &mut Host, producers: Producers, catalog: &mut Catalog, time_
 /// The trace that the collector writes of such a host.
 pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     let mut file = File::from(memfd_create("trace", MemfdFlags::CLOEXEC)?);
-    let mut catalog = Catalog::new(Journal::new(file.try_clone()?)?, Symbolizer::start()?);
-    catalog.journal.push(Record::Process(Process::default()));
+    let mut interner = Interner::new(TraceWriter::new(file.try_clone()?)?, Symbolizer::start()?);
+    interner.writer.push(Record::Process(Process::default()));
     let sampling = if script.len().is_multiple_of(2) { Sampling::Adaptive } else { Sampling::Exact };
     let (memory, channel) = SharedChannel::create(sampling)?;
     let (memory, id, mut time_ns) = (File::from(memory), ProcessId(0), 0);
-    let traced = Traced::new(Feed::new(channel), Image::new(id, &Identity::default(), true, None), None, 0);
+    let traced = Traced::new(
+        RingReader::new(channel),
+        Image::new(id, &ProcessIdentity::default(), true, None),
+        None,
+        0,
+    );
     let traced = Some(Box::new(traced));
-    let mut host = Host {
+    let mut host = HostProcess {
         id,
-        life: Life::of(0),
+        handle: ProcessHandle::of(0),
         watched: true,
         parent: None,
         rank: None,
@@ -86,26 +92,26 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     };
 
     while let (Some(&step), Some(traced)) = (script.split_off_first(), &host.traced) {
-        let mut frequent = |kind: u64| kind << (TAG_BITS - 2) | word(&mut script) & (u64::MAX >> 16);
+        let mut frequent = |kind: u64| kind << (TAG_BITS - 2) | next_word(&mut script) & (u64::MAX >> 16);
         match step {
-            ..160 => write_event(traced.feed.rings(), u64::from(step % 32), &mut script),
-            160..190 => write_event(traced.feed.rings(), frequent(1), &mut script),
-            190..240 => write_event(traced.feed.rings(), frequent(2), &mut script),
+            ..160 => write_event(traced.ring.rings(), u64::from(step % 32), &mut script),
+            160..190 => write_event(traced.ring.rings(), frequent(1), &mut script),
+            190..240 => write_event(traced.ring.rings(), frequent(2), &mut script),
             240..254 => {
                 time_ns += 1_000_000;
-                cut_slice(&mut host, Producers::Running, &mut catalog, time_ns);
+                cut_slice(&mut host, Producers::Running, &mut interner, time_ns);
             }
             // A scribble on the cursors or on the ring.
             254.. => {
                 let start = if step == 254 { 0 } else { size_of::<Channel>() as u64 };
-                let offset = start + word(&mut script) % 512 * 8;
-                memory.write_all_at(&word(&mut script).to_ne_bytes(), offset)?;
+                let offset = start + next_word(&mut script) % 512 * 8;
+                memory.write_all_at(&next_word(&mut script).to_ne_bytes(), offset)?;
             }
         }
     }
-    cut_slice(&mut host, Producers::Dead, &mut catalog, time_ns);
-    catalog.journal.push(Record::End);
-    catalog.journal.flush();
+    cut_slice(&mut host, Producers::Dead, &mut interner, time_ns);
+    interner.writer.push(Record::End);
+    interner.writer.flush();
     let mut trace = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut trace).map(|_| trace)
@@ -128,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn a_script_reaches_the_ledger() {
+    fn a_script_reaches_the_live_set() {
         let trace = read(&[200, 16, 100, 0, 200, 32, 7, 0, 160, 32]);
         assert!(trace.is_complete());
         assert_eq!(trace.slices[0].processes[0].changes[0].bytes, 100);

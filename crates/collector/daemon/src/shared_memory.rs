@@ -21,7 +21,7 @@ fn create<T>(bytes: usize) -> io::Result<(OwnedFd, NonNull<T>)> {
 }
 
 /// The run's page. Hosts see the collector as alive for as long as the calling thread is.
-pub fn run_page(settings: Settings) -> io::Result<(OwnedFd, &'static RunPage)> {
+pub fn create_run_page(settings: Settings) -> io::Result<(OwnedFd, &'static RunPage)> {
     let (file, page) = create::<RunPage>(size_of::<RunPage>())?;
     // SAFETY: nobody else has the page yet, it is valid when zeroed, and it is never unmapped.
     unsafe {

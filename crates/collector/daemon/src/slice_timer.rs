@@ -4,19 +4,19 @@ use std::time::{Duration, Instant};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
 const LONGEST_PERIOD: Duration = Duration::from_secs(120);
-/// The period is this part of the run's age, so that their number grows with its logarithm.
-const AGE_SHARE: u32 = 64;
-/// Reading the kernel's figures takes at most this part of the time, or that while nothing changes.
+/// The period is the run's age divided by this, so the number of slices grows with the logarithm of the age.
+const AGE_DIVISOR: u32 = 64;
+/// After a measurement the collector rests this many times its cost, and longer while nothing changes.
 const BUSY_SHARE: u32 = 25;
 const IDLE_SHARE: u32 = 250;
 
-pub struct Pace {
+pub struct SliceTimer {
     started: Instant,
     last_measured: Instant,
     rest: Duration,
 }
 
-impl Pace {
+impl SliceTimer {
     pub fn new(started: Instant) -> Self {
         Self { started, last_measured: started, rest: Duration::ZERO }
     }
@@ -27,7 +27,7 @@ impl Pace {
     }
 
     pub fn period(&self) -> Duration {
-        (self.started.elapsed() / AGE_SHARE).clamp(SHORTEST_PERIOD, LONGEST_PERIOD)
+        (self.started.elapsed() / AGE_DIVISOR).clamp(SHORTEST_PERIOD, LONGEST_PERIOD)
     }
 
     /// How long until a slice is due though no marker ends it.
@@ -35,7 +35,7 @@ impl Pace {
         self.period().max(self.rest).saturating_sub(self.last_measured.elapsed())
     }
 
-    /// Whether the last look is so recent that another would show the same.
+    /// Whether the last measurement is so recent that another would show the same.
     pub fn just_measured(&self) -> bool {
         self.last_measured.elapsed() < Duration::from_millis(2)
     }
@@ -45,11 +45,11 @@ impl Pace {
     }
 
     /// The processor time of this thread, which a busy machine does not stretch.
-    pub fn effort() -> Duration {
+    pub fn thread_cpu_time() -> Duration {
         rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
     }
 
-    pub fn measured(&mut self, cost: Duration, idle: bool) {
+    pub fn note_measurement(&mut self, cost: Duration, idle: bool) {
         self.last_measured = Instant::now();
         self.rest = (cost * if idle { IDLE_SHARE } else { BUSY_SHARE }).min(LONGEST_PERIOD);
     }

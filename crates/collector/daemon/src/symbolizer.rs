@@ -24,7 +24,9 @@ pub struct Symbolizer {
 impl Symbolizer {
     pub fn start() -> io::Result<Self> {
         let ((requests, requested), (resolved, results)) = (unbounded(), unbounded());
-        std::thread::Builder::new().name("symbols".into()).spawn(move || resolve(&requested, &resolved))?;
+        std::thread::Builder::new()
+            .name("symbols".into())
+            .spawn(move || resolve_batches(&requested, &resolved))?;
         Ok(Self { batch: Batch::default(), requests: Some(requests), results })
     }
 
@@ -37,7 +39,7 @@ impl Symbolizer {
     }
 
     /// Hands over what was added, and takes what is ready.
-    pub fn exchange(&mut self) -> impl Iterator<Item = Record> {
+    pub fn exchange_batches(&mut self) -> impl Iterator<Item = Record> {
         if let Some(requests) = self.requests.as_ref().filter(|_| !self.batch.addresses.is_empty()) {
             let _ = requests.send(std::mem::take(&mut self.batch));
         }
@@ -46,14 +48,14 @@ impl Symbolizer {
 
     /// All that is ready by the deadline. A report resolves the rest.
     pub fn finish(&mut self, deadline: Instant) -> Vec<Record> {
-        let mut records: Vec<_> = self.exchange().collect();
+        let mut records: Vec<_> = self.exchange_batches().collect();
         self.requests = None;
         records.extend(std::iter::from_fn(|| self.results.recv_deadline(deadline).ok()));
         records
     }
 }
 
-fn resolve(requests: &Receiver<Batch>, results: &Sender<Record>) {
+fn resolve_batches(requests: &Receiver<Batch>, results: &Sender<Record>) {
     let (mut resolver, mut modules) = (Resolver::new(), Vec::new());
     while let Ok(first) = requests.recv() {
         let mut wanted = BTreeMap::<ModuleId, (Vec<LocationId>, Vec<u64>)>::new();

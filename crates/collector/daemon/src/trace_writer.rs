@@ -11,7 +11,7 @@ use leakscan_trace::{Notice, NoticeKind, ProcessId, Record, Writer};
 const MAX_NOTICES: usize = 256;
 
 /// Keeps the first error, so that callers need not each handle one. Nothing is written after it.
-pub struct Journal {
+pub struct TraceWriter {
     writer: Writer<File>,
     file: File,
     /// Some file systems never count names.
@@ -20,7 +20,7 @@ pub struct Journal {
     noticed: HashSet<String>,
 }
 
-impl Journal {
+impl TraceWriter {
     pub fn new(file: File) -> io::Result<Self> {
         let (writer, had_name) = (Writer::new(file.try_clone()?)?, file.metadata()?.nlink() > 0);
         Ok(Self { writer, file, had_name, error: None, noticed: HashSet::default() })
@@ -33,7 +33,7 @@ impl Journal {
     }
 
     /// Each text is written once. Lost events are always noted.
-    pub fn notice(&mut self, process: Option<ProcessId>, kind: NoticeKind, text: String) {
+    pub fn write_notice(&mut self, process: Option<ProcessId>, kind: NoticeKind, text: String) {
         if (kind == NoticeKind::LostEvents || self.noticed.len() < MAX_NOTICES)
             && self.noticed.insert(text.clone())
         {

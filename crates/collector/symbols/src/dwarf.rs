@@ -57,7 +57,7 @@ impl Dwarf {
             frames.truncate(limits::INLINE_DEPTH - 1);
             frames.push(Symbol {
                 function: name.unwrap_or_default().into_owned(),
-                file: file.filter(|file| file.len() <= limits::STRING_BYTES).map(normalize),
+                file: file.filter(|file| file.len() <= limits::STRING_BYTES).map(normalize_path),
                 line: line.filter(|&line| line > 0),
             });
         }
@@ -97,7 +97,7 @@ fn is_needed(id: SectionId) -> bool {
 
 /// Drops `.` and `..`, so that one file has one name. The path is absolute unless the build hid its
 /// folder, as distributions' builds do.
-fn normalize(path: &str) -> String {
+fn normalize_path(path: &str) -> String {
     let mut normal = PathBuf::new();
     for component in Path::new(path).components() {
         match component {

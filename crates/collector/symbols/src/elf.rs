@@ -49,7 +49,7 @@ impl Elf {
     }
 
     /// The strings of a symbol table.
-    pub fn linked(&self, section: &Section) -> Option<&Section> {
+    pub fn linked_section(&self, section: &Section) -> Option<&Section> {
         self.sections.get(section.link)
     }
 
@@ -66,14 +66,18 @@ impl Elf {
     }
 
     /// The bytes of a section as they are stored.
-    pub fn stored(&self, section: &Section) -> PagedReader {
+    pub fn stored_bytes(&self, section: &Section) -> PagedReader {
         PagedReader::from_file(self.file.clone(), section.offset, section.size)
     }
 
     /// A DWARF section, unpacked if need be. Empty if there is none.
     pub fn debug_section(&self, name: &str) -> io::Result<PagedReader> {
         if let Some(section) = self.section(name) {
-            return if section.compressed { self.unpack_standard(section) } else { Ok(self.stored(section)) };
+            return if section.compressed {
+                self.unpack_standard(section)
+            } else {
+                Ok(self.stored_bytes(section))
+            };
         }
         match self.section(&name.replacen(".debug", ".zdebug", 1)) {
             Some(section) => self.unpack_gnu(section),
@@ -86,12 +90,13 @@ impl Elf {
         let mut stream = self.file.stream(section.offset, section.size);
         let mut words = [0u64; size_of::<Header>() / 8];
         stream.read_exact(pod::bytes_of_slice_mut(&mut words))?;
-        let (header, _) = pod::from_bytes::<Header>(pod::bytes_of_slice(&words)).map_err(|()| damaged())?;
+        let (header, _) =
+            pod::from_bytes::<Header>(pod::bytes_of_slice(&words)).map_err(|()| damage_error())?;
         let size = header.ch_size.get(LittleEndian);
         match header.ch_type.get(LittleEndian) {
             elf::ELFCOMPRESS_ZLIB => unpack(flate2::read::ZlibDecoder::new(stream), size, section),
             elf::ELFCOMPRESS_ZSTD => unpack(zstd::Decoder::new(stream)?, size, section),
-            _ => Err(damaged()),
+            _ => Err(damage_error()),
         }
     }
 
@@ -147,9 +152,9 @@ fn unpack(decoder: impl Read, size: u64, stored: &Section) -> io::Result<PagedRe
     let mut spill = BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
     io::copy(&mut decoder, &mut spill)?;
     let file = SteadyFile::from_file(spill.into_inner()?).filter(|file| file.size() == size);
-    Ok(PagedReader::from_file(file.ok_or_else(damaged)?, 0, size))
+    Ok(PagedReader::from_file(file.ok_or_else(damage_error)?, 0, size))
 }
 
-fn damaged() -> io::Error {
+fn damage_error() -> io::Error {
     io::ErrorKind::InvalidData.into()
 }

@@ -40,7 +40,7 @@ impl SteadyFile {
         if !fs::metadata(path).ok()?.is_file() {
             return None;
         }
-        // The flags cover a path that is swapped between the two looks.
+        // The flags cover a path that is swapped between the two calls.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         Self::from_file(rustix::fs::open(path, flags, Mode::empty()).ok()?.into())
     }

@@ -45,7 +45,7 @@ struct Page {
 
 impl FilePages {
     #[cold]
-    fn load(&self, page: &mut Page, number: usize) -> Result<()> {
+    fn load_page(&self, page: &mut Page, number: usize) -> Result<()> {
         let start = number * PAGE_BYTES;
         page.number = None;
         page.bytes.resize(PAGE_BYTES.min(self.size - start), 0);
@@ -92,7 +92,7 @@ impl PagedReader {
                 let number = position / PAGE_BYTES;
                 let page = &mut pages.slots.borrow_mut()[number % CACHED_PAGES];
                 if page.number != Some(number) {
-                    pages.load(page, number)?;
+                    pages.load_page(page, number)?;
                 }
                 let bytes = &page.bytes[position % PAGE_BYTES..];
                 Ok(visit(&bytes[..bytes.len().min(self.end - position)]))
@@ -101,7 +101,7 @@ impl PagedReader {
     }
 
     #[inline]
-    fn require(&self, len: usize) -> Result<()> {
+    fn require_bytes(&self, len: usize) -> Result<()> {
         if len <= self.len() { Ok(()) } else { Err(Error::UnexpectedEof(self.offset_id())) }
     }
 }
@@ -130,7 +130,7 @@ impl Reader for PagedReader {
     }
 
     fn truncate(&mut self, len: usize) -> Result<()> {
-        self.require(len)?;
+        self.require_bytes(len)?;
         self.end = self.start + len;
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Reader for PagedReader {
 
     #[inline]
     fn skip(&mut self, len: usize) -> Result<()> {
-        self.require(len)?;
+        self.require_bytes(len)?;
         self.start += len;
         Ok(())
     }
@@ -192,7 +192,7 @@ impl Reader for PagedReader {
 
     #[inline]
     fn read_u8(&mut self) -> Result<u8> {
-        self.require(1)?;
+        self.require_bytes(1)?;
         let byte = self.with_bytes(self.start, |bytes| bytes[0])?;
         self.start += 1;
         Ok(byte)
@@ -200,7 +200,7 @@ impl Reader for PagedReader {
 
     #[inline]
     fn read_slice(&mut self, mut buffer: &mut [u8]) -> Result<()> {
-        self.require(buffer.len())?;
+        self.require_bytes(buffer.len())?;
         while !buffer.is_empty() {
             let count = self.with_bytes(self.start, |bytes| {
                 let count = bytes.len().min(buffer.len());

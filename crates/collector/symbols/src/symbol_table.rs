@@ -30,7 +30,7 @@ struct Function {
 impl SymbolTable {
     pub fn read(elf: &Elf, section_name: &str) -> Option<Self> {
         let section = elf.section(section_name)?;
-        let names = elf.stored(elf.linked(section)?);
+        let names = elf.stored_bytes(elf.linked_section(section)?);
         let mut stream = elf.file.stream(section.offset, section.size);
         let mut left = section.size as usize / size_of::<ElfSymbol>();
         let mut batch = vec![ElfSymbol::default(); left.min(4096)];
@@ -41,7 +41,7 @@ impl SymbolTable {
             batch.truncate(left);
             left -= batch.len();
             stream.read_exact(pod::bytes_of_slice_mut(&mut batch)).ok()?;
-            functions.extend(batch.iter().filter_map(function));
+            functions.extend(batch.iter().filter_map(as_function));
         }
         // Aliases share an address. The largest covers the most, and the name's offset breaks ties.
         functions.sort_unstable_by_key(|function| (function.start, !function.size, !function.name));
@@ -66,7 +66,7 @@ impl SymbolTable {
     }
 }
 
-fn function(symbol: &ElfSymbol) -> Option<Function> {
+fn as_function(symbol: &ElfSymbol) -> Option<Function> {
     let function = Function {
         start: symbol.st_value.get(LittleEndian),
         size: symbol.st_size.get(LittleEndian).try_into().ok()?,

@@ -1,7 +1,7 @@
 //! The main loop: drain the rings, and cut a slice when a host or the clock asks for one.
 
-mod family;
-mod looks;
+mod holder_scans;
+mod process_tree;
 
 use std::time::{Duration, Instant};
 
@@ -9,28 +9,28 @@ use leakscan_protocol::RunPage;
 use leakscan_ring::{Producers, Scratch};
 use leakscan_trace::{EpochSource, Marker, ProcessSlice, Record, Slice};
 
-use crate::accounts;
-use crate::catalog::Catalog;
-use crate::door::Door;
-use crate::host::{Context, Host, Occasion, Request, Teardown};
-use crate::ledger::Moment;
-use crate::pace::Pace;
+use crate::host::{EventContext, HostProcess, Request, RequestKind, Teardown};
+use crate::interner::Interner;
+use crate::listener::Listener;
+use crate::live_set::RunClock;
+use crate::measurement;
 use crate::recorder::Root;
-use family::Family;
+use crate::slice_timer::SliceTimer;
+use process_tree::ProcessTree;
 
-/// How often ends are looked for where the kernel cannot announce them.
+/// How often to poll for exits, on kernels that have no pidfd.
 const POLL: Duration = Duration::from_millis(25);
 /// After this many words, more are likely on their way, and sleeping would only cost a wake.
 const FLOOD_WORDS: u64 = 4096;
-const SYMBOL_PATIENCE: Duration = Duration::from_secs(20);
+const SYMBOL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Collector {
     page: &'static RunPage,
-    door: Door,
-    catalog: Catalog,
-    pace: Pace,
-    hosts: Vec<Host>,
-    family: Family,
+    listener: Listener,
+    interner: Interner,
+    timer: SliceTimer,
+    hosts: Vec<HostProcess>,
+    tree: ProcessTree,
     markers: u64,
     /// The source of the marker at which the kernel was last asked.
     measured_for: Option<EpochSource>,
@@ -40,15 +40,22 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(page: &'static RunPage, door: Door, catalog: Catalog, started: Instant, root: Root) -> Self {
-        let (family, pace, scratch) = (Family::new(root, &door), Pace::new(started), Box::new([0; _]));
+    pub fn new(
+        page: &'static RunPage,
+        listener: Listener,
+        interner: Interner,
+        started: Instant,
+        root: Root,
+    ) -> Self {
+        let (tree, timer, scratch) =
+            (ProcessTree::new(root, &listener), SliceTimer::new(started), Box::new([0; _]));
         Self {
             page,
-            door,
-            catalog,
-            pace,
+            listener,
+            interner,
+            timer,
             hosts: Vec::new(),
-            family,
+            tree,
             markers: 0,
             measured_for: None,
             scratch,
@@ -60,44 +67,44 @@ impl Collector {
     pub fn run(mut self) {
         loop {
             let wakes = self.page.wakes();
-            let root_ended = self.follow_family();
-            if root_ended || self.last_ticket.is_some() || self.catalog.journal.error().is_some() {
-                return self.finish();
+            let root_ended = self.update_process_tree();
+            if root_ended || self.last_ticket.is_some() || self.interner.writer.error().is_some() {
+                return self.close_trace();
             }
             let words = self.drain_all();
             if self.serve_requests() {
                 continue;
             }
-            if self.pace.until_due().is_zero() {
+            if self.timer.until_due().is_zero() {
                 self.cut_slices(Vec::new(), true);
-                self.catalog.flush();
+                self.interner.flush();
             } else if words < FLOOD_WORDS {
-                let due = self.pace.until_due();
+                let due = self.timer.until_due();
                 self.page.sleep(wakes, if self.must_poll() { due.min(POLL) } else { due });
             }
         }
     }
 
-    fn now(&self) -> Moment {
-        Moment { markers: self.markers, time_ns: self.pace.now_ns() }
+    fn now(&self) -> RunClock {
+        RunClock { markers: self.markers, time_ns: self.timer.now_ns() }
     }
 
-    fn drain(&mut self, index: usize, producers: Producers) -> u64 {
-        let (now, period) = (self.now(), self.pace.period());
+    fn drain_host(&mut self, index: usize, producers: Producers) -> u64 {
+        let (now, period) = (self.now(), self.timer.period());
         let Some(traced) = &mut self.hosts[index].traced else { return 0 };
-        let mut context = Context { catalog: &mut self.catalog, now, period };
-        traced.feed.drain(&mut traced.image, producers, &mut self.scratch, &mut context)
+        let mut context = EventContext { interner: &mut self.interner, now, period };
+        traced.ring.drain(&mut traced.image, producers, &mut self.scratch, &mut context)
     }
 
     fn drain_all(&mut self) -> u64 {
-        (0..self.hosts.len()).map(|index| self.drain(index, Producers::Running)).sum()
+        (0..self.hosts.len()).map(|index| self.drain_host(index, Producers::Running)).sum()
     }
 
-    fn has_request(host: &Host) -> bool {
-        host.traced.as_ref().is_some_and(|traced| traced.feed.request.is_some())
+    fn has_request(host: &HostProcess) -> bool {
+        host.traced.as_ref().is_some_and(|traced| traced.ring.request.is_some())
     }
 
-    /// Serves all hosts that stand at a request, with one look at the kernel. False if none does.
+    /// Serves the pending requests of all hosts with one measurement. False if there are none.
     fn serve_requests(&mut self) -> bool {
         if !self.hosts.iter().any(Self::has_request) {
             return false;
@@ -105,20 +112,20 @@ impl Collector {
         // The others may have written more since their turn, and before the request was made.
         self.drain_all();
         let (mut markers, mut tickets, mut measure) = (Vec::new(), Vec::new(), false);
-        let mut looking = Vec::new();
+        let mut ready_to_scan = Vec::new();
         for index in 0..self.hosts.len() {
-            let is_root = self.family.is_root(&self.hosts[index]);
+            let is_root = self.tree.is_root(&self.hosts[index]);
             let Some(traced) = &mut self.hosts[index].traced else { continue };
-            let Some(Request { occasion, mut ticket }) = traced.feed.request.take() else { continue };
-            measure |= ticket != 0 && !matches!(occasion, Occasion::Thinned | Occasion::Looked);
-            if matches!(occasion, Occasion::Exiting) && is_root && traced.own_pid == 1 {
+            let Some(Request { kind, mut ticket }) = traced.ring.request.take() else { continue };
+            measure |= ticket != 0 && !matches!(kind, RequestKind::Thinned | RequestKind::ScanDone);
+            if matches!(kind, RequestKind::Exiting) && is_root && traced.own_pid == 1 {
                 self.last_ticket = Some(std::mem::take(&mut ticket));
             }
-            match occasion {
-                Occasion::Marker(marker) => markers.push(marker),
-                Occasion::Looking if ticket != 0 => looking.push(index),
-                Occasion::Looked => self.conclude_look(index),
-                Occasion::Teardown | Occasion::Exiting if traced.teardown == Teardown::NotYet => {
+            match kind {
+                RequestKind::Marker(marker) => markers.push(marker),
+                RequestKind::ScanReady if ticket != 0 => ready_to_scan.push(index),
+                RequestKind::ScanDone => self.finish_holder_scan(index),
+                RequestKind::Teardown | RequestKind::Exiting if traced.teardown == Teardown::NotYet => {
                     traced.teardown = Teardown::Begun;
                     if ticket == 0 {
                         self.cut_own_slice(index);
@@ -129,98 +136,100 @@ impl Collector {
             tickets.push((index, ticket));
         }
         if measure || !markers.is_empty() {
-            self.cut_slices(markers, measure || self.pace.can_measure());
+            self.cut_slices(markers, measure || self.timer.can_measure());
         }
         if measure {
-            self.catalog.flush();
+            self.interner.flush();
         }
-        looking.into_iter().for_each(|index| self.begin_look(index));
+        ready_to_scan.into_iter().for_each(|index| self.begin_holder_scan(index));
         // A host that exits now stays to hear of the failure.
-        for (index, ticket) in tickets.into_iter().filter(|_| self.catalog.journal.error().is_none()) {
-            self.hosts[index].traced.iter().for_each(|traced| traced.feed.acknowledge(ticket));
+        for (index, ticket) in tickets.into_iter().filter(|_| self.interner.writer.error().is_none()) {
+            self.hosts[index].traced.iter().for_each(|traced| traced.ring.acknowledge_ticket(ticket));
         }
         true
     }
 
     /// One slice for each marker, or one without.
     fn cut_slices(&mut self, markers: Vec<Marker>, measure: bool) {
-        let (now, forks, began) = (self.now(), accounts::has_forks(&self.hosts), Pace::effort());
-        // A printed line and a hook often mark one epoch, and the host should wait for one look.
+        let (now, forks, began) =
+            (self.now(), measurement::has_forks(&self.hosts), SliceTimer::thread_cpu_time());
+        // A printed line and a hook often mark one epoch, and the host should wait for only one measurement.
         let source = markers.first().map(|marker| marker.source);
-        let is_twin = source.zip(self.measured_for).is_some_and(|(this, last)| this != last)
-            && self.pace.just_measured();
-        let measure = measure && !is_twin;
+        let is_duplicate = source.zip(self.measured_for).is_some_and(|(this, last)| this != last)
+            && self.timer.just_measured();
+        let measure = measure && !is_duplicate;
         if measure {
-            let kernels = accounts::measure_all(&mut self.hosts, now);
+            let kernels = measurement::measure_all(&mut self.hosts, now);
             self.hosts.iter_mut().zip(kernels).for_each(|(host, kernel)| host.kernel = kernel);
             self.measured_for = source;
         } else {
-            self.hosts.iter_mut().for_each(|host| accounts::measure_new(host, forks, now));
+            self.hosts.iter_mut().for_each(|host| measurement::measure_new(host, forks, now));
         }
-        let cost = Pace::effort().saturating_sub(began);
+        let cost = SliceTimer::thread_cpu_time().saturating_sub(began);
         self.markers += markers.len() as u64;
         let (mut markers, mut idle) = (markers.into_iter(), true);
         for marker in std::iter::once(markers.next()).chain(markers.map(Some)) {
             let parts = self
                 .hosts
                 .iter_mut()
-                .filter_map(|host| host.take_slice(measure || is_twin, &mut self.catalog));
+                .filter_map(|host| host.take_slice(measure || is_duplicate, &mut self.interner));
             let processes: Vec<_> = parts.collect();
             idle &= processes.iter().all(|part| part.changes.is_empty());
             self.write_slice(marker, processes);
         }
-        self.plan_looks();
+        self.plan_holder_scans();
         if measure {
-            self.pace.measured(cost, idle);
+            self.timer.note_measurement(cost, idle);
         }
     }
 
-    /// A slice with one process's changes, at its end.
+    /// Cuts a slice with only this process's changes, when it shuts down or exits.
     fn cut_own_slice(&mut self, index: usize) {
-        let (now, forks) = (self.now(), accounts::has_forks(&self.hosts));
-        accounts::measure_new(&mut self.hosts[index], forks, now);
-        let part = self.hosts[index].take_slice(false, &mut self.catalog);
+        let (now, forks) = (self.now(), measurement::has_forks(&self.hosts));
+        measurement::measure_new(&mut self.hosts[index], forks, now);
+        let part = self.hosts[index].take_slice(false, &mut self.interner);
         self.write_slice(None, part.into_iter().collect());
     }
 
     fn write_slice(&mut self, marker: Option<Marker>, processes: Vec<ProcessSlice>) {
         if marker.is_some() || !processes.is_empty() {
-            self.catalog.journal.push(Record::Slice(Slice {
-                time_ns: self.pace.now_ns(),
+            self.interner.writer.push(Record::Slice(Slice {
+                time_ns: self.timer.now_ns(),
                 marker,
                 processes,
             }));
         }
     }
 
-    fn finish(mut self) {
+    fn close_trace(mut self) {
         self.drain_all();
         self.serve_requests();
-        let root = self.hosts.iter().position(|host| self.family.is_root(host));
-        let waiting_root = root.filter(|_| self.last_ticket.is_some()).map(|index| self.retire(index, None));
+        let root = self.hosts.iter().position(|host| self.tree.is_root(host));
+        let waiting_root =
+            root.filter(|_| self.last_ticket.is_some()).map(|index| self.remove_process(index, None));
         self.cut_slices(Vec::new(), false);
-        self.catalog.flush();
+        self.interner.flush();
         // Processes that linger must not wait for a collector that only resolves symbols now.
-        if waiting_root.is_none() && self.catalog.journal.error().is_none() {
+        if waiting_root.is_none() && self.interner.writer.error().is_none() {
             self.page.close();
         }
-        let Catalog { journal, symbolizer, .. } = &mut self.catalog;
-        if journal.error().is_none() {
+        let Interner { writer, symbolizer, .. } = &mut self.interner;
+        if writer.error().is_none() {
             symbolizer
-                .finish(Instant::now() + SYMBOL_PATIENCE)
+                .finish(Instant::now() + SYMBOL_TIMEOUT)
                 .into_iter()
-                .for_each(|record| journal.push(record));
+                .for_each(|record| writer.push(record));
         }
-        journal.push(Record::End);
-        journal.flush();
-        journal.unlock();
+        writer.push(Record::End);
+        writer.flush();
+        writer.unlock();
         let path = String::from_utf8_lossy(self.page.settings.trace_path.as_bytes());
-        match journal.error() {
+        match writer.error() {
             None => self.page.close(),
             Some(error) => self.page.fail(&format!("cannot write {path}: {error}")),
         }
         if let (Some(traced), Some(ticket)) = (waiting_root.and_then(|root| root.traced), self.last_ticket) {
-            traced.feed.acknowledge(ticket);
+            traced.ring.acknowledge_ticket(ticket);
         }
     }
 }

@@ -7,30 +7,30 @@ use leakscan_protocol::{AskedBlock, BLOCKS_PER_GROUP, BlockGroup, MAX_GROUPS};
 use leakscan_trace::SiteId;
 
 use crate::host::Image;
-use crate::ledger::Survivor;
+use crate::live_set::LiveBlock;
 
 /// Some of one site's blocks, oldest first.
 pub struct Group {
     pub site: SiteId,
-    blocks: Vec<Survivor>,
+    blocks: Vec<LiveBlock>,
 }
 
 impl Group {
-    pub fn blocks(&self) -> BlockGroup {
-        let asked = |block: &Survivor| AskedBlock { address: block.address, size: block.size };
+    pub fn asked_blocks(&self) -> BlockGroup {
+        let asked = |block: &LiveBlock| AskedBlock { address: block.address, size: block.size };
         std::array::from_fn(|index| self.blocks.get(index).map(asked).unwrap_or_default())
     }
 
     /// A bit for each block that has not been freed since it was chosen.
-    pub fn survivors(&self, image: &Image) -> u8 {
-        let lives = |block: &Survivor| {
-            [image.blocks.survivor(block.address), image.mappings.survivor(block.address)]
+    pub fn still_live(&self, image: &Image) -> u8 {
+        let is_live = |block: &LiveBlock| {
+            [image.blocks.live_block(block.address), image.mappings.live_block(block.address)]
                 .contains(&Some(*block))
         };
         self.blocks
             .iter()
             .enumerate()
-            .filter(|(_, block)| lives(block))
+            .filter(|(_, block)| is_live(block))
             .fold(0, |set, (index, _)| set | 1 << index)
     }
 }
@@ -43,21 +43,22 @@ pub fn top_sites(growth: &HashMap<SiteId, i64>) -> Vec<SiteId> {
 }
 
 /// A group for each of those sites that has blocks.
-pub fn groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<Group> {
+pub fn choose_groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<Group> {
     let sites = top_sites(growth);
     let mut blocks: HashMap<_, Vec<_>> = sites.iter().map(|site| (*site, Vec::new())).collect();
-    for block in image.blocks.survivors().chain(image.mappings.survivors()).filter(|block| block.size > 0) {
+    for block in image.blocks.live_blocks().chain(image.mappings.live_blocks()).filter(|block| block.size > 0)
+    {
         if let Some(found) = image.owned_site(block.tally).and_then(|site| blocks.get_mut(&site)) {
             found.push(block);
         }
     }
-    let group = |site| Some(Group { site, blocks: spread(blocks.remove(&site)?) });
+    let group = |site| Some(Group { site, blocks: sample_across_ages(blocks.remove(&site)?) });
     sites.into_iter().filter_map(group).filter(|group| !group.blocks.is_empty()).collect()
 }
 
 /// Blocks of all ages but the youngest, which may be in use rather than kept. Each age counts
 /// alike, so that a large batch from start-up cannot outvote what was added since.
-fn spread(mut blocks: Vec<Survivor>) -> Vec<Survivor> {
+fn sample_across_ages(mut blocks: Vec<LiveBlock>) -> Vec<LiveBlock> {
     // A site's bytes are in its large blocks.
     let largest = blocks.iter().map(|block| block.size).max().unwrap_or(0);
     let (large, all) = blocks.iter().fold((0, 0), |(large, all), block| {
@@ -80,13 +81,13 @@ fn spread(mut blocks: Vec<Survivor>) -> Vec<Survivor> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::TallyId;
+    use crate::live_set::TallyId;
 
     fn ages_chosen(counts: &[u64]) -> Vec<u64> {
         let blocks = counts.iter().zip(0..).flat_map(|(&count, born)| {
-            (0..count).map(move |n| Survivor { address: born << 32 | n, size: 64, born, tally: TallyId(0) })
+            (0..count).map(move |n| LiveBlock { address: born << 32 | n, size: 64, born, tally: TallyId(0) })
         });
-        spread(blocks.collect()).iter().map(|block| block.born).collect()
+        sample_across_ages(blocks.collect()).iter().map(|block| block.born).collect()
     }
 
     #[test]

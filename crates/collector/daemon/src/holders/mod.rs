@@ -9,35 +9,35 @@ use leakscan_trace::{
     Container, HeldObject, Holder, HolderState, Kernel, ProcessId, ProcessSlice, Record, SiteId,
 };
 
-use crate::host::{Image, text};
-use crate::journal::Journal;
-use crate::ledger::Moment;
+use crate::host::{Image, decode_text};
+use crate::live_set::RunClock;
+use crate::trace_writer::TraceWriter;
 use choice::Group;
-use schedule::Schedule;
+use schedule::ScanSchedule;
 
 /// A process whose sites have all grown by less than this is left alone.
-const WORTH_A_LOOK: i64 = 4 << 10;
-/// Between markers, a look may catch a function that is returning or a collection half done. So
+const MIN_GROWTH_BYTES: i64 = 4 << 10;
+/// Between markers, a scan may catch a function that is returning or a collection half done. So
 /// blocks that nothing seemed to hold must still be there after this long, with the process running.
-const PROBATION_NS: u64 = 100_000_000;
-/// A request that has waited this long is explained in the report, until a look succeeds.
-const PATIENCE_NS: u64 = 1_000_000_000;
+const RECHECK_NS: u64 = 100_000_000;
+/// A request that has waited this long is explained in the report, until a scan succeeds.
+const OVERDUE_NS: u64 = 1_000_000_000;
 const UNANSWERED: &str = "the process gave no safe moment to look: it runs no Python, or its main thread \
                           was blocked";
 const MAX_NAMES: usize = 16;
 
-/// One process's looks.
+/// One process's scans.
 #[derive(Default)]
-pub struct Holders {
-    schedule: Schedule,
-    /// By site, with older growth fading at every look.
+pub struct HolderScans {
+    schedule: ScanSchedule,
+    /// By site, with older growth fading at every scan.
     growth: HashMap<SiteId, i64>,
-    /// The groups of the look in progress.
+    /// The groups of the scan in progress.
     asked: Option<Vec<Group>>,
     /// The kernel's figures from before the scan took its memory.
     kernel: Option<Kernel>,
-    on_probation: Vec<(Group, u8, Holder)>,
-    /// When to say that the host has not come to look.
+    awaiting_recheck: Vec<(Group, u8, Holder)>,
+    /// When to say that the host has not come to scan.
     overdue_ns: Option<u64>,
 }
 
@@ -45,7 +45,7 @@ pub struct Holders {
 #[derive(Default)]
 pub struct Replies {
     answers: HashMap<u32, (u8, Holder)>,
-    /// Once the look is over, whether it saw all objects.
+    /// Once the scan is over, whether it saw all objects.
     ended: Option<bool>,
 }
 
@@ -55,7 +55,7 @@ impl Replies {
             Event::Holder { group, state, agreeing, length, shape, texts }
                 if (group as usize) < protocol::MAX_GROUPS =>
             {
-                self.answers.insert(group, (agreeing, holder(state, length, shape, texts)));
+                self.answers.insert(group, (agreeing, decode_holder(state, length, shape, texts)));
             }
             Event::Looked { saw_all, .. } => self.ended = Some(saw_all),
             _ => {}
@@ -63,9 +63,9 @@ impl Replies {
     }
 }
 
-fn holder(state: protocol::HolderState, length: u64, shape: &[u64], texts: &[u8]) -> Holder {
+fn decode_holder(state: protocol::HolderState, length: u64, shape: &[u64], texts: &[u8]) -> Holder {
     let (texts, cycle) = HolderTexts::unpack(texts);
-    let given = |bytes: &[u8]| (!bytes.is_empty()).then(|| text(bytes));
+    let given = |bytes: &[u8]| (!bytes.is_empty()).then(|| decode_text(bytes));
     let length = (length != UNKNOWN_LENGTH).then_some(length);
     let (shape, dtype) = (shape.iter().take(MAX_NAMES).copied().collect(), given(texts.dtype));
     Holder {
@@ -82,15 +82,15 @@ fn holder(state: protocol::HolderState, length: u64, shape: &[u64], texts: &[u8]
             shape: dtype.is_some().then_some(shape),
             dtype,
         }),
-        cycle: cycle.take(MAX_NAMES).map(text).collect(),
+        cycle: cycle.take(MAX_NAMES).map(decode_text).collect(),
         note: given(texts.note),
         ..Holder::default()
     }
 }
 
-impl Holders {
+impl HolderScans {
     /// Follows a slice, and keeps the memory of a scan in progress out of it.
-    pub fn follow(&mut self, slice: &mut ProcessSlice) {
+    pub fn observe_slice(&mut self, slice: &mut ProcessSlice) {
         for change in &slice.changes {
             *self.growth.entry(change.site).or_default() += change.bytes;
         }
@@ -100,27 +100,27 @@ impl Holders {
         }
     }
 
-    /// Whether to ask for a look. Called after every slice.
-    pub fn wants_look(&mut self, now: Moment) -> bool {
+    /// Whether to ask for a scan. Called after every slice.
+    pub fn wants_scan(&mut self, now: RunClock) -> bool {
         if self.schedule.is_first_marker(now) {
             // What came before was start-up.
             self.growth.clear();
         }
         let is_due = self.schedule.is_due(now) && self.asked.is_none();
-        let is_wanted = is_due && self.growth.values().any(|bytes| *bytes >= WORTH_A_LOOK);
+        let is_wanted = is_due && self.growth.values().any(|bytes| *bytes >= MIN_GROWTH_BYTES);
         if is_wanted {
-            self.overdue_ns.get_or_insert(now.time_ns + PATIENCE_NS);
+            self.overdue_ns.get_or_insert(now.time_ns + OVERDUE_NS);
         }
         is_wanted
     }
 
-    /// Says why the growing sites have no holder, ever more rarely, while the host does not look.
-    pub fn explain_silence(&mut self, process: ProcessId, now: Moment, journal: &mut Journal) {
+    /// Says why the growing sites have no holder, ever more rarely, while the host does not scan.
+    pub fn explain_missing_scan(&mut self, process: ProcessId, now: RunClock, writer: &mut TraceWriter) {
         if self.overdue_ns.is_some_and(|overdue| now.time_ns >= overdue) {
             self.overdue_ns = Some(now.time_ns * 2);
             for site in choice::top_sites(&self.growth) {
                 let note = Some(UNANSWERED.to_owned());
-                journal.push(Record::Holder(Holder {
+                writer.push(Record::Holder(Holder {
                     process,
                     site,
                     time_ns: now.time_ns,
@@ -131,53 +131,59 @@ impl Holders {
         }
     }
 
-    /// Posts the blocks for a host that is waiting to look.
-    pub fn ask(&mut self, image: &Image, question: &Question, now: Moment) {
-        let groups = choice::groups(image, &self.growth);
-        question.post(groups.iter().map(Group::blocks));
+    /// Posts the blocks for a host that is waiting to scan.
+    pub fn post_question(&mut self, image: &Image, question: &Question, now: RunClock) {
+        let groups = choice::choose_groups(image, &self.growth);
+        question.post(groups.iter().map(Group::asked_blocks));
         self.growth.retain(|_, bytes| {
             *bytes /= 4;
             *bytes != 0
         });
-        self.schedule.begin(now);
+        self.schedule.begin_scan(now);
         (self.asked, self.overdue_ns) = (Some(groups), None);
     }
 
-    /// Writes the answers of a look that has just ended.
-    pub fn conclude(&mut self, process: ProcessId, image: &mut Image, now: Moment, journal: &mut Journal) {
+    /// Writes the answers of a scan that has just ended.
+    pub fn write_answers(
+        &mut self,
+        process: ProcessId,
+        image: &mut Image,
+        now: RunClock,
+        writer: &mut TraceWriter,
+    ) {
         let Some(saw_all) = image.replies.ended else { return };
         let mut replies = std::mem::take(&mut image.replies);
-        let is_at_marker = self.schedule.end(now);
+        let is_at_marker = self.schedule.end_scan(now);
         for (group, index) in self.asked.take().into_iter().flatten().zip(0..) {
             let Some((agreeing, holder)) = replies.answers.remove(&index) else { continue };
             let holder = Holder { process, site: group.site, time_ns: now.time_ns, ..holder };
             match holder.state {
                 Some(HolderState::Garbage | HolderState::Unowned) if !saw_all => {}
                 Some(HolderState::Garbage | HolderState::Unowned) if !is_at_marker => {
-                    self.on_probation.push((group, agreeing, holder));
+                    self.awaiting_recheck.push((group, agreeing, holder));
                 }
                 _ => {
-                    self.on_probation.retain(|(older, ..)| older.site != group.site);
-                    confirm(&group, agreeing, holder, image, journal);
+                    self.awaiting_recheck.retain(|(older, ..)| older.site != group.site);
+                    write_if_confirmed(&group, agreeing, holder, image, writer);
                 }
             }
         }
     }
 
-    /// Writes the answers whose probation is over. Not to be called once the process is shutting down.
-    pub fn end_probation(&mut self, image: &Image, now: Moment, journal: &mut Journal) {
-        let is_over = |(.., holder): &mut (_, _, Holder)| now.time_ns >= holder.time_ns + PROBATION_NS;
-        for (group, agreeing, holder) in self.on_probation.extract_if(.., is_over) {
-            confirm(&group, agreeing, holder, image, journal);
+    /// Writes the answers that have waited out [`RECHECK_NS`]. Not to be called once the process is shutting down.
+    pub fn write_rechecked(&mut self, image: &Image, now: RunClock, writer: &mut TraceWriter) {
+        let is_over = |(.., holder): &mut (_, _, Holder)| now.time_ns >= holder.time_ns + RECHECK_NS;
+        for (group, agreeing, holder) in self.awaiting_recheck.extract_if(.., is_over) {
+            write_if_confirmed(&group, agreeing, holder, image, writer);
         }
     }
 }
 
-/// A block that was freed during the look says nothing, whatever has its address now.
-fn confirm(group: &Group, agreeing: u8, holder: Holder, image: &Image, journal: &mut Journal) {
-    let survivors = group.survivors(image);
-    let (examined, confirmed) = (survivors.count_ones(), (survivors & agreeing).count_ones());
+/// A block that was freed during the scan says nothing, whatever has its address now.
+fn write_if_confirmed(group: &Group, agreeing: u8, holder: Holder, image: &Image, writer: &mut TraceWriter) {
+    let live_blocks = group.still_live(image);
+    let (examined, confirmed) = (live_blocks.count_ones(), (live_blocks & agreeing).count_ones());
     if confirmed * 2 > agreeing.count_ones() || holder.state.is_none() {
-        journal.push(Record::Holder(Holder { examined, agreeing: confirmed, ..holder }));
+        writer.push(Record::Holder(Holder { examined, agreeing: confirmed, ..holder }));
     }
 }

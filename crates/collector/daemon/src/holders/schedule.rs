@@ -1,41 +1,41 @@
-//! When a process is asked to look.
+//! When a process is asked to scan for holders.
 
-use crate::ledger::Moment;
+use crate::live_set::RunClock;
 
 /// By the third marker, one epoch has left something behind after the first one's warm-up.
 const FIRST_MARKERS: u64 = 3;
 const FIRST_AGE_NS: u64 = 200_000_000;
 const LONGEST_GAP_NS: u64 = 3600 * 1_000_000_000;
-/// Looks take at most one part in this many of the time, but for those at the first markers.
+/// Scans take at most one part in this many of the time, but for those at the first markers.
 const TIME_SHARE: u64 = 20;
 const FREE_MARKERS: u64 = 8;
-/// A look that begins this soon after the marker that asked for it is at that marker.
+/// A scan that begins this soon after the marker that asked for it is at that marker.
 const AT_MARKER_NS: u64 = 100_000_000;
 
-/// After each look, the process's age or its count of markers must grow by half.
+/// After each scan, the process's age or its count of markers must grow by half.
 #[derive(Default)]
-pub struct Schedule {
+pub struct ScanSchedule {
     /// When the process was first seen.
-    birth: Option<Moment>,
+    birth: Option<RunClock>,
     /// The run's count of markers, and when that last rose.
-    marker: Moment,
+    marker: RunClock,
     /// Since the birth.
-    next: Moment,
+    next: RunClock,
     began_ns: u64,
     rest_until_ns: u64,
     is_at_marker: bool,
 }
 
-impl Schedule {
-    pub fn is_first_marker(&self, now: Moment) -> bool {
+impl ScanSchedule {
+    pub fn is_first_marker(&self, now: RunClock) -> bool {
         self.birth.is_some() && self.marker.markers == 0 && now.markers > 0
     }
 
-    pub fn is_due(&mut self, now: Moment) -> bool {
+    pub fn is_due(&mut self, now: RunClock) -> bool {
         if self.birth.is_none() {
-            (self.birth, self.next) = (Some(now), Moment { markers: FIRST_MARKERS, time_ns: FIRST_AGE_NS });
+            (self.birth, self.next) = (Some(now), RunClock { markers: FIRST_MARKERS, time_ns: FIRST_AGE_NS });
         }
-        let (age, is_marker) = (self.age(now), now.markers > self.marker.markers);
+        let (age, is_marker) = (self.process_age(now), now.markers > self.marker.markers);
         if is_marker {
             self.marker = now;
         }
@@ -44,8 +44,8 @@ impl Schedule {
             || is_rested && age.time_ns >= self.next.time_ns
     }
 
-    pub fn begin(&mut self, now: Moment) {
-        let age = self.age(now);
+    pub fn begin_scan(&mut self, now: RunClock) {
+        let age = self.process_age(now);
         self.began_ns = now.time_ns;
         self.is_at_marker = self.marker.markers > 0 && now.time_ns <= self.marker.time_ns + AT_MARKER_NS;
         self.next.time_ns = (age.time_ns + (age.time_ns / 2).min(LONGEST_GAP_NS)).max(FIRST_AGE_NS);
@@ -54,15 +54,15 @@ impl Schedule {
         }
     }
 
-    /// Returns whether the look was at a marker.
-    pub fn end(&mut self, now: Moment) -> bool {
+    /// Returns whether the scan was at a marker.
+    pub fn end_scan(&mut self, now: RunClock) -> bool {
         self.rest_until_ns = now.time_ns + (now.time_ns - self.began_ns) * (TIME_SHARE - 1);
         self.is_at_marker
     }
 
-    fn age(&self, now: Moment) -> Moment {
+    fn process_age(&self, now: RunClock) -> RunClock {
         let birth = self.birth.unwrap_or(now);
-        Moment { markers: now.markers - birth.markers, time_ns: now.time_ns - birth.time_ns }
+        RunClock { markers: now.markers - birth.markers, time_ns: now.time_ns - birth.time_ns }
     }
 }
 
@@ -72,31 +72,31 @@ mod tests {
 
     const SECOND: u64 = 1_000_000_000;
 
-    /// The moments that get a look, each of which lasts `pause_ns`.
-    fn looks(moments: impl Iterator<Item = Moment>, pause_ns: u64) -> Vec<Moment> {
-        let mut schedule = Schedule::default();
-        let mut look = |now: &Moment| {
+    /// The moments that get a scan, each of which lasts `pause_ns`.
+    fn scans(moments: impl Iterator<Item = RunClock>, pause_ns: u64) -> Vec<RunClock> {
+        let mut schedule = ScanSchedule::default();
+        let mut scan = |now: &RunClock| {
             schedule.is_due(*now) && {
-                schedule.begin(*now);
-                schedule.end(Moment { time_ns: now.time_ns + pause_ns, ..*now });
+                schedule.begin_scan(*now);
+                schedule.end_scan(RunClock { time_ns: now.time_ns + pause_ns, ..*now });
                 true
             }
         };
-        moments.filter(|now| look(now)).collect()
+        moments.filter(|now| scan(now)).collect()
     }
 
     #[test]
-    fn ten_instant_epochs_get_three_looks_whatever_they_cost() {
-        let looks = looks((0..=10).map(|markers| Moment { markers, time_ns: markers }), SECOND);
-        assert_eq!(looks.iter().map(|look| look.markers).collect::<Vec<_>>(), [3, 5, 8]);
+    fn ten_instant_epochs_get_three_scans_whatever_they_cost() {
+        let scans = scans((0..=10).map(|markers| RunClock { markers, time_ns: markers }), SECOND);
+        assert_eq!(scans.iter().map(|scan| scan.markers).collect::<Vec<_>>(), [3, 5, 8]);
     }
 
     #[test]
-    fn three_days_without_markers_get_few_looks_and_one_in_the_last_hour() {
+    fn three_days_without_markers_get_few_scans_and_one_in_the_last_hour() {
         let end = 72 * 3600;
-        let looks = looks((0..=end).map(|second| Moment { markers: 0, time_ns: second * SECOND }), SECOND);
-        assert!((72..100).contains(&looks.len()), "{}", looks.len());
-        assert!(looks.windows(2).all(|pair| pair[1].time_ns - pair[0].time_ns >= TIME_SHARE * SECOND));
-        assert!(looks.last().unwrap().time_ns >= (end - 3600) * SECOND);
+        let scans = scans((0..=end).map(|second| RunClock { markers: 0, time_ns: second * SECOND }), SECOND);
+        assert!((72..100).contains(&scans.len()), "{}", scans.len());
+        assert!(scans.windows(2).all(|pair| pair[1].time_ns - pair[0].time_ns >= TIME_SHARE * SECOND));
+        assert!(scans.last().unwrap().time_ns >= (end - 3600) * SECOND);
     }
 }

@@ -1,4 +1,4 @@
-//! All that a process's events have said, and how each one changes it.
+//! The state of one program image (a process between two calls of `exec`), and how each event changes it.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -10,48 +10,52 @@ use leakscan_protocol::{self as protocol, Backing, BlockEvent, Event, MemoryKind
 use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, SiteId, Untraced};
 
 use super::markers::{self, Markers};
-use super::stacks::{Code, Definition, Stacks, text};
-use crate::catalog::Catalog;
+use super::stacks::{PythonCode, StackDefinition, Stacks, decode_text};
 use crate::holders::Replies;
-use crate::ledger::{ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, Moment, Pinned, Tallies, TallyId};
-use crate::system::identity::Identity;
+use crate::interner::Interner;
+use crate::live_set::{
+    ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, Pinned, RunClock, Tallies, TallyId,
+};
+use crate::system::identity::ProcessIdentity;
 use crate::untraced::untraced_reason;
 
 /// What events need from the rest of the collector.
-pub struct Context<'a> {
-    pub catalog: &'a mut Catalog,
-    pub now: Moment,
+pub struct EventContext<'a> {
+    pub interner: &'a mut Interner,
+    pub now: RunClock,
     pub period: Duration,
 }
 
 /// An event that needs a slice before the next is read.
 pub struct Request {
-    pub occasion: Occasion,
+    pub kind: RequestKind,
     /// Zero if the host does not wait.
     pub ticket: u32,
 }
 
-pub enum Occasion {
+pub enum RequestKind {
     Marker(Marker),
     /// A marker that ends no slice.
     Thinned,
     Flush,
-    Looking,
-    Looked,
+    /// The host is ready to scan for holders.
+    ScanReady,
+    /// It has sent the results of that scan.
+    ScanDone,
     Teardown,
     Exiting,
 }
 
 /// A program that the shim cannot follow.
-pub struct Escape {
+pub struct UntracedExec {
     /// As the host numbers it.
     pub pid: u32,
     pub program: PathBuf,
     pub reason: Untraced,
 }
 
-/// The event makes no sense.
-pub struct Nonsense;
+/// An event that cannot be parsed, or that no working shim would write.
+pub struct EventParseError;
 
 pub struct Image {
     id: ProcessId,
@@ -67,30 +71,35 @@ pub struct Image {
     pub own_memory: Vec<Range<u64>>,
     pub channel_address: u64,
     pub exit_code: Option<u8>,
-    pub escapes: Vec<Escape>,
+    pub untraced_execs: Vec<UntracedExec>,
 }
 
-fn range(address: u64, length: u64) -> Result<Range<u64>, Nonsense> {
-    if address.max(length) < ADDRESS_SPACE { Ok(address..address + length) } else { Err(Nonsense) }
+fn checked_range(address: u64, length: u64) -> Result<Range<u64>, EventParseError> {
+    if address.max(length) < ADDRESS_SPACE { Ok(address..address + length) } else { Err(EventParseError) }
 }
 
 impl Image {
-    pub fn new(id: ProcessId, identity: &Identity, has_glibc_heap: bool, forked_from: Option<&Self>) -> Self {
+    pub fn new(
+        id: ProcessId,
+        identity: &ProcessIdentity,
+        has_glibc_heap: bool,
+        forked_from: Option<&Self>,
+    ) -> Self {
         let mut tallies = Tallies::default();
         Self {
             id,
             has_glibc_heap,
             stacks: Stacks::new(identity, &mut tallies),
             tallies,
-            blocks: forked_from.map(|parent| parent.blocks.inherit()).unwrap_or_default(),
-            mappings: forked_from.map(|parent| parent.mappings.inherit()).unwrap_or_default(),
+            blocks: forked_from.map(|parent| parent.blocks.for_fork_child()).unwrap_or_default(),
+            mappings: forked_from.map(|parent| parent.mappings.for_fork_child()).unwrap_or_default(),
             pinned: Pinned::default(),
             markers: Markers::default(),
             replies: Replies::default(),
             own_memory: Vec::new(),
             channel_address: 0,
             exit_code: None,
-            escapes: Vec::new(),
+            untraced_execs: Vec::new(),
         }
     }
 
@@ -100,25 +109,25 @@ impl Image {
     }
 
     /// Ends the slice.
-    pub fn take_changes(&mut self, catalog: &mut Catalog) -> Vec<Change> {
-        self.tallies.take_changes(|tally, late| self.stacks.site(tally, late, catalog))
+    pub fn take_changes(&mut self, interner: &mut Interner) -> Vec<Change> {
+        self.tallies.take_changes(|tally, late| self.stacks.site_of(tally, late, interner))
     }
 
     /// Starts a generation if one is due, right after a slice.
-    pub fn forget_unused_stacks(&mut self, catalog: &mut Catalog) -> bool {
+    pub fn forget_unused_stacks(&mut self, interner: &mut Interner) -> bool {
         let is_due = self.stacks.is_generation_over(self.blocks.count_live());
         if is_due {
-            let in_use = self.blocks.tallies().chain(self.mappings.tallies());
-            self.stacks.start_generation(in_use, &mut self.tallies, catalog);
+            let in_use = self.blocks.tallies_in_use().chain(self.mappings.tallies_in_use());
+            self.stacks.start_generation(in_use, &mut self.tallies, interner);
         }
         is_due
     }
 
     #[inline(always)]
-    pub fn apply_block(&mut self, event: BlockEvent) -> Result<(), Nonsense> {
+    pub fn apply_block(&mut self, event: BlockEvent) -> Result<(), EventParseError> {
         match event {
             BlockEvent::Allocate { address, size, interval, home, stack } => {
-                let (tally, memory) = self.stacks.tally(stack).ok_or(Nonsense)?;
+                let (tally, memory) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
                 let has_header = self.has_glibc_heap && memory == MemoryKind::Heap;
                 let allocation = Allocation { size, interval, home, has_header, tally };
                 self.blocks.allocate(address, allocation, &mut self.tallies);
@@ -129,116 +138,134 @@ impl Image {
     }
 
     #[inline(never)]
-    pub fn apply(&mut self, event: Event, context: &mut Context) -> Result<Option<Request>, Nonsense> {
-        let request = |occasion, ticket| Ok(Some(Request { occasion, ticket }));
+    pub fn apply_event(
+        &mut self,
+        event: Event,
+        context: &mut EventContext,
+    ) -> Result<Option<Request>, EventParseError> {
+        let request = |kind, ticket| Ok(Some(Request { kind, ticket }));
         let tallies = &mut self.tallies;
         match event {
             Event::Joined { own_memory, channel, own_module } => {
                 let ranges =
-                    own_memory.as_chunks().0.iter().map(|[address, length]| range(*address, *length));
+                    own_memory.as_chunks().0.iter().map(|[address, length]| checked_range(*address, *length));
                 self.own_memory = ranges.collect::<Result<_, _>>()?;
-                self.channel_address = range(channel, 0)?.start;
+                self.channel_address = checked_range(channel, 0)?.start;
                 self.stacks.own_module = Some(own_module).filter(|module| *module != 0);
             }
             Event::Module { index, bias, build_id, name } => {
-                self.stacks.define_module(index, bias, build_id, name, context.catalog);
+                self.stacks.define_module(index, bias, build_id, name, context.interner);
             }
             Event::PythonCode { id, minor, first_line, name, file, lines } => {
                 self.stacks.define_code(
                     id,
-                    Code { minor, first_line, name: text(name), file: text(file), lines: lines.into() },
+                    PythonCode {
+                        minor,
+                        first_line,
+                        name: decode_text(name),
+                        file: decode_text(file),
+                        lines: lines.into(),
+                    },
                 );
             }
             Event::Segment { id, outer, words } => {
-                self.stacks.define_segment(id, outer, words).ok_or(Nonsense)?
+                self.stacks.define_segment(id, outer, words).ok_or(EventParseError)?
             }
             Event::Stack { id, memory, native, python, creator, thread } => {
-                self.stacks.define(
+                self.stacks.define_stack(
                     id,
-                    Definition { memory, native, python, creator, thread: text(thread).into() },
+                    StackDefinition { memory, native, python, creator, thread: decode_text(thread).into() },
                     tallies,
                 );
             }
             Event::Cuda { serial, change } => {
-                let tally_of = |stack| Some(self.stacks.tally(stack)?.0);
-                let pinned = self.pinned.apply(serial, change, tally_of, tallies).ok_or(Nonsense)?;
-                self.mappings.disown(pinned, tallies);
+                let tally_of = |stack| Some(self.stacks.tally_of(stack)?.0);
+                let pinned = self.pinned.apply(serial, change, tally_of, tallies).ok_or(EventParseError)?;
+                self.mappings.stop_counting(pinned, tallies);
             }
             Event::Resize { address } => self.blocks.resize(address, tallies),
             Event::ResizeFailed { address } => self.blocks.resize_failed(address, tallies),
             Event::Map { address, length, backing, stack, object, offset, object_resident } => {
-                let (tally, _) = self.stacks.tally(stack).ok_or(Nonsense)?;
+                let (tally, _) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
                 // Which part of a file is in memory is unknown, so only a mapping of all of it gains by that.
                 let is_whole = offset == 0
-                    && object_resident <= range(address, length)?.end.next_multiple_of(2 << 20) - address;
+                    && object_resident
+                        <= checked_range(address, length)?.end.next_multiple_of(2 << 20) - address;
                 let (object, object_resident) =
                     ((object != 0).then_some((object, offset)), if is_whole { object_resident } else { 0 });
-                self.map(
+                self.add_mapping(
                     address,
                     Mapping { length, backing, tally, object, object_resident, born: context.now },
                 )?;
             }
             // The kernel will refuse a range that makes no sense.
             Event::Unmap { address, length } => {
-                let length = range(address, length).map_or(0, |_| length);
+                let length = checked_range(address, length).map_or(0, |_| length);
                 self.mappings.unmap(address.min(ADDRESS_SPACE), length, tallies);
             }
             Event::UnmapFailed { address } => self.mappings.unmap_failed(address, tallies),
             Event::Remapped { from, address, length, stack } => {
-                let (tally, _) = self.stacks.tally(stack).ok_or(Nonsense)?;
+                let (tally, _) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
                 let unknown = if stack == StackId::NONE { Backing::File } else { Backing::Private };
-                let (backing, object) =
-                    self.mappings.former(from).map_or((unknown, None), |old| (old.backing, old.object));
-                self.map(
+                let (backing, object) = self
+                    .mappings
+                    .last_unmapped(from)
+                    .map_or((unknown, None), |old| (old.backing, old.object));
+                self.add_mapping(
                     address,
                     Mapping { length, backing, tally, object, object_resident: 0, born: context.now },
                 )?;
             }
             Event::Marker { source, ticket, label } => {
-                let source = markers::source(source);
-                return match self.markers.admit(source, context.now.time_ns, context.period) {
+                let source = markers::epoch_source(source);
+                return match self.markers.count_marker(source, context.now.time_ns, context.period) {
                     Some(number) => request(
-                        Occasion::Marker(Marker { process: self.id, source, number, label: text(label) }),
+                        RequestKind::Marker(Marker {
+                            process: self.id,
+                            source,
+                            number,
+                            label: decode_text(label),
+                        }),
                         ticket,
                     ),
                     None if ticket == 0 => Ok(None),
-                    None => request(Occasion::Thinned, ticket),
+                    None => request(RequestKind::Thinned, ticket),
                 };
             }
             Event::Flush { ticket } => {
                 self.markers.renew_allowance();
-                return request(Occasion::Flush, ticket);
+                return request(RequestKind::Flush, ticket);
             }
-            Event::Looking { ticket } => return request(Occasion::Looking, ticket),
+            Event::Looking { ticket } => return request(RequestKind::ScanReady, ticket),
             Event::Holder { .. } => self.replies.add(event),
             Event::Looked { ticket, .. } => {
                 self.replies.add(event);
-                return request(Occasion::Looked, ticket);
+                return request(RequestKind::ScanDone, ticket);
             }
-            Event::Teardown { ticket } => return request(Occasion::Teardown, ticket),
+            Event::Teardown { ticket } => return request(RequestKind::Teardown, ticket),
             Event::Exiting { code, ticket } => {
                 self.exit_code = Some(code);
-                return request(Occasion::Exiting, ticket);
+                return request(RequestKind::Exiting, ticket);
             }
             Event::Executing { pid, environment_kept, path } => {
                 let program = PathBuf::from(OsStr::from_bytes(path));
                 let reason =
                     untraced_reason(&program).or((!environment_kept).then_some(Untraced::EnvironmentCleared));
-                self.escapes.extend(reason.map(|reason| Escape { pid, program, reason }));
+                self.untraced_execs.extend(reason.map(|reason| UntracedExec { pid, program, reason }));
             }
             Event::Notice { kind, text: sentence } => {
                 let kind = match kind {
                     protocol::NoticeKind::Information => NoticeKind::Information,
                     protocol::NoticeKind::BlameMayShift => NoticeKind::BlameMayShift,
                 };
-                context.catalog.journal.notice(Some(self.id), kind, text(sentence));
+                context.interner.writer.write_notice(Some(self.id), kind, decode_text(sentence));
             }
         }
         Ok(None)
     }
 
-    fn map(&mut self, address: u64, mapping: Mapping) -> Result<(), Nonsense> {
-        self.blocks.forget_arenas(range(address, mapping.length)?);
+    fn add_mapping(&mut self, address: u64, mapping: Mapping) -> Result<(), EventParseError> {
+        self.blocks.forget_arenas(checked_range(address, mapping.length)?);
         self.mappings.map(address, mapping, &mut self.tallies);
         Ok(())
     }

@@ -10,7 +10,7 @@ use leakscan_trace::{EpochCount, EpochSource, ProcessId};
 const UNTHINNED: u64 = 256;
 
 #[derive(Default)]
-struct Stream {
+struct SourceCount {
     count: u64,
     /// The count that the trace has.
     written: u64,
@@ -20,35 +20,35 @@ struct Stream {
 }
 
 #[derive(Default)]
-pub struct Markers(BTreeMap<EpochSource, Stream>);
+pub struct Markers(BTreeMap<EpochSource, SourceCount>);
 
 impl Markers {
     /// Counts a marker. Gives its number if it is to end a slice.
-    pub fn admit(&mut self, source: EpochSource, now_ns: u64, period: Duration) -> Option<u64> {
-        let stream = self.0.entry(source).or_default();
-        stream.count += 1;
-        let is_spaced = Duration::from_nanos(now_ns - stream.last_slice_ns) >= period / 2;
-        (stream.count - stream.allowance_from <= UNTHINNED || is_spaced).then(|| {
-            (stream.written, stream.last_slice_ns) = (stream.count, now_ns);
-            stream.count
+    pub fn count_marker(&mut self, source: EpochSource, now_ns: u64, period: Duration) -> Option<u64> {
+        let counts = self.0.entry(source).or_default();
+        counts.count += 1;
+        let is_spaced = Duration::from_nanos(now_ns - counts.last_slice_ns) >= period / 2;
+        (counts.count - counts.allowance_from <= UNTHINNED || is_spaced).then(|| {
+            (counts.written, counts.last_slice_ns) = (counts.count, now_ns);
+            counts.count
         })
     }
 
     /// A flush shows that someone reads the trace in parts, each of which needs its markers.
     pub fn renew_allowance(&mut self) {
-        self.0.values_mut().for_each(|stream| stream.allowance_from = stream.count);
+        self.0.values_mut().for_each(|counts| counts.allowance_from = counts.count);
     }
 
     /// The counts that are ahead of the trace.
     pub fn take_counts(&mut self, process: ProcessId) -> impl Iterator<Item = EpochCount> {
-        self.0.iter_mut().filter(|(_, stream)| stream.written < stream.count).map(move |(&source, stream)| {
-            stream.written = stream.count;
-            EpochCount { process, source, count: stream.count }
+        self.0.iter_mut().filter(|(_, counts)| counts.written < counts.count).map(move |(&source, counts)| {
+            counts.written = counts.count;
+            EpochCount { process, source, count: counts.count }
         })
     }
 }
 
-pub fn source(source: MarkerSource) -> EpochSource {
+pub fn epoch_source(source: MarkerSource) -> EpochSource {
     match source {
         MarkerSource::Api => EpochSource::Api,
         MarkerSource::Function => EpochSource::Function,

@@ -1,40 +1,40 @@
 //! One process of the run.
 
-mod aging;
-mod feed;
+mod generation_map;
 mod image;
 mod markers;
+mod ring_reader;
 mod stacks;
 
 use std::time::Instant;
 
-pub use feed::Feed;
-pub use image::{Context, Escape, Image, Occasion, Request};
+pub use image::{EventContext, Image, Request, RequestKind, UntracedExec};
 use leakscan_trace::{Kernel, NoticeKind, ProcessId, ProcessSlice, Record, limits};
-pub use stacks::text;
+pub use ring_reader::RingReader;
+pub use stacks::decode_text;
 
-use crate::catalog::Catalog;
-use crate::holders::Holders;
-use crate::system::life::Life;
+use crate::holders::HolderScans;
+use crate::interner::Interner;
+use crate::system::process_handle::ProcessHandle;
 use crate::system::residency::Pagemap;
 
-pub struct Host {
+pub struct HostProcess {
     pub id: ProcessId,
-    pub life: Life,
-    /// Whether the door will say when it ends.
+    pub handle: ProcessHandle,
+    /// Whether the listener reports its exit. If not, it has to be polled.
     pub watched: bool,
     pub parent: Option<ProcessId>,
     pub rank: Option<u32>,
     /// For a fork child, the anonymous memory that it began with.
     pub inherited: Option<u64>,
-    /// The kernel's figures at the last look.
+    /// The kernel's figures at the last measurement.
     pub kernel: Option<Kernel>,
     /// None for a program that the shim could not follow.
     pub traced: Option<Box<Traced>>,
 }
 
 pub struct Traced {
-    pub feed: Feed,
+    pub ring: RingReader,
     pub image: Image,
     /// None if the kernel hides it.
     pub pagemap: Option<Pagemap>,
@@ -42,13 +42,13 @@ pub struct Traced {
     pub own_pid: u32,
     /// What a fork child's allocator held when first seen, which is its parent's to explain.
     pub inherited_freed: Option<i64>,
-    /// What it was last about to become.
-    pub escape: Option<Escape>,
-    /// Since when its image has been gone though the process lives.
+    /// The untraced program that it last said it would `exec`.
+    pub pending_exec: Option<UntracedExec>,
+    /// When it was first seen to have called `exec` without joining again.
     pub missing_since: Option<Instant>,
     pub teardown: Teardown,
     /// None without `--holders`.
-    pub holders: Option<Holders>,
+    pub holders: Option<HolderScans>,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -59,15 +59,15 @@ pub enum Teardown {
 }
 
 impl Traced {
-    pub fn new(feed: Feed, image: Image, pagemap: Option<Pagemap>, own_pid: u32) -> Self {
+    pub fn new(ring: RingReader, image: Image, pagemap: Option<Pagemap>, own_pid: u32) -> Self {
         let teardown = Teardown::NotYet;
         Self {
-            feed,
+            ring,
             image,
             pagemap,
             own_pid,
             inherited_freed: None,
-            escape: None,
+            pending_exec: None,
             missing_since: None,
             teardown,
             holders: None,
@@ -75,21 +75,21 @@ impl Traced {
     }
 }
 
-impl Host {
-    /// Ends its part of a slice. None if it has nothing to say.
-    pub fn take_slice(&mut self, with_kernel: bool, catalog: &mut Catalog) -> Option<ProcessSlice> {
+impl HostProcess {
+    /// Takes its part of the slice that ends now. None if nothing changed.
+    pub fn take_slice(&mut self, with_kernel: bool, interner: &mut Interner) -> Option<ProcessSlice> {
         let kernel = self.kernel.filter(|_| with_kernel);
         let mut slice = ProcessSlice { process: self.id, kernel, ..ProcessSlice::default() };
         if let Some(traced) = &mut self.traced {
-            slice.changes = traced.image.take_changes(catalog);
-            traced.holders.iter_mut().for_each(|holders| holders.follow(&mut slice));
+            slice.changes = traced.image.take_changes(interner);
+            traced.holders.iter_mut().for_each(|holders| holders.observe_slice(&mut slice));
             // No real process has so much, and a reader would refuse the whole trace for it.
             if slice.largest_amount() > limits::AMOUNT {
                 (slice.changes, slice.kernel) = (Vec::new(), None);
-                traced.feed.reject();
+                traced.ring.reject_events();
             }
-            if traced.image.forget_unused_stacks(catalog) {
-                traced.feed.start_generation();
+            if traced.image.forget_unused_stacks(interner) {
+                traced.ring.start_generation();
             }
             if traced.teardown == Teardown::Begun {
                 (slice.teardown, traced.teardown) = (true, Teardown::Written);
@@ -98,10 +98,10 @@ impl Host {
                 .image
                 .markers
                 .take_counts(self.id)
-                .for_each(|count| catalog.journal.push(Record::EpochCount(count)));
-            if let Some(cause) = traced.feed.loss() {
-                let text = format!("Events of process {} were lost: {cause}.", self.life.key.pid);
-                catalog.journal.notice(Some(self.id), NoticeKind::LostEvents, text);
+                .for_each(|count| interner.writer.push(Record::EpochCount(count)));
+            if let Some(cause) = traced.ring.loss_cause() {
+                let text = format!("Events of process {} were lost: {cause}.", self.handle.key.pid);
+                interner.writer.write_notice(Some(self.id), NoticeKind::LostEvents, text);
             }
         }
         (slice.teardown || slice.kernel.is_some() || !slice.changes.is_empty()).then_some(slice)

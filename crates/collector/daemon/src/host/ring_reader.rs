@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use leakscan_protocol::{BlockEvent, Event, Question, futex};
 use leakscan_ring::{Merger, Producers, Scratch};
 
-use super::image::{Context, Image, Nonsense, Request};
-use crate::shared::SharedChannel;
+use super::image::{EventContext, EventParseError, Image, Request};
+use crate::shared_memory::SharedChannel;
 
 /// More empty words than killed writers would leave.
 const SUSPICIOUS_BLANKS: u64 = 256;
 
-pub struct Feed {
+pub struct RingReader {
     channel: SharedChannel,
     merger: Merger,
     /// Nothing more is read until this has been served.
@@ -20,7 +20,7 @@ pub struct Feed {
     rejected: bool,
 }
 
-impl Feed {
+impl RingReader {
     pub fn new(channel: SharedChannel) -> Self {
         Self { channel, merger: Merger::default(), request: None, rejected: false }
     }
@@ -35,7 +35,7 @@ impl Feed {
         image: &mut Image,
         producers: Producers,
         scratch: &mut Scratch,
-        context: &mut Context,
+        context: &mut EventContext,
     ) -> u64 {
         if self.rejected || self.request.is_some() {
             return 0;
@@ -49,22 +49,25 @@ impl Feed {
                 if BlockEvent::read(tag, body).is_some_and(|event| image.apply_block(event).is_ok()) {
                     return ControlFlow::Continue(());
                 }
-                match Event::read(tag, body).ok_or(Nonsense).and_then(|event| image.apply(event, context)) {
+                match Event::read(tag, body)
+                    .ok_or(EventParseError)
+                    .and_then(|event| image.apply_event(event, context))
+                {
                     Ok(None) => return ControlFlow::Continue(()),
                     Ok(request) => self.request = request,
-                    Err(Nonsense) => self.rejected = true,
+                    Err(EventParseError) => self.rejected = true,
                 }
                 ControlFlow::Break(())
             },
         );
         if self.rejected || drained.is_err() {
-            self.reject();
+            self.reject_events();
         }
         drained.unwrap_or(0)
     }
 
     /// Stops reading, and has the host stop writing.
-    pub fn reject(&mut self) {
+    pub fn reject_events(&mut self) {
         self.rejected = true;
         self.channel.header().rejected.store(1, Relaxed);
     }
@@ -75,7 +78,7 @@ impl Feed {
     }
 
     /// Lets the threads that wait with this ticket, or an earlier one, go on.
-    pub fn acknowledge(&self, ticket: u32) {
+    pub fn acknowledge_ticket(&self, ticket: u32) {
         if ticket != 0 {
             // Pairs with the host's acquiring load.
             self.channel.header().acknowledged.fetch_max(ticket, Release);
@@ -93,7 +96,7 @@ impl Feed {
     }
 
     /// Why events were lost, if any were.
-    pub fn loss(&self) -> Option<&'static str> {
+    pub fn loss_cause(&self) -> Option<&'static str> {
         if self.rejected || self.merger.blank_words() > SUSPICIOUS_BLANKS {
             Some("its ring was overwritten")
         } else if self.channel.header().abandoned.load(Relaxed) != 0 {

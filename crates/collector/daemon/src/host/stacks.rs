@@ -11,10 +11,10 @@ use leakscan_trace::{
     Location, LocationId, Memory, Module, ModuleId, Node, NodeId, Site, SiteId, Symbol, Thread, limits,
 };
 
-use super::aging::Aging;
-use crate::catalog::Catalog;
-use crate::ledger::{Tallies, TallyId};
-use crate::system::identity::Identity;
+use super::generation_map::GenerationMap;
+use crate::interner::Interner;
+use crate::live_set::{Tallies, TallyId};
+use crate::system::identity::ProcessIdentity;
 
 /// Native and Python frames each get half of what a trace allows.
 const MAX_SEGMENTS: usize = limits::STACK_DEPTH as usize / 2 / SEGMENT_WORDS;
@@ -30,7 +30,7 @@ struct Segment {
     words: Box<[u64]>,
 }
 
-pub struct Code {
+pub struct PythonCode {
     pub minor: u8,
     pub first_line: u32,
     pub name: String,
@@ -38,7 +38,7 @@ pub struct Code {
     pub lines: Box<[u8]>,
 }
 
-pub struct Definition {
+pub struct StackDefinition {
     pub memory: MemoryKind,
     pub native: StackId,
     pub python: StackId,
@@ -48,9 +48,9 @@ pub struct Definition {
 
 /// A definition, and what it became in the trace once that was needed.
 struct Entry {
-    definition: Definition,
+    definition: StackDefinition,
     node: Option<Option<NodeId>>,
-    /// Its site, and that site's late twin.
+    /// Its site, and that site's `touched_later` site.
     sites: [Option<SiteId>; 2],
 }
 
@@ -60,47 +60,47 @@ pub struct Stacks {
     folder: PathBuf,
     pub own_module: Option<u16>,
     modules: HashMap<u16, (ModuleId, u64)>,
-    codes: Aging<u64, Code>,
-    segments: Aging<StackId, Segment>,
-    tallies: Aging<StackId, (TallyId, MemoryKind)>,
+    codes: GenerationMap<u64, PythonCode>,
+    segments: GenerationMap<StackId, Segment>,
+    tallies: GenerationMap<StackId, (TallyId, MemoryKind)>,
     /// By tally.
     entries: Vec<Entry>,
     native_locations: HashMap<u64, LocationId>,
     python_locations: HashMap<u64, LocationId>,
     /// The frames of the stack that was merged last, and the node after each. The next one mostly
     /// shares hundreds of them.
-    merged: Vec<(Frame, Option<NodeId>)>,
+    merged: Vec<(MergedFrame, Option<NodeId>)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Frame {
+enum MergedFrame {
     Native(NativeFrame),
     Python { code: u64, offset: Option<u32> },
 }
 
-pub fn text(bytes: &[u8]) -> String {
+pub fn decode_text(bytes: &[u8]) -> String {
     // A replacement character takes three bytes.
     String::from_utf8_lossy(&bytes[..bytes.len().min(limits::STRING_BYTES / 4)]).into_owned()
 }
 
 impl Stacks {
-    pub fn new(identity: &Identity, tallies: &mut Tallies) -> Self {
+    pub fn new(identity: &ProcessIdentity, tallies: &mut Tallies) -> Self {
         let mut stacks =
             Self { program: identity.program.clone(), folder: identity.folder.clone(), ..Self::default() };
         let none = StackId::NONE;
-        let nowhere = Definition {
+        let nowhere = StackDefinition {
             memory: MemoryKind::Heap,
             native: none,
             python: none,
             creator: none,
             thread: "".into(),
         };
-        stacks.define(none, nowhere, tallies);
+        stacks.define_stack(none, nowhere, tallies);
         stacks
     }
 
     /// A relative name is relative to where the process began, if the file is there.
-    fn locate(&self, name: &[u8]) -> PathBuf {
+    fn resolve_path(&self, name: &[u8]) -> PathBuf {
         let path = Path::new(OsStr::from_bytes(name));
         let relative = Some(self.folder.join(path)).filter(|joined| path.is_relative() && joined.is_file());
         relative.map_or_else(|| path.to_owned(), |joined| joined.components().collect())
@@ -112,19 +112,19 @@ impl Stacks {
         bias: u64,
         build_id: &[u8],
         name: &[u8],
-        catalog: &mut Catalog,
+        interner: &mut Interner,
     ) {
-        let path = if name.is_empty() { self.program.clone() } else { self.locate(name) };
+        let path = if name.is_empty() { self.program.clone() } else { self.resolve_path(name) };
         // Wheels reach their libraries through `$ORIGIN/..`, by several ways.
         let roundabout = path.components().any(|part| part == std::path::Component::ParentDir);
         let path = roundabout.then(|| path.canonicalize().ok()).flatten().unwrap_or(path);
-        let module = Module { path: text(path.as_os_str().as_bytes()), build_id: build_id.to_vec() };
-        self.modules.insert(index, (catalog.module(module), bias));
+        let module = Module { path: decode_text(path.as_os_str().as_bytes()), build_id: build_id.to_vec() };
+        self.modules.insert(index, (interner.intern_module(module), bias));
     }
 
-    pub fn define_code(&mut self, id: u64, mut code: Code) {
+    pub fn define_code(&mut self, id: u64, mut code: PythonCode) {
         if !code.file.starts_with(['/', '<']) {
-            code.file = text(self.locate(code.file.as_bytes()).as_os_str().as_bytes());
+            code.file = decode_text(self.resolve_path(code.file.as_bytes()).as_os_str().as_bytes());
         }
         self.codes.define(id, || code);
     }
@@ -135,7 +135,7 @@ impl Stacks {
         })
     }
 
-    pub fn define(&mut self, id: StackId, definition: Definition, tallies: &mut Tallies) {
+    pub fn define_stack(&mut self, id: StackId, definition: StackDefinition, tallies: &mut Tallies) {
         self.tallies.define(id, || {
             let (tally, memory) = (tallies.add(), definition.memory);
             let entry = Entry { definition, node: None, sites: [None; 2] };
@@ -148,7 +148,7 @@ impl Stacks {
     }
 
     pub fn is_generation_over(&self, live_blocks: usize) -> bool {
-        self.codes.added() + self.segments.added() + self.tallies.added()
+        self.codes.added_count() + self.segments.added_count() + self.tallies.added_count()
             >= GENERATION_DEFINITIONS.max(live_blocks / BLOCKS_PER_DEFINITION)
     }
 
@@ -157,7 +157,7 @@ impl Stacks {
         &mut self,
         in_use: impl Iterator<Item = TallyId>,
         tallies: &mut Tallies,
-        catalog: &mut Catalog,
+        interner: &mut Interner,
     ) {
         let mut is_used = vec![false; self.entries.len()];
         for tally in in_use.chain([TallyId::default()]) {
@@ -169,38 +169,39 @@ impl Stacks {
             let is_common = matches!(memory, MemoryKind::Heap | MemoryKind::Python | MemoryKind::Mapping);
             !is_common || is_used[tally.0 as usize]
         };
-        let (mut kept, mut forgotten): (Vec<_>, Vec<_>) = self.tallies.stale().copied().partition(keep);
+        let (mut kept, mut forgotten): (Vec<_>, Vec<_>) =
+            self.tallies.stale_values().copied().partition(keep);
         kept.retain(|(tally, _)| self.entries[tally.0 as usize].node.is_none());
         kept.sort_unstable_by_key(|(tally, _)| tally.0);
-        kept.into_iter().for_each(|(tally, _)| _ = self.node(tally, catalog));
+        kept.into_iter().for_each(|(tally, _)| _ = self.node_of(tally, interner));
         // Stacks that are defined one after another are alike, and so get neighbouring tallies.
         forgotten.sort_unstable_by_key(|(tally, _)| std::cmp::Reverse(tally.0));
         forgotten.into_iter().for_each(|(tally, _)| tallies.recycle(tally));
-        self.tallies.advance(keep);
-        self.segments.advance(|_| false);
-        self.codes.advance(|_| false);
+        self.tallies.next_generation(keep);
+        self.segments.next_generation(|_| false);
+        self.codes.next_generation(|_| false);
         self.python_locations.clear();
         self.merged.clear();
     }
 
     #[inline]
-    pub fn tally(&self, id: StackId) -> Option<(TallyId, MemoryKind)> {
+    pub fn tally_of(&self, id: StackId) -> Option<(TallyId, MemoryKind)> {
         self.tallies.get(&id).copied()
     }
 
-    pub fn site(&mut self, tally: TallyId, touched_later: bool, catalog: &mut Catalog) -> SiteId {
+    pub fn site_of(&mut self, tally: TallyId, touched_later: bool, interner: &mut Interner) -> SiteId {
         let (index, twin) = (tally.0 as usize, usize::from(touched_later));
         let Entry { definition, sites, .. } = &self.entries[index];
         if let Some(site) = sites[twin] {
             return site;
         }
-        let (memory, name) = (memory(definition.memory), definition.thread.to_string());
+        let (memory, name) = (trace_memory(definition.memory), definition.thread.to_string());
         let creator = Some(definition.creator)
             .filter(|creator| *creator != StackId::NONE)
-            .and_then(|id| self.tally(id));
-        let thread = creator.map(|(creator, _)| Thread { name, started_by: self.node(creator, catalog) });
-        let stack = self.node(tally, catalog);
-        let site = catalog.site(Site { stack, memory, touched_later, thread });
+            .and_then(|id| self.tally_of(id));
+        let thread = creator.map(|(creator, _)| Thread { name, started_by: self.node_of(creator, interner) });
+        let stack = self.node_of(tally, interner);
+        let site = interner.intern_site(Site { stack, memory, touched_later, thread });
         self.entries[index].sites[twin] = Some(site);
         site
     }
@@ -212,7 +213,7 @@ impl Stacks {
     }
 
     /// Outermost first.
-    fn words(&self, innermost: StackId) -> Vec<u64> {
+    fn segment_words(&self, innermost: StackId) -> Vec<u64> {
         let segments =
             std::iter::successors(self.segments.get(&innermost), |segment| self.segments.get(&segment.outer));
         let mut parts: Vec<_> = segments.take(MAX_SEGMENTS).map(|segment| &segment.words[..]).collect();
@@ -221,49 +222,49 @@ impl Stacks {
     }
 
     /// The native and Python frames in one order, outermost first.
-    fn frames(&self, definition: &Definition) -> Vec<Frame> {
-        let (native, python) = (self.words(definition.native), self.words(definition.python));
+    fn merge_frames(&self, definition: &StackDefinition) -> Vec<MergedFrame> {
+        let (native, python) = (self.segment_words(definition.native), self.segment_words(definition.python));
         let (mut frames, mut placed) = (Vec::with_capacity(native.len() + python.len()), 0);
         for word in python.into_iter().map(PythonWord::decode).chain([PythonWord::Anchor(u32::MAX)]) {
             match word {
-                PythonWord::Frame { code, offset } => frames.push(Frame::Python { code, offset }),
+                PythonWord::Frame { code, offset } => frames.push(MergedFrame::Python { code, offset }),
                 PythonWord::Anchor(index) => {
                     let end = (index as usize + 1).clamp(placed, native.len());
                     let calls = native[std::mem::replace(&mut placed, end)..end].iter().copied();
                     let hosts = calls.map(NativeFrame).filter(|call| Some(call.module()) != self.own_module);
-                    frames.extend(hosts.map(Frame::Native));
+                    frames.extend(hosts.map(MergedFrame::Native));
                 }
             }
         }
         frames
     }
 
-    fn node(&mut self, tally: TallyId, catalog: &mut Catalog) -> Option<NodeId> {
+    fn node_of(&mut self, tally: TallyId, interner: &mut Interner) -> Option<NodeId> {
         let Entry { definition, node, .. } = &self.entries[tally.0 as usize];
         if let Some(known) = node {
             return *known;
         }
-        let frames = self.frames(definition);
+        let frames = self.merge_frames(definition);
         let shared = frames.iter().zip(&self.merged).take_while(|(new, (old, _))| *new == old).count();
         self.merged.truncate(shared);
         let mut node = self.merged.last().and_then(|(_, node)| *node);
         for &frame in &frames[shared..] {
             let location = match frame {
-                Frame::Native(call) => Some(self.native_location(call, catalog)),
-                Frame::Python { code, offset } => self.python_location(code, offset, catalog),
+                MergedFrame::Native(call) => Some(self.native_location(call, interner)),
+                MergedFrame::Python { code, offset } => self.python_location(code, offset, interner),
             };
-            node = location.map(|location| catalog.node(Node { caller: node, location })).or(node);
+            node = location.map(|location| interner.intern_node(Node { caller: node, location })).or(node);
             self.merged.push((frame, node));
         }
         self.entries[tally.0 as usize].node = Some(node);
         node
     }
 
-    fn native_location(&mut self, frame: NativeFrame, catalog: &mut Catalog) -> LocationId {
+    fn native_location(&mut self, frame: NativeFrame, interner: &mut Interner) -> LocationId {
         *self.native_locations.entry(frame.0).or_insert_with(|| {
             let module = self.modules.get(&frame.module());
             let address = frame.address().wrapping_sub(module.map_or(0, |(_, bias)| *bias));
-            catalog.location(Location::Native { module: module.map(|(id, _)| *id), address })
+            interner.intern_location(Location::Native { module: module.map(|(id, _)| *id), address })
         })
     }
 
@@ -271,12 +272,12 @@ impl Stacks {
         &mut self,
         code: u64,
         offset: Option<u32>,
-        catalog: &mut Catalog,
+        interner: &mut Interner,
     ) -> Option<LocationId> {
         let (word, code) = (PythonWord::Frame { code, offset }.encode(), self.codes.get(&code)?);
         Some(*self.python_locations.entry(word).or_insert_with(|| {
             let line = leakscan_cpython::line_at(code.minor, &code.lines, code.first_line, offset);
-            catalog.location(Location::Python(Symbol {
+            interner.intern_location(Location::Python(Symbol {
                 function: code.name.clone(),
                 file: Some(code.file.clone()),
                 line,
@@ -285,7 +286,7 @@ impl Stacks {
     }
 }
 
-fn memory(kind: MemoryKind) -> Memory {
+fn trace_memory(kind: MemoryKind) -> Memory {
     match kind {
         MemoryKind::Heap => Memory::Heap,
         MemoryKind::Python => Memory::Python,

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use leakscan_protocol::{BlockHome, Interval, LARGE_BLOCK};
 
 use super::tally::{BLOCK_UNIT, Tallies, TallyId};
-use super::{Survivor, Undo};
+use super::{LiveBlock, Undo};
 use crate::system::PAGE;
-use crate::system::residency::{Residency, Wanted};
+use crate::system::residency::{Residency, ScanRange};
 
 /// The size and alignment of glibc's heaps for threads.
 const ARENA_BYTES: u64 = 64 << 20;
@@ -76,23 +76,23 @@ pub struct Blocks {
 
 impl Blocks {
     /// An empty set in the same arenas, for a fork child.
-    pub fn inherit(&self) -> Self {
+    pub fn for_fork_child(&self) -> Self {
         Self { arenas: self.arenas.clone(), ..Self::default() }
     }
 
-    /// Adds a block. One that is still there was freed behind the hooks.
+    /// Adds a block. One that is still there was freed without passing through the hooks.
     #[inline(always)]
     pub fn allocate(&mut self, address: u64, allocation: Allocation, tallies: &mut Tallies) {
         let Allocation { size, interval, home, has_header, tally } = allocation;
         let clamped = size.min(LARGE_BLOCK as u64) as u32;
-        let block = Block { size: clamped, tally, born: tallies.slice(), interval, home, has_header };
+        let block = Block { size: clamped, tally, born: tallies.slice_number(), interval, home, has_header };
         if let Some(stale) = self.live.insert(address, block) {
-            self.discount(address, stale, tallies);
+            self.remove_from_sums(address, stale, tallies);
         }
         if size >= LARGE_BLOCK as u64 {
             self.large.insert(address, Large { size, resident: size });
         }
-        self.count(block, Large { size, resident: size }, 1, tallies);
+        self.add_to_sums(block, Large { size, resident: size }, 1, tallies);
         match home {
             BlockHome::Arena if self.latest_arena != address / ARENA_BYTES => {
                 self.latest_arena = address / ARENA_BYTES;
@@ -108,7 +108,13 @@ impl Blocks {
     pub fn free(&mut self, address: u64, tallies: &mut Tallies) -> Option<Allocation> {
         let block = self.live.remove(&address)?;
         let Block { interval, home, has_header, tally, .. } = block;
-        Some(Allocation { size: self.discount(address, block, tallies), interval, home, has_header, tally })
+        Some(Allocation {
+            size: self.remove_from_sums(address, block, tallies),
+            interval,
+            home,
+            has_header,
+            tally,
+        })
     }
 
     /// Removes a block that [`resize_failed`](Self::resize_failed) may put back.
@@ -118,7 +124,7 @@ impl Blocks {
         }
     }
 
-    /// Puts it back.
+    /// Puts back the block of a `realloc` that failed.
     pub fn resize_failed(&mut self, address: u64, tallies: &mut Tallies) {
         if let Some(&allocation) = self.resized.latest(address) {
             self.allocate(address, allocation, tallies);
@@ -127,19 +133,19 @@ impl Blocks {
 
     /// Takes a block out of the sums, and returns its size.
     #[inline(always)]
-    fn discount(&mut self, address: u64, block: Block, tallies: &mut Tallies) -> u64 {
+    fn remove_from_sums(&mut self, address: u64, block: Block, tallies: &mut Tallies) -> u64 {
         let size = u64::from(block.size);
         let large = if size == LARGE_BLOCK as u64 { self.large.remove(&address) } else { None };
         let extent = large.unwrap_or(Large { size, resident: size });
-        self.count(block, extent, -1, tallies);
+        self.add_to_sums(block, extent, -1, tallies);
         extent.size
     }
 
     /// Adds a block to the sums, or with `sign` -1 takes exactly the same out again.
     #[inline(always)]
-    fn count(&mut self, block: Block, extent: Large, sign: i64, tallies: &mut Tallies) {
+    fn add_to_sums(&mut self, block: Block, extent: Large, sign: i64, tallies: &mut Tallies) {
         let (mut bytes, mut overhead) = (extent.resident as i64, block.overhead(extent.size) as i64);
-        let (mut units, is_new) = (BLOCK_UNIT, block.born == tallies.slice());
+        let (mut units, is_new) = (BLOCK_UNIT, block.born == tallies.slice_number());
         let tally = tallies.get(block.tally);
         if block.interval != Interval::NONE && extent.size < LARGE_BLOCK as u64 {
             let size = extent.size.max(1) as f64;
@@ -167,47 +173,48 @@ impl Blocks {
     }
 
     /// The tallies that may yet change through a block of this set.
-    pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
+    pub(crate) fn tallies_in_use(&self) -> impl Iterator<Item = TallyId> {
         self.live.values().map(|block| block.tally).chain(self.resized.all().map(|resized| resized.tally))
     }
 
     /// The block at that address.
-    pub(crate) fn survivor(&self, address: u64) -> Option<Survivor> {
-        self.live.get(&address).map(|block| self.as_survivor(address, block))
+    pub(crate) fn live_block(&self, address: u64) -> Option<LiveBlock> {
+        self.live.get(&address).map(|block| self.to_live_block(address, block))
     }
 
     /// All blocks.
-    pub(crate) fn survivors(&self) -> impl Iterator<Item = Survivor> {
-        self.live.iter().map(|(address, block)| self.as_survivor(*address, block))
+    pub(crate) fn live_blocks(&self) -> impl Iterator<Item = LiveBlock> {
+        self.live.iter().map(|(address, block)| self.to_live_block(*address, block))
     }
 
-    fn as_survivor(&self, address: u64, block: &Block) -> Survivor {
+    fn to_live_block(&self, address: u64, block: &Block) -> LiveBlock {
         let large = (block.size == LARGE_BLOCK as u32).then(|| self.large.get(&address)).flatten();
         let size = large.map_or(block.size.into(), |large| large.size);
-        Survivor { address, size, born: block.born.into(), tally: block.tally }
+        LiveBlock { address, size, born: block.born.into(), tally: block.tally }
     }
 
-    /// The ranges to look at: all large blocks, or only those of this slice, not measured yet.
-    pub(crate) fn wanted(&self, all: bool, tallies: &Tallies) -> impl Iterator<Item = Wanted> {
-        let is_wanted = move |address: &u64| all || self.live[address].born == tallies.slice();
+    /// The ranges to scan: all large blocks, or only those of this slice, not measured yet.
+    pub(crate) fn ranges_to_scan(&self, all: bool, tallies: &Tallies) -> impl Iterator<Item = ScanRange> {
+        let is_wanted = move |address: &u64| all || self.live[address].born == tallies.slice_number();
         self.large
             .iter()
             .filter(move |(address, _)| is_wanted(address))
             .map(|(address, large)| (*address..address + large.size).into())
     }
 
-    /// Counts large blocks by their resident part: those that were [`wanted`](Self::wanted).
-    pub(crate) fn measure(&mut self, residency: &Residency, all: bool, tallies: &mut Tallies) {
+    /// Counts large blocks by their resident part: those that were [listed](Self::ranges_to_scan).
+    pub(crate) fn apply_residency(&mut self, residency: &Residency, all: bool, tallies: &mut Tallies) {
         for (&address, large) in &mut self.large {
             let block = self.live[&address];
-            if !all && block.born != tallies.slice() {
+            if !all && block.born != tallies.slice_number() {
                 continue;
             }
             let end = address + large.size;
             let whole_pages = address.next_multiple_of(PAGE)..end / PAGE * PAGE;
-            let is_touched = residency.within(whole_pages.clone()) == whole_pages.end - whole_pages.start;
+            let is_touched =
+                residency.bytes_within(whole_pages.clone()) == whole_pages.end - whole_pages.start;
             // The pages at its ends may be resident for the sake of a header or a neighbour.
-            let resident = if is_touched { large.size } else { residency.within(whole_pages) };
+            let resident = if is_touched { large.size } else { residency.bytes_within(whole_pages) };
             let gain = resident as i64 - std::mem::replace(&mut large.resident, resident) as i64;
             let tally = tallies.get(block.tally);
             tally.bytes += gain;
@@ -228,7 +235,7 @@ impl Blocks {
     }
 
     /// glibc's heaps for threads.
-    pub(crate) fn arenas(&self) -> impl Iterator<Item = Range<u64>> {
+    pub(crate) fn arena_ranges(&self) -> impl Iterator<Item = Range<u64>> {
         self.arenas.iter().map(|arena| arena * ARENA_BYTES..(arena + 1) * ARENA_BYTES)
     }
 

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use leakscan_protocol::Backing;
 
 use super::tally::{BLOCK_UNIT, Tallies, TallyId};
-use super::{Moment, Survivor, Undo};
+use super::{LiveBlock, RunClock, Undo};
 use crate::system::PAGE;
-use crate::system::residency::{Residency, Wanted};
+use crate::system::residency::{Residency, ScanRange};
 
 /// Without a marker in between, a mapping is this old before new pages in it are a pool's growth.
 const OLD_NS: u64 = 1_000_000_000;
@@ -28,7 +28,7 @@ pub struct Mapping {
     /// What that file had in memory, which this process need not have touched.
     pub object_resident: u64,
     /// When it was mapped.
-    pub born: Moment,
+    pub born: RunClock,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ struct Entry {
 pub struct SharedObjects(HashMap<(u64, u64), u64>);
 
 impl Entry {
-    fn pages(&self, start: u64) -> Range<u64> {
+    fn page_range(&self, start: u64) -> Range<u64> {
         start..start + self.mapping.length.next_multiple_of(PAGE)
     }
 
@@ -53,7 +53,7 @@ impl Entry {
         matches!(self.mapping.backing, Backing::Private | Backing::PrivateFile | Backing::Shared)
     }
 
-    fn count(&self, sign: i64, tallies: &mut Tallies) {
+    fn add_to_sums(&self, sign: i64, tallies: &mut Tallies) {
         if self.is_counted() {
             let tally = tallies.get(self.mapping.tally);
             tally.bytes += sign * (self.resident - self.late) as i64;
@@ -63,8 +63,8 @@ impl Entry {
         }
     }
 
-    /// A part of it, with its share of the counts until the next look.
-    fn part(&self, offset: u64, length: u64) -> Self {
+    /// A part of it, with its share of the counts until the next measurement.
+    fn split_part(&self, offset: u64, length: u64) -> Self {
         let share =
             |bytes: u64| (u128::from(bytes) * u128::from(length) / u128::from(self.mapping.length)) as u64;
         let object = self.mapping.object.map(|(file, start)| (file, start.wrapping_add(offset)));
@@ -73,8 +73,11 @@ impl Entry {
         Self { mapping, measured: false, resident: share(self.resident), late: share(self.late) }
     }
 
-    fn seen(&self, start: u64, residency: &Residency) -> u64 {
-        residency.within(self.pages(start)).max(self.mapping.object_resident).min(self.mapping.length)
+    fn resident_bytes(&self, start: u64, residency: &Residency) -> u64 {
+        residency
+            .bytes_within(self.page_range(start))
+            .max(self.mapping.object_resident)
+            .min(self.mapping.length)
     }
 }
 
@@ -87,118 +90,120 @@ pub struct Mappings {
 
 impl Mappings {
     /// Only the allocators' regions, for a fork child: the rest is counted in its parent.
-    pub fn inherit(&self) -> Self {
+    pub fn for_fork_child(&self) -> Self {
         let regions = self.live.iter().filter(|(_, entry)| entry.mapping.backing == Backing::Allocator);
         Self { live: regions.map(|(start, entry)| (*start, *entry)).collect(), ..Self::default() }
     }
 
     /// Adds a range, in place of whatever was there.
     pub fn map(&mut self, start: u64, mapping: Mapping, tallies: &mut Tallies) {
-        self.put(start, Entry { mapping, measured: false, resident: 0, late: 0 }, tallies);
+        self.replace_range(start, Entry { mapping, measured: false, resident: 0, late: 0 }, tallies);
     }
 
     /// Removes a range, which may cover parts of several mappings.
     pub fn unmap(&mut self, start: u64, length: u64, tallies: &mut Tallies) {
-        let removed = self.cut(start..start + length.next_multiple_of(PAGE), tallies);
+        let removed = self.remove_range(start..start + length.next_multiple_of(PAGE), tallies);
         self.unmapped.push(start, removed);
     }
 
     /// Stops counting the pages of a range that counts as something else now.
-    pub fn disown(&mut self, range: Range<u64>, tallies: &mut Tallies) {
-        self.cut(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE), tallies);
+    pub fn stop_counting(&mut self, range: Range<u64>, tallies: &mut Tallies) {
+        self.remove_range(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE), tallies);
     }
 
     /// Puts back what the latest [`unmap`](Self::unmap) from that address removed.
     pub fn unmap_failed(&mut self, start: u64, tallies: &mut Tallies) {
         for (start, entry) in self.unmapped.latest(start).cloned().unwrap_or_default() {
-            self.put(start, entry, tallies);
+            self.replace_range(start, entry, tallies);
         }
     }
 
     /// What was at an address before it was last unmapped.
-    pub fn former(&self, start: u64) -> Option<Mapping> {
+    pub fn last_unmapped(&self, start: u64) -> Option<Mapping> {
         self.unmapped.latest(start)?.first().map(|(_, entry)| entry.mapping)
     }
 
-    fn put(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
-        self.cut(entry.pages(start), tallies);
+    fn replace_range(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
+        self.remove_range(entry.page_range(start), tallies);
         self.insert(start, entry, tallies);
     }
 
     fn insert(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
         if entry.mapping.length > 0 {
-            entry.count(1, tallies);
+            entry.add_to_sums(1, tallies);
             self.live.insert(start, entry);
         }
     }
 
-    fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, &Entry)> {
+    fn overlapping_entries(&self, range: Range<u64>) -> impl Iterator<Item = (u64, &Entry)> {
         let below_end = self.live.range(..range.end).rev().map(|(start, entry)| (*start, entry));
-        below_end.take_while(move |(start, entry)| entry.pages(*start).end > range.start && !range.is_empty())
+        below_end
+            .take_while(move |(start, entry)| entry.page_range(*start).end > range.start && !range.is_empty())
     }
 
     /// Removes a range of whole pages, and returns the parts that lay in it.
-    fn cut(&mut self, range: Range<u64>, tallies: &mut Tallies) -> Vec<(u64, Entry)> {
-        let mut hit: Vec<_> = self.overlapping(range.clone()).map(|(start, entry)| (start, *entry)).collect();
+    fn remove_range(&mut self, range: Range<u64>, tallies: &mut Tallies) -> Vec<(u64, Entry)> {
+        let mut hit: Vec<_> =
+            self.overlapping_entries(range.clone()).map(|(start, entry)| (start, *entry)).collect();
         for (start, entry) in &mut hit {
             self.live.remove(start);
-            entry.count(-1, tallies);
+            entry.add_to_sums(-1, tallies);
             let length = entry.mapping.length;
             let [from, to] =
                 [range.start, range.end].map(|address| address.saturating_sub(*start).min(length));
-            self.insert(*start, entry.part(0, from), tallies);
-            self.insert(*start + to, entry.part(to, length - to), tallies);
-            (*start, *entry) = (*start + from, entry.part(from, to - from));
+            self.insert(*start, entry.split_part(0, from), tallies);
+            self.insert(*start + to, entry.split_part(to, length - to), tallies);
+            (*start, *entry) = (*start + from, entry.split_part(from, to - from));
         }
         hit
     }
 
     /// The tallies that may yet change through one of these mappings.
-    pub(crate) fn tallies(&self) -> impl Iterator<Item = TallyId> {
+    pub(crate) fn tallies_in_use(&self) -> impl Iterator<Item = TallyId> {
         let unmapped = self.unmapped.all().flatten().map(|(_, entry)| entry);
         self.live.values().chain(unmapped).map(|entry| entry.mapping.tally)
     }
 
     /// The mapping that begins at that address.
-    pub(crate) fn survivor(&self, address: u64) -> Option<Survivor> {
+    pub(crate) fn live_block(&self, address: u64) -> Option<LiveBlock> {
         let Mapping { length, born, tally, .. } =
             self.live.get(&address).filter(|entry| entry.is_counted())?.mapping;
-        Some(Survivor { address, size: length, born: born.time_ns, tally })
+        Some(LiveBlock { address, size: length, born: born.time_ns, tally })
     }
 
     /// All mappings that count as memory.
-    pub(crate) fn survivors(&self) -> impl Iterator<Item = Survivor> {
-        self.live.keys().filter_map(|address| self.survivor(*address))
+    pub(crate) fn live_blocks(&self) -> impl Iterator<Item = LiveBlock> {
+        self.live.keys().filter_map(|address| self.live_block(*address))
     }
 
-    /// The ranges to look at: all that hold memory, or only the counted ones not measured yet.
-    pub(crate) fn wanted(&self, all: bool) -> impl Iterator<Item = Wanted> {
+    /// The ranges to scan: all that hold memory, or only the counted ones not measured yet.
+    pub(crate) fn ranges_to_scan(&self, all: bool) -> impl Iterator<Item = ScanRange> {
         let is_wanted = move |entry: &Entry| {
             if all { entry.mapping.backing != Backing::File } else { entry.is_counted() && !entry.measured }
         };
-        self.live.iter().filter(move |(_, entry)| is_wanted(entry)).map(|(start, entry)| Wanted {
-            range: entry.pages(*start),
+        self.live.iter().filter(move |(_, entry)| is_wanted(entry)).map(|(start, entry)| ScanRange {
+            range: entry.page_range(*start),
             without_file_pages: entry.mapping.backing == Backing::PrivateFile,
         })
     }
 
     /// Adds what this process sees of shared files.
-    pub(crate) fn survey(&self, residency: &Residency, objects: &mut SharedObjects) {
+    pub(crate) fn note_shared_objects(&self, residency: &Residency, objects: &mut SharedObjects) {
         for (start, entry) in &self.live {
             if let Some(object) = entry.mapping.object {
                 let most = objects.0.entry(object).or_default();
-                *most = entry.seen(*start, residency).max(*most);
+                *most = entry.resident_bytes(*start, residency).max(*most);
             }
         }
     }
 
-    /// Counts mappings by their resident part. Without the survey of all processes, it does only the
+    /// Counts mappings by their resident part. Without `objects`, it does only the
     /// unmeasured ones that no other process can share.
-    pub(crate) fn measure(
+    pub(crate) fn apply_residency(
         &mut self,
         residency: &Residency,
         mut objects: Option<&mut SharedObjects>,
-        now: Moment,
+        now: RunClock,
         tallies: &mut Tallies,
     ) {
         for (start, entry) in self.live.iter_mut().filter(|(_, entry)| entry.is_counted()) {
@@ -207,21 +212,21 @@ impl Mappings {
                     objects.0.remove(&object).unwrap_or(0).min(entry.mapping.length)
                 }
                 (None, object) if entry.measured || object.is_some() => continue,
-                _ => entry.seen(*start, residency),
+                _ => entry.resident_bytes(*start, residency),
             };
             let born = entry.mapping.born;
             let is_old =
                 entry.measured && (now.markers > born.markers || now.time_ns > born.time_ns + OLD_NS);
             let early =
                 if is_old { entry.resident - entry.late } else { resident.saturating_sub(entry.late) };
-            entry.count(-1, tallies);
+            entry.add_to_sums(-1, tallies);
             *entry = Entry { measured: true, resident, late: resident.saturating_sub(early), ..*entry };
-            entry.count(1, tallies);
+            entry.add_to_sums(1, tallies);
         }
     }
 
     /// The shared memory that is counted against this process.
-    pub(crate) fn shared(&self) -> u64 {
+    pub(crate) fn shared_bytes(&self) -> u64 {
         self.live
             .values()
             .filter(|entry| entry.mapping.backing == Backing::Shared)
@@ -232,14 +237,14 @@ impl Mappings {
     /// The resident bytes of the allocators' regions: the mapped ones, and those `others` that the
     /// hooks do not see, less any mapping inside them.
     pub(crate) fn in_regions(&self, residency: &Residency, others: impl Iterator<Item = Range<u64>>) -> u64 {
-        let resident = |range| residency.within(range);
+        let resident = |range| residency.bytes_within(range);
         let mapped = self.live.iter().filter(|(_, entry)| entry.mapping.backing == Backing::Allocator);
         let unseen = others.map(|region| {
-            let inside = self.overlapping(region.clone()).map(|(start, entry)| {
-                resident(start.max(region.start)..entry.pages(start).end.min(region.end))
+            let inside = self.overlapping_entries(region.clone()).map(|(start, entry)| {
+                resident(start.max(region.start)..entry.page_range(start).end.min(region.end))
             });
             resident(region.clone()) - inside.sum::<u64>()
         });
-        mapped.map(|(start, entry)| resident(entry.pages(*start))).chain(unseen).sum()
+        mapped.map(|(start, entry)| resident(entry.page_range(*start))).chain(unseen).sum()
     }
 }

@@ -13,9 +13,9 @@ pub use tally::{Tallies, TallyId};
 /// No host has an address or a length beyond this.
 pub const ADDRESS_SPACE: u64 = 1 << 48;
 
-/// Where the run stands, for telling old memory from new.
+/// How far the run has come, in markers and in time.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Moment {
+pub struct RunClock {
     /// Markers so far.
     pub markers: u64,
     /// The trace's clock.
@@ -24,7 +24,7 @@ pub struct Moment {
 
 /// A live block or mapping. It equals no later one at the same address.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Survivor {
+pub struct LiveBlock {
     /// Where.
     pub address: u64,
     /// The size asked for.

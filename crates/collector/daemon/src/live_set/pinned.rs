@@ -20,7 +20,7 @@ struct Charge {
 }
 
 impl Charge {
-    fn count(self, sign: i64, tallies: &mut Tallies) {
+    fn add_to_sums(self, sign: i64, tallies: &mut Tallies) {
         let tally = tallies.get(self.tally);
         tally.bytes += sign * self.size as i64;
         tally.block_units += sign * BLOCK_UNIT;
@@ -45,9 +45,9 @@ impl Ranges {
             && start + old.size.max(1) > address
         {
             self.0.remove(&start);
-            old.count(-1, tallies);
+            old.add_to_sums(-1, tallies);
         }
-        charge.count(1, tallies);
+        charge.add_to_sums(1, tallies);
         self.0.insert(address, (charge, owner));
     }
 
@@ -55,7 +55,7 @@ impl Ranges {
         let ends = |_: &u64, (charge, its): &mut (Charge, Owner)| {
             charge.serial < serial && owner.is_none_or(|owner| owner == *its)
         };
-        self.0.extract_if(within, ends).for_each(|(_, (charge, _))| charge.count(-1, tallies));
+        self.0.extract_if(within, ends).for_each(|(_, (charge, _))| charge.add_to_sums(-1, tallies));
     }
 }
 
@@ -101,14 +101,14 @@ impl Pinned {
                 self.allocated.add(
                     pinned.start,
                     charge(block.size, block.stack)?,
-                    self.owner(block),
+                    self.owner_of(block),
                     tallies,
                 );
                 return Some(pinned);
             }
             CudaChange::Registered { block } => {
                 let start = range(block.address, block.size)?.start;
-                self.registered.add(start, charge(block.size, block.stack)?, self.owner(block), tallies);
+                self.registered.add(start, charge(block.size, block.stack)?, self.owner_of(block), tallies);
             }
             CudaChange::Freed { address } => self.allocated.remove(range(address, 1)?, None, serial, tallies),
             CudaChange::Unregistered { address } => {
@@ -118,46 +118,50 @@ impl Pinned {
             CudaChange::ContextCreated { context } => _ = self.created.insert(context, serial),
             CudaChange::ContextDestroyed { context } => {
                 self.created.retain(|&other, &mut born| other != context || born > serial);
-                self.end(Owner::Created { context }, serial, tallies);
+                self.free_context(Owner::Created { context }, serial, tallies);
             }
-            CudaChange::DeviceReset { device } => self.end(Owner::Primary { device }, serial, tallies),
+            CudaChange::DeviceReset { device } => {
+                self.free_context(Owner::Primary { device }, serial, tallies)
+            }
 
             CudaChange::HandleCreated { handle, size, stack } => {
                 let charge = charge(size, stack)?;
                 // The driver hands out no value that is in use, so what had it is gone or is this.
-                while let Some((id, _)) = self.find(handle, serial).filter(|(_, old)| old.handles > 0) {
-                    self.update(id, tallies, |old| old.handles = 0);
+                while let Some((id, _)) =
+                    self.find_physical(handle, serial).filter(|(_, old)| old.handles > 0)
+                {
+                    self.update_physical(id, tallies, |old| old.handles = 0);
                 }
-                charge.count(1, tallies);
+                charge.add_to_sums(1, tallies);
                 self.physical.insert((handle, serial), Physical { charge, handles: 1, mappings: 0 });
             }
             CudaChange::HandleRetained { handle } => {
-                if let Some((id, _)) = self.find(handle, serial) {
-                    self.update(id, tallies, |it| it.handles = it.handles.saturating_add(1));
+                if let Some((id, _)) = self.find_physical(handle, serial) {
+                    self.update_physical(id, tallies, |it| it.handles = it.handles.saturating_add(1));
                 }
             }
             CudaChange::HandleReleased { handle } => {
-                if let Some((id, _)) = self.find(handle, serial) {
-                    self.update(id, tallies, |it| it.handles = it.handles.saturating_sub(1));
+                if let Some((id, _)) = self.find_physical(handle, serial) {
+                    self.update_physical(id, tallies, |it| it.handles = it.handles.saturating_sub(1));
                 }
             }
             CudaChange::Mapped { address, size, handle } => {
-                if let Some((id, _)) = self.find(handle, serial) {
+                if let Some((id, _)) = self.find_physical(handle, serial) {
                     let pinned = range(address, size)?;
-                    self.update(id, tallies, |it| it.mappings = it.mappings.saturating_add(1));
-                    self.unmap(pinned.start..pinned.end.max(address + 1), u64::MAX, tallies);
+                    self.update_physical(id, tallies, |it| it.mappings = it.mappings.saturating_add(1));
+                    self.unmap_range(pinned.start..pinned.end.max(address + 1), u64::MAX, tallies);
                     self.mapped.insert(address, (id, serial));
                     return Some(pinned);
                 }
             }
             CudaChange::Unmapped { address, size } => {
-                self.unmap(address..address.saturating_add(size), serial, tallies)
+                self.unmap_range(address..address.saturating_add(size), serial, tallies)
             }
         }
         Some(0..0)
     }
 
-    fn owner(&self, PinnedBlock { context, device, .. }: PinnedBlock) -> Owner {
+    fn owner_of(&self, PinnedBlock { context, device, .. }: PinnedBlock) -> Owner {
         if self.created.contains_key(&context) {
             Owner::Created { context }
         } else {
@@ -165,30 +169,30 @@ impl Pinned {
         }
     }
 
-    fn end(&mut self, owner: Owner, serial: u64, tallies: &mut Tallies) {
+    fn free_context(&mut self, owner: Owner, serial: u64, tallies: &mut Tallies) {
         for ranges in [&mut self.allocated, &mut self.registered] {
             ranges.remove(0..u64::MAX, Some(owner), serial, tallies);
         }
     }
 
     /// What the handle meant at that serial number.
-    fn find(&self, handle: u64, serial: u64) -> Option<(PhysicalId, &Physical)> {
+    fn find_physical(&self, handle: u64, serial: u64) -> Option<(PhysicalId, &Physical)> {
         self.physical.range((handle, 0)..(handle, serial)).next_back().map(|(id, physical)| (*id, physical))
     }
 
-    fn update(&mut self, id: PhysicalId, tallies: &mut Tallies, change: impl FnOnce(&mut Physical)) {
+    fn update_physical(&mut self, id: PhysicalId, tallies: &mut Tallies, change: impl FnOnce(&mut Physical)) {
         let Some(physical) = self.physical.get_mut(&id) else { return };
         change(physical);
         if physical.handles == 0 && physical.mappings == 0 {
-            physical.charge.count(-1, tallies);
+            physical.charge.add_to_sums(-1, tallies);
             self.physical.remove(&id);
         }
     }
 
-    fn unmap(&mut self, range: Range<u64>, serial: u64, tallies: &mut Tallies) {
+    fn unmap_range(&mut self, range: Range<u64>, serial: u64, tallies: &mut Tallies) {
         let unmapped: Vec<_> = self.mapped.extract_if(range, |_, (_, born)| *born < serial).collect();
         for (_, (id, _)) in unmapped {
-            self.update(id, tallies, |it| it.mappings = it.mappings.saturating_sub(1));
+            self.update_physical(id, tallies, |it| it.mappings = it.mappings.saturating_sub(1));
         }
     }
 }
@@ -200,7 +204,7 @@ mod tests {
     use super::*;
 
     /// The live bytes after these changes, each with its serial number.
-    fn live(changes: &[(u64, CudaChange)]) -> i64 {
+    fn live_bytes(changes: &[(u64, CudaChange)]) -> i64 {
         let (mut pinned, mut tallies) = (Pinned::default(), Tallies::default());
         let tally = tallies.add();
         for &(serial, change) in changes {
@@ -221,19 +225,19 @@ mod tests {
 
     #[test]
     fn a_late_release_spares_what_took_its_place() {
-        assert_eq!(live(&[(1, allocated(10)), (3, allocated(20)), (2, Freed { address: 0x1000 })]), 20);
-        assert_eq!(live(&[(1, allocated(10)), (3, allocated(20)), (2, DeviceReset { device: 0 })]), 20);
-        assert_eq!(live(&[(1, created(10)), (3, created(20)), (2, HandleReleased { handle: 9 })]), 20);
+        assert_eq!(live_bytes(&[(1, allocated(10)), (3, allocated(20)), (2, Freed { address: 0x1000 })]), 20);
+        assert_eq!(live_bytes(&[(1, allocated(10)), (3, allocated(20)), (2, DeviceReset { device: 0 })]), 20);
+        assert_eq!(live_bytes(&[(1, created(10)), (3, created(20)), (2, HandleReleased { handle: 9 })]), 20);
 
         let mapped = Mapped { address: 0x1000, size: 10, handle: 9 };
         let late = [(1, created(10)), (2, mapped), (4, mapped), (3, Unmapped { address: 0x1000, size: 10 })];
-        assert_eq!(live(&[&late[..], &[(5, HandleReleased { handle: 9 })]].concat()), 10);
+        assert_eq!(live_bytes(&[&late[..], &[(5, HandleReleased { handle: 9 })]].concat()), 10);
     }
 
     #[test]
     fn nested_reports_count_once_at_the_outer_size() {
-        assert_eq!(live(&[(1, allocated(4096)), (2, allocated(100))]), 100);
-        assert_eq!(live(&[(1, created(10)), (2, created(10))]), 10);
+        assert_eq!(live_bytes(&[(1, allocated(4096)), (2, allocated(100))]), 100);
+        assert_eq!(live_bytes(&[(1, created(10)), (2, created(10))]), 10);
     }
 
     #[test]

@@ -49,11 +49,11 @@ impl Tallies {
 
     /// How many slices have ended.
     #[inline]
-    pub(super) fn slice(&self) -> u32 {
+    pub(super) fn slice_number(&self) -> u32 {
         self.slice
     }
 
-    /// Ends the slice. `site` is asked only for tallies that changed, and whether for the late twin.
+    /// Ends the slice. `site` is asked only for tallies that changed, and whether for the `touched_later` site.
     pub fn take_changes(&mut self, mut site: impl FnMut(TallyId, bool) -> SiteId) -> Vec<Change> {
         self.slice = self.slice.wrapping_add(1);
         let mut changes = Vec::new();

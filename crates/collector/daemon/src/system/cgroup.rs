@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use leakscan_trace::{LimitSource, MemoryLimit};
 
-use super::field;
+use super::parse_field;
 
 /// The collector's memory control group, which is the job's: v1 or v2, or none.
 pub struct Cgroup {
@@ -19,10 +19,10 @@ fn read(path: impl AsRef<Path>) -> String {
 
 impl Cgroup {
     pub fn current() -> Self {
-        Self::find(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
+        Self::find_group(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
     }
 
-    fn find(groups: &str, mounts: &str) -> Self {
+    fn find_group(groups: &str, mounts: &str) -> Self {
         let has_memory = |list: &str| list.split(',').any(|controller| controller == "memory");
         let entries = || groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
         let version_1 = entries().find(|(controllers, _)| has_memory(controllers));
@@ -43,7 +43,7 @@ impl Cgroup {
         Self { folders: folders.unwrap_or_default() }
     }
 
-    pub fn limit(&self) -> Option<MemoryLimit> {
+    pub fn memory_limit(&self) -> Option<MemoryLimit> {
         let files = self
             .folders
             .iter()
@@ -51,7 +51,7 @@ impl Cgroup {
         let of_groups =
             files.filter_map(|file| read(file).trim().parse().ok()).map(|bytes| (bytes, LimitSource::Cgroup));
         let of_machine =
-            field(&read("/proc/meminfo"), "MemTotal:").map(|bytes| (bytes, LimitSource::Machine));
+            parse_field(&read("/proc/meminfo"), "MemTotal:").map(|bytes| (bytes, LimitSource::Machine));
         let (bytes, source) = of_machine.into_iter().chain(of_groups).min_by_key(|(bytes, _)| *bytes)?;
         Some(MemoryLimit { bytes, source })
     }
@@ -62,7 +62,7 @@ impl Cgroup {
             .folders
             .iter()
             .flat_map(|folder| ["memory.events", "memory.oom_control"].map(|name| folder.join(name)));
-        own.chain(["/proc/vmstat".into()]).find_map(|file| field(&read(file), "oom_kill ")).unwrap_or(0)
+        own.chain(["/proc/vmstat".into()]).find_map(|file| parse_field(&read(file), "oom_kill ")).unwrap_or(0)
     }
 }
 
@@ -82,8 +82,8 @@ mod tests {
         let events = ("job/step/memory.events", "oom 5\noom_kill 2\noom_group_kill 0\n");
         let mount = tree(&[("job/step/memory.max", "max\n"), ("job/memory.max", "1048576\n"), events]);
         let mounts = format!("30 1 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw\n", mount.path().display());
-        let group = Cgroup::find("0::/job/step\n", &mounts);
-        assert_eq!(group.limit(), Some(MemoryLimit { bytes: 1 << 20, source: LimitSource::Cgroup }));
+        let group = Cgroup::find_group("0::/job/step\n", &mounts);
+        assert_eq!(group.memory_limit(), Some(MemoryLimit { bytes: 1 << 20, source: LimitSource::Cgroup }));
         assert_eq!(group.out_of_memory_kills(), 2);
     }
 
@@ -95,8 +95,8 @@ mod tests {
             "29 1 0:25 / /x rw - cgroup2 cgroup2 rw\n30 1 0:26 /docker/abc {} rw - cgroup cgroup rw,memory\n",
             mount.path().display()
         );
-        let group = Cgroup::find("4:memory:/docker/abc/job\n0::/\n", &mounts);
-        assert_eq!(group.limit().unwrap().source, LimitSource::Machine);
+        let group = Cgroup::find_group("4:memory:/docker/abc/job\n0::/\n", &mounts);
+        assert_eq!(group.memory_limit().unwrap().source, LimitSource::Machine);
         assert_eq!(group.out_of_memory_kills(), 3);
     }
 }

@@ -14,14 +14,14 @@ const COMMAND_BYTES: usize = 32 << 10;
 
 /// Read from `/proc` while the process waits to join. What it hides is left empty.
 #[derive(Default)]
-pub struct Identity {
+pub struct ProcessIdentity {
     pub command: Vec<String>,
     pub program: PathBuf,
     pub folder: PathBuf,
     pub rank: Option<u32>,
 }
 
-impl Identity {
+impl ProcessIdentity {
     pub fn of(pid: u32) -> Self {
         let link = |name: &str| fs::read_link(procfs::path(pid, name)).unwrap_or_default();
         let list = |name: &str| fs::read(procfs::path(pid, name)).unwrap_or_default();

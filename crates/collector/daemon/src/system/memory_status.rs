@@ -4,23 +4,24 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
-use super::{field, read};
+use super::{parse_field, read_proc_file};
 
 /// With shared pages in full. Cheap to read.
-pub struct Usage {
+pub struct MemoryStatus {
     pub rss: u64,
     pub anonymous: u64,
     pub shared: u64,
     pub threads: u32,
 }
 
-impl Usage {
+impl MemoryStatus {
     pub fn of(pid: u32) -> Option<Self> {
-        let status = read(pid, "status")?;
-        let value = |name| field(&status, name);
+        let status = read_proc_file(pid, "status")?;
+        let value = |name| parse_field(&status, name);
         let rss = value("VmRSS:")?;
         // Before Linux 4.5 only `statm` tells file pages apart.
-        let file_backed = || Some(read(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * super::PAGE);
+        let file_backed =
+            || Some(read_proc_file(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * super::PAGE);
         let anonymous = value("RssAnon:").or_else(|| Some(rss.saturating_sub(file_backed()?)))?;
         Some(Self {
             rss,
@@ -32,16 +33,16 @@ impl Usage {
 }
 
 /// With each page divided among those who map it. The kernel walks all pages for it.
-pub struct Share {
+pub struct ProportionalSet {
     pub anonymous: u64,
     pub shared: u64,
 }
 
-impl Share {
+impl ProportionalSet {
     /// None before Linux 5.3.
     pub fn of(pid: u32) -> Option<Self> {
-        let rollup = read(pid, "smaps_rollup")?;
-        let value = |name| field(&rollup, name);
+        let rollup = read_proc_file(pid, "smaps_rollup")?;
+        let value = |name| parse_field(&rollup, name);
         Some(Self { anonymous: value("Pss_Anon:")? + value("SwapPss:")?, shared: value("Pss_Shmem:")? })
     }
 }
@@ -53,7 +54,7 @@ pub struct Area {
     pub is_heap: bool,
 }
 
-pub fn areas(pid: u32) -> impl Iterator<Item = Area> {
+pub fn mapped_areas(pid: u32) -> impl Iterator<Item = Area> {
     let file = File::open(super::procfs::path(pid, "maps")).ok();
     file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok)).filter_map(
         |line| {
@@ -71,5 +72,5 @@ pub fn areas(pid: u32) -> impl Iterator<Item = Area> {
 
 /// The areas that `brk` made. They come early in the list, so the rest is not read.
 pub fn brk_heap(pid: u32) -> impl Iterator<Item = Range<u64>> {
-    areas(pid).skip_while(|area| !area.is_heap).take_while(|area| area.is_heap).map(|area| area.range)
+    mapped_areas(pid).skip_while(|area| !area.is_heap).take_while(|area| area.is_heap).map(|area| area.range)
 }

@@ -4,20 +4,20 @@ pub mod cgroup;
 pub mod identity;
 #[allow(unsafe_code)]
 mod ioctl;
-pub mod life;
+pub mod memory_status;
+pub mod process_handle;
 mod procfs;
 pub mod residency;
-pub mod usage;
 
 pub const PAGE: u64 = 4096;
 
 /// A file of `/proc/<pid>`, or none if the process is gone or hides it.
-fn read(pid: u32, name: &str) -> Option<String> {
+fn read_proc_file(pid: u32, name: &str) -> Option<String> {
     std::fs::read(procfs::path(pid, name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The number on the line that begins with `name`, in bytes if its unit is kB.
-fn field(text: &str, name: &str) -> Option<u64> {
+fn parse_field(text: &str, name: &str) -> Option<u64> {
     let mut words = text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace();
     let number: u64 = words.next()?.parse().ok()?;
     Some(if words.next() == Some("kB") { number * 1024 } else { number })

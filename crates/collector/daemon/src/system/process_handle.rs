@@ -19,7 +19,7 @@ struct Stat {
 
 impl Stat {
     fn read(pid: u32) -> Option<Self> {
-        let text = super::read(pid, "stat")?;
+        let text = super::read_proc_file(pid, "stat")?;
         // The name may hold anything. The state, which follows it, is the third field.
         let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
         let field = |number: usize| fields.get(number - 3).copied();
@@ -41,14 +41,14 @@ pub struct ProcessKey {
 }
 
 /// A handle on one process.
-pub struct Life {
+pub struct ProcessHandle {
     pub key: ProcessKey,
     pub parent: Option<u32>,
     /// Absent before Linux 5.3, where `/proc` is polled instead.
     pidfd: Option<OwnedFd>,
 }
 
-impl Life {
+impl ProcessHandle {
     pub fn of(pid: u32) -> Self {
         let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         let stat = Stat::read(pid);
@@ -75,7 +75,7 @@ impl Life {
     }
 
     /// Known while it is a zombie, and on recent kernels afterwards.
-    pub fn status(&self) -> Option<ExitStatus> {
+    pub fn exit_status(&self) -> Option<ExitStatus> {
         let of_zombie = self.stat().filter(|stat| stat.ended).and_then(|stat| stat.wait_status);
         let status =
             std::process::ExitStatus::from_raw(of_zombie.or_else(|| ioctl::reaped_status(self.pidfd()?))?);

@@ -9,10 +9,10 @@ use std::sync::LazyLock;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 /// How many namespaces the collector's lies beneath that of `/proc`.
-static DEPTH: LazyLock<usize> = LazyLock::new(|| numbers("self").len().saturating_sub(1));
+static DEPTH: LazyLock<usize> = LazyLock::new(|| namespace_pids("self").len().saturating_sub(1));
 
 /// A process's pid in each namespace, from that of `/proc` inwards.
-fn numbers(folder: impl std::fmt::Display) -> Vec<u32> {
+fn namespace_pids(folder: impl std::fmt::Display) -> Vec<u32> {
     let status = fs::read(format!("/proc/{folder}/status")).unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     let line = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
@@ -27,10 +27,10 @@ pub fn path(pid: u32, name: &str) -> PathBuf {
 
 fn listed_number(pid: u32) -> Option<u64> {
     let pidfd = pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()?;
-    super::field(&fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?, "Pid:")
+    super::parse_field(&fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?, "Pid:")
 }
 
 /// The collector's pid for a process that `/proc` has named.
 pub fn own_number(listed: u32) -> Option<u32> {
-    if *DEPTH == 0 { Some(listed) } else { numbers(listed).get(*DEPTH).copied() }
+    if *DEPTH == 0 { Some(listed) } else { namespace_pids(listed).get(*DEPTH).copied() }
 }

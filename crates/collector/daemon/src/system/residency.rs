@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
 use super::ioctl::{self, PageRegion};
-use super::{PAGE, usage};
+use super::{PAGE, memory_status};
 
 /// The end of the address space of a process that has not asked for 57 bits.
 const TOP: u64 = (1 << 47) - PAGE;
@@ -28,14 +28,14 @@ impl Residency {
         }
     }
 
-    fn below(&self, address: u64) -> u64 {
+    fn bytes_below(&self, address: u64) -> u64 {
         let count = self.0.partition_point(|(run, _)| run.start < address);
         self.0[..count].last().map_or(0, |(run, before)| before + run.end.min(address) - run.start)
     }
 
     /// The bytes of the range that lie in a run.
-    pub fn within(&self, range: Range<u64>) -> u64 {
-        self.below(range.end).saturating_sub(self.below(range.start))
+    pub fn bytes_within(&self, range: Range<u64>) -> u64 {
+        self.bytes_below(range.end).saturating_sub(self.bytes_below(range.start))
     }
 }
 
@@ -55,16 +55,16 @@ impl Pagemap {
         self.file.read_at(&mut [0; 8], 0).is_ok_and(|count| count > 0)
     }
 
-    /// Looks at the pages of those ranges. `forked` says that the process may share anonymous pages.
-    pub fn scan(&self, wanted: Vec<Wanted>, forked: bool) -> Option<Residency> {
-        let plan = plan(wanted);
+    /// Finds the resident pages of those ranges. `forked` says that the process may share anonymous pages.
+    pub fn scan(&self, wanted: Vec<ScanRange>, forked: bool) -> Option<Residency> {
+        let plan = merge_ranges(wanted);
         let residency = self.scan_runs(&plan).or_else(|_| self.read_entries(&plan, forked)).ok()?;
         self.is_current().then_some(residency)
     }
 
-    fn scan_runs(&self, plan: &[Wanted]) -> io::Result<Residency> {
+    fn scan_runs(&self, plan: &[ScanRange]) -> io::Result<Residency> {
         let (mut residency, mut buffer) = (Residency::default(), [PageRegion::default(); 512]);
-        for Wanted { mut range, without_file_pages } in plan.iter().cloned() {
+        for ScanRange { mut range, without_file_pages } in plan.iter().cloned() {
             while !range.is_empty() {
                 let (regions, next) =
                     ioctl::scan_pages(self.file.as_fd(), range.clone(), without_file_pages, &mut buffer)?;
@@ -76,16 +76,18 @@ impl Pagemap {
     }
 
     /// The way of older kernels: eight bytes for each page, touched or not.
-    fn read_entries(&self, plan: &[Wanted], forked: bool) -> io::Result<Residency> {
+    fn read_entries(&self, plan: &[ScanRange], forked: bool) -> io::Result<Residency> {
         const PRESENT: u64 = 1 << 63;
         const SWAPPED: u64 = 1 << 62;
         const FILE: u64 = 1 << 61;
         const EXCLUSIVE: u64 = 1 << 56;
-        let areas: Vec<_> =
-            usage::areas(self.pid).filter(|area| area.accessible).map(|area| area.range).collect();
+        let areas: Vec<_> = memory_status::mapped_areas(self.pid)
+            .filter(|area| area.accessible)
+            .map(|area| area.range)
+            .collect();
         let (mut with_zero_pages, mut without) = (Residency::default(), Residency::default());
         let (mut buffer, mut knows_exclusive) = (vec![0; 64 << 10], false);
-        for Wanted { range, without_file_pages } in plan {
+        for ScanRange { range, without_file_pages } in plan {
             let counts =
                 |entry: u64| entry & (PRESENT | SWAPPED) != 0 && !(*without_file_pages && entry & FILE != 0);
             let first = areas.partition_point(|area| area.end <= range.start);
@@ -111,27 +113,27 @@ impl Pagemap {
     }
 }
 
-/// A range to look at.
+/// A range of addresses to scan.
 #[derive(Clone)]
-pub struct Wanted {
+pub struct ScanRange {
     pub range: Range<u64>,
-    /// Telling them apart costs the kernel a cache miss for every page.
+    /// Whether to leave out pages of files. Telling them apart costs the kernel a cache miss for every page.
     pub without_file_pages: bool,
 }
 
-impl From<Range<u64>> for Wanted {
+impl From<Range<u64>> for ScanRange {
     fn from(range: Range<u64>) -> Self {
         Self { range, without_file_pages: false }
     }
 }
 
 /// Sorted, disjoint ranges of whole pages, with near neighbours joined.
-fn plan(mut wanted: Vec<Wanted>) -> Vec<Wanted> {
+fn merge_ranges(mut wanted: Vec<ScanRange>) -> Vec<ScanRange> {
     /// Walking a gap this long costs about as much as a call.
     const NEAR: u64 = 64 * PAGE;
     wanted.sort_unstable_by_key(|wanted| wanted.range.start);
-    let mut plan: Vec<Wanted> = Vec::new();
-    for Wanted { range, without_file_pages } in wanted {
+    let mut plan: Vec<ScanRange> = Vec::new();
+    for ScanRange { range, without_file_pages } in wanted {
         let covered = plan.last().map_or(0, |last| last.range.end);
         let range = covered.max(range.start / PAGE * PAGE)..range.end.min(TOP).next_multiple_of(PAGE);
         match plan.last_mut() {
@@ -139,7 +141,7 @@ fn plan(mut wanted: Vec<Wanted>) -> Vec<Wanted> {
             Some(last) if last.without_file_pages == without_file_pages && range.start - covered <= NEAR => {
                 last.range.end = range.end
             }
-            _ => plan.push(Wanted { range, without_file_pages }),
+            _ => plan.push(ScanRange { range, without_file_pages }),
         }
     }
     plan
@@ -166,8 +168,8 @@ mod tests {
         let (pagemap, whole) = (Pagemap::open(std::process::id()).unwrap(), start..start + 4 * quarter);
         let by_entries = pagemap.read_entries(&[whole.clone().into()], false).unwrap();
         for residency in [pagemap.scan(vec![whole.into()], false).unwrap(), by_entries] {
-            assert_eq!(residency.within(start + 5..start + quarter), quarter - 5);
-            assert_eq!(residency.within(start + 2 * quarter..start + 3 * quarter), 0);
+            assert_eq!(residency.bytes_within(start + 5..start + quarter), quarter - 5);
+            assert_eq!(residency.bytes_within(start + 2 * quarter..start + 3 * quarter), 0);
         }
     }
 }

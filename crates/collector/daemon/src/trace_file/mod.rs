@@ -48,7 +48,7 @@ fn open_locked(path: &Path) -> Option<File> {
 }
 
 /// Creates and locks the trace: under that name, or another if a running job has it.
-pub(crate) fn claim(wanted: &Path, pid: u32) -> io::Result<(PathBuf, File)> {
+pub(crate) fn claim_file(wanted: &Path, pid: u32) -> io::Result<(PathBuf, File)> {
     match wanted.metadata().map(|found| found.file_type()) {
         Ok(kind) if kind.is_char_device() => {
             return Ok((wanted.into(), File::options().write(true).open(wanted)?));
@@ -57,7 +57,7 @@ pub(crate) fn claim(wanted: &Path, pid: u32) -> io::Result<(PathBuf, File)> {
         Ok(kind) if !kind.is_file() => return Err(io::Error::other("it is not a regular file")),
         _ => await_earlier(wanted),
     }
-    let _turn = take_turn(wanted);
+    let _folder_lock = lock_folder(wanted);
     let is_taken = open_locked(wanted).is_some();
     if !is_taken && wanted.symlink_metadata().is_ok() {
         let earlier = (1..).map(|number| wanted.with_added_extension(number.to_string()));
@@ -78,7 +78,7 @@ pub(crate) fn claim(wanted: &Path, pid: u32) -> io::Result<(PathBuf, File)> {
 }
 
 /// Locks the folder, so that two runs which start at once do not move each other's new file.
-fn take_turn(trace: &Path) -> Option<File> {
+fn lock_folder(trace: &Path) -> Option<File> {
     let folder =
         File::open(trace.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")))
             .ok()?;
