@@ -4,8 +4,9 @@ import ctypes.util
 
 import pytest
 from support import pythons
-from support.native import build
+from support.native import build, build_once
 from support.product import KIB, MIB, PROGRAMS, SHIM, blamed, execute, line_of, preload, record
+from support.sharing import once_per_run
 
 SOURCES = PROGRAMS / "allocators"
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
@@ -17,7 +18,8 @@ def library(name):
     return ctypes.util.find_library(name) or pythons.unavailable(f"lib{name}")
 
 
-def as_program_and_plugin(source, folder):
+@once_per_run
+def as_program_and_plugin(folder, source):
     plugin = build(source, folder, "-shared", "-fPIC", name="plugin.so")
     return {
         "lazy": [build(source, folder, "-Wl,-z,lazy", name="lazy")],
@@ -26,14 +28,14 @@ def as_program_and_plugin(source, folder):
     }
 
 
-@pytest.fixture(scope="module")
-def operators(tmp_path_factory):
-    return as_program_and_plugin(SOURCES / "operators.cpp", tmp_path_factory.mktemp("operators"))
+@pytest.fixture
+def operators():
+    return as_program_and_plugin(SOURCES / "operators.cpp")
 
 
-@pytest.fixture(scope="module")
-def replaced(tmp_path_factory):
-    return as_program_and_plugin(SOURCES / "replaced.cpp", tmp_path_factory.mktemp("replaced"))
+@pytest.fixture
+def replaced():
+    return as_program_and_plugin(SOURCES / "replaced.cpp")
 
 
 def retained(report):
@@ -70,7 +72,7 @@ def test_bad_alloc_passes_through_and_recording_goes_on(tmp_path, operators, all
 def test_a_new_that_calls_malloc_is_sampled_once(tmp_path, allocator):
     source = SOURCES / "small_blocks.cpp"
     env = {"LD_PRELOAD": library(allocator)}
-    found = retained(record(tmp_path, [build(source, tmp_path)], ["--sample", "4k"], env=env).report())
+    found = retained(record(tmp_path, [build_once(source)], ["--sample", "4k"], env=env).report())
     for form in ["plain", "aligned"]:
         assert found[line_of(source, form)] == pytest.approx(2 * MIB, rel=0.15)
 

@@ -6,22 +6,24 @@ import subprocess
 import pytest
 from support.hosts import NAMES, WAYS, Host
 from support.product import SHIM, execute, user_env
+from support.sharing import once_per_run
 
 
-@pytest.fixture(scope="module", params=NAMES)
-def host(request, tmp_path_factory):
-    return Host(request.param, tmp_path_factory.mktemp(request.param))
+@once_per_run
+def host(folder, name):
+    return Host(name, folder)
 
 
 @pytest.mark.parametrize("way", WAYS, ids=str)
-def test_host_is_unchanged(host, way, tmp_path):
-    host.check(way, tmp_path)
+@pytest.mark.parametrize("name", NAMES)
+def test_host_is_unchanged(name, way, tmp_path):
+    host(name).check(way, tmp_path)
 
 
 @pytest.mark.parametrize("way", WAYS, ids=str)
 def test_leak_sanitizer_still_finds_leaks(way, tmp_path):
     """Whatever scans memory for pointers must find none of the host's in the shim's tables."""
-    program = Host("sanitized", tmp_path).program
+    program = host("sanitized").program
     errors = way.record(tmp_path, [program, 1000], status=1).host.stderr
     assert int(re.search(r"leaked in (\d+) allocation", errors)[1]) >= 990
 

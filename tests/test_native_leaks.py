@@ -1,7 +1,7 @@
 """Native programs whose growth is known to the byte."""
 
 import pytest
-from support.native import build
+from support.native import build, build_once
 from support.product import MIB, PROGRAMS, blamed, line_of, preload, record
 
 NATIVE = PROGRAMS / "native"
@@ -18,9 +18,9 @@ LEAKS = {
 }
 
 
-@pytest.fixture(scope="module")
-def entry_points(tmp_path_factory):
-    return build(ENTRY_POINTS, tmp_path_factory.mktemp("build"))
+@pytest.fixture
+def entry_points():
+    return build_once(ENTRY_POINTS)
 
 
 @pytest.mark.parametrize(("flags", "tolerance"), [(["--exact"], 0), ([], 0.15)], ids=["exact", "default"])

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support.native import build
+from support.native import build, build_once
 from support.product import MIB, PROGRAMS, execute, preload, record
 
 OUTPUT = PROGRAMS / "output"
@@ -11,11 +11,10 @@ FORMATTERS = ["printf", "fprintf", "dprintf", "many arguments", "vprintf", "vfpr
 OTHERS = ["write", "writev", "puts", "fputs", "fwrite", "putchar", "cout", "unsynchronised cout"]
 
 
-@pytest.fixture(scope="module")
-def printers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("printers")
+@pytest.fixture
+def printers():
     return {
-        name: build(OUTPUT / "printer.cpp", folder, "-U_FORTIFY_SOURCE", flag, name=name)
+        name: build_once(OUTPUT / "printer.cpp", "-U_FORTIFY_SOURCE", flag)
         for name, flag in [("plain", "-O0"), ("fortified", "-D_FORTIFY_SOURCE=2")]
     }
 

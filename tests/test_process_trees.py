@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from support import pythons
-from support.native import build
+from support.native import build, build_once
 from support.product import MIB, PROGRAMS, ROOT, blamed, line_of, preload, record
 
 FAMILY = PROGRAMS / "family"
@@ -63,7 +63,7 @@ STARTERS = {
 @pytest.mark.parametrize("starter", STARTERS)
 @pytest.mark.parametrize("reason", ["static", "environment-cleared"])
 def test_a_child_that_cannot_be_traced_is_named(tmp_path, reason, starter, milliseconds):
-    child = build(PROGRAMS / "native/idle.c", tmp_path, *(["-static"] if reason == "static" else []))
+    child = build_once(PROGRAMS / "native/idle.c", *(["-static"] if reason == "static" else []))
     env = "os.environ" if reason == "static" else "{}"
     code = (
         f"import os, subprocess; argv = [{str(child)!r}, '{milliseconds}']; env = {env}; {STARTERS[starter]}"
@@ -75,7 +75,7 @@ def test_a_child_that_cannot_be_traced_is_named(tmp_path, reason, starter, milli
 
 
 def test_a_static_command_is_named_and_still_runs(tmp_path):
-    recording = record(tmp_path, [build(PROGRAMS / "native/idle.c", tmp_path, "-static")], status=7)
+    recording = record(tmp_path, [build_once(PROGRAMS / "native/idle.c", "-static")], status=7)
     assert "statically linked" in recording.host.stderr
     [root] = recording.report()["processes"]
     assert (root["untraced"], root["exit"]) == ("static", {"code": 7})

@@ -64,7 +64,7 @@ def test_a_fork_child_defines_its_code_again(tmp_path):
 
 @pytest.mark.parametrize("version", pythons.VERSIONS)
 def test_finalization_with_daemon_threads_in_malloc(tmp_path, version):
-    library = native.build(HERE / "churn_for_ever.c", tmp_path, "-shared", "-fPIC")
+    library = native.build_once(HERE / "churn_for_ever.c", "-shared", "-fPIC")
     # Freed memory is overwritten, so that a walk over it would crash.
     env = {"MALLOC_PERTURB_": 85, "PYTHONMALLOC": "debug"}
     argv = [pythons.interpreter(version), "-S", HERE / "daemons.py", library]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from support.product import ROOT, execute
+from support.sharing import once_per_run
 
 
 def build(source, folder, *flags, name=None):
@@ -14,3 +15,9 @@ def build(source, folder, *flags, name=None):
         [compiler, "-O2", "-g", "-pthread", f"-I{ROOT}/shim/include", source, "-o", output, *flags, "-ldl"]
     )
     return output
+
+
+@once_per_run
+def build_once(folder, source, *flags):
+    """`build_once(source, *flags)`, for a program that many tests only run."""
+    return build(source, folder, *flags)

@@ -57,6 +57,11 @@ def conda(name, *packages):
     return cached(name, make)
 
 
+def go():
+    """The `go` command. Later releases compile their tools on first use."""
+    return conda("go", "go-nocgo=1.24") / "bin/go"
+
+
 def interpreter(version):
     """CPython "3.11" or free-threaded "3.13t": the running one, pyenv's, or else conda-forge's."""
     if version == "{}.{}".format(*sys.version_info):
@@ -73,12 +78,13 @@ def environment(*packages, version=None):
     base = interpreter(version or "{}.{}".format(*sys.version_info))
 
     def make(home):
-        subprocess.run([base, "-m", "venv", home], check=True)
         python = home / "bin/python"
         if version in ("3.6", "3.7"):  # uv needs 3.8
+            subprocess.run([base, "-m", "venv", home], check=True)
             subprocess.run([python, "-m", "pip", "install", "-q", "--upgrade", "pip"], check=True)
             install = [python, "-m", "pip", "install", "-q", "--no-compile", "--prefer-binary"]
         else:
+            subprocess.run([base, "-m", "venv", "--without-pip", home], check=True)
             install = [UV, "pip", "install", "-q", "--python", python]
         if packages:
             subprocess.run([*install, *packages], check=True)
