@@ -2,6 +2,8 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/leakscan-tests"
+# uv installs no bytecode, so without this every start would compile the tools again.
+unset PYTHONDONTWRITEBYTECODE
 
 # Runs a command that fills the folder $1, unless that is done. Scripts that run side by side take turns.
 install_once() {
@@ -16,7 +18,8 @@ install_once() {
 
 install_python_tools() {
     python3 -m venv --clear "$TOOLS"
-    "$TOOLS/bin/python" -m pip install -q -r scripts/requirements.txt
+    "$TOOLS/bin/python" -m pip install -q uv
+    "$TOOLS/bin/uv" pip install -q --python "$TOOLS/bin/python" -r scripts/requirements.txt
 }
 
 TOOLS="$CACHE/tools-$(cksum <scripts/requirements.txt | cut -d' ' -f1)"
