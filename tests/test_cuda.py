@@ -10,7 +10,7 @@ SHARED = ("-shared", "-fPIC")
 
 
 @pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
+def fake_cuda(tmp_path_factory):
     """A folder with libcuda.so.1 and libmock.so."""
     folder = tmp_path_factory.mktemp("cuda")
     build(CUDA / "fake_driver.c", folder, *SHARED, "-Wl,-Bsymbolic,-soname,libcuda.so.1", name="libcuda.so.1")
@@ -25,14 +25,14 @@ def real_runtime():
     return library.parent
 
 
-def profile(folder, stand_ins, argv, **env):
-    return record(folder, argv, env={"LD_LIBRARY_PATH": stand_ins, **env}).report()
+def profile(folder, fake_cuda, argv, **env):
+    return record(folder, argv, env={"LD_LIBRARY_PATH": fake_cuda, **env}).report()
 
 
-def profile_pytorch(folder, stand_ins, *arguments):
+def profile_pytorch(folder, fake_cuda, *arguments):
     # Unpinned batches get mappings of their own, or they would fragment the heap between the kept ones.
-    env = {"LD_PRELOAD": stand_ins / "libmock.so", "MALLOC_MMAP_THRESHOLD_": 128 * KIB}
-    return profile(folder, stand_ins, [pythons.frameworks(), *arguments], **env)
+    env = {"LD_PRELOAD": fake_cuda / "libmock.so", "MALLOC_MMAP_THRESHOLD_": 128 * KIB}
+    return profile(folder, fake_cuda, [pythons.frameworks(), *arguments], **env)
 
 
 def assert_pinned(report, source, expected):
@@ -42,8 +42,8 @@ def assert_pinned(report, source, expected):
     assert sum(f["bytes_per_epoch"] for f in report["findings"] if f["memory"] != "pinned") < 100 * KIB
 
 
-def test_program_linked_with_the_driver(tmp_path, stand_ins):
-    program = build(CUDA / "linked.c", tmp_path, stand_ins / "libcuda.so.1")
+def test_program_linked_with_the_driver(tmp_path, fake_cuda):
+    program = build(CUDA / "linked.c", tmp_path, fake_cuda / "libcuda.so.1")
     expected = {
         "host alloc": MIB,
         "alloc host": 768 * KIB + 100,
@@ -53,42 +53,42 @@ def test_program_linked_with_the_driver(tmp_path, stand_ins):
         "still referenced": 4 * MIB,
         "own context": 384 * KIB,
     }
-    report = profile(tmp_path, stand_ins, [program])
+    report = profile(tmp_path, fake_cuda, [program])
     assert_pinned(report, CUDA / "linked.c", expected)
     assert report["registered"] == []
 
 
 @pytest.mark.parametrize("runtime", ["shared", "static", "in a plugin"])
-def test_runtime_and_driver_count_a_block_once(tmp_path, stand_ins, runtime):
+def test_runtime_and_driver_count_a_block_once(tmp_path, fake_cuda, runtime):
     source = CUDA / "runtime_user.c"
     if runtime == "in a plugin":
         argv = [
             build(PROGRAMS / "load_plugin.c", tmp_path),
-            build(source, tmp_path, *SHARED, stand_ins / "libmock.so"),
+            build(source, tmp_path, *SHARED, fake_cuda / "libmock.so"),
         ]
     elif runtime == "shared":
-        argv = [build(source, tmp_path, stand_ins / "libmock.so")]
+        argv = [build(source, tmp_path, fake_cuda / "libmock.so")]
     else:
         # With its source among the system's files, it is not the user's code.
         flags = ("-c", f"-fdebug-prefix-map={CUDA}=/usr/include/cuda")
         argv = [build(source, tmp_path, build(CUDA / "mock_runtime.c", tmp_path, *flags, name="runtime.o"))]
-    assert_pinned(profile(tmp_path, stand_ins, argv), source, {"host alloc": MIB, "malloc host": 2 * MIB})
+    assert_pinned(profile(tmp_path, fake_cuda, argv), source, {"host alloc": MIB, "malloc host": 2 * MIB})
 
 
-def test_device_reset_frees_everything(tmp_path, stand_ins):
-    program = build(CUDA / "runtime_user.c", tmp_path, stand_ins / "libmock.so")
-    assert profile(tmp_path, stand_ins, [program, "reset"])["verdict"] == "stable"
+def test_device_reset_frees_everything(tmp_path, fake_cuda):
+    program = build(CUDA / "runtime_user.c", tmp_path, fake_cuda / "libmock.so")
+    assert profile(tmp_path, fake_cuda, [program, "reset"])["verdict"] == "stable"
 
 
-def test_library_with_its_own_trampolines(tmp_path, stand_ins):
+def test_library_with_its_own_trampolines(tmp_path, fake_cuda):
     source = CUDA / "trampoline.c"
     argv = [build(PROGRAMS / "load_plugin.c", tmp_path), build(source, tmp_path, *SHARED, "-fno-inline")]
-    assert_pinned(profile(tmp_path, stand_ins, argv), source, {"through the trampoline": MIB})
+    assert_pinned(profile(tmp_path, fake_cuda, argv), source, {"through the trampoline": MIB})
 
 
-def test_registered_memory_is_listed_but_not_added(tmp_path, stand_ins):
+def test_registered_memory_is_listed_but_not_added(tmp_path, fake_cuda):
     source = CUDA / "registered.c"
-    report = profile(tmp_path, stand_ins, [build(source, tmp_path, stand_ins / "libmock.so")])
+    report = profile(tmp_path, fake_cuda, [build(source, tmp_path, fake_cuda / "libmock.so")])
     first = report["findings"][0]
     assert (blamed(first), first["memory"]) == (line_of(source, "allocated"), "heap")
     assert report["growth"]["bytes_per_epoch"] == pytest.approx(2 * MIB, rel=0.05)
@@ -97,37 +97,37 @@ def test_registered_memory_is_listed_but_not_added(tmp_path, stand_ins):
 
 
 @pytest.mark.parametrize("client", ["bindings", "ctypes"])
-def test_python_clients_of_the_driver(tmp_path, stand_ins, client):
+def test_python_clients_of_the_driver(tmp_path, fake_cuda, client):
     source = CUDA / "driver_client.py"
-    assert_pinned(profile(tmp_path, stand_ins, [pythons.frameworks(), source, client]), source, {client: MIB})
+    assert_pinned(profile(tmp_path, fake_cuda, [pythons.frameworks(), source, client]), source, {client: MIB})
 
 
 @pytest.mark.parametrize("batches", ["drop", "keep"])
-def test_pytorch_loader_with_pinned_batches(tmp_path, stand_ins, batches):
+def test_pytorch_loader_with_pinned_batches(tmp_path, fake_cuda, batches):
     source = CUDA / "torch_batches.py"
-    report = profile_pytorch(tmp_path, stand_ins, source, batches)
+    report = profile_pytorch(tmp_path, fake_cuda, source, batches)
     assert report["verdict"] == ("growing" if batches == "keep" else "stable")
     assert_pinned(report, source, {"pinned": 4 * MIB} if batches == "keep" else {})
 
 
 @pytest.mark.parametrize("flags", [[], ["--fixed"]])
-def test_example(tmp_path, stand_ins, flags):
+def test_example(tmp_path, fake_cuda, flags):
     source = ROOT / "examples/pinned_buffers.py"
-    report = profile_pytorch(tmp_path, stand_ins, source, *flags)
+    report = profile_pytorch(tmp_path, fake_cuda, source, *flags)
     assert report["verdict"] == ("stable" if flags else "growing")
     assert_pinned(report, source, {} if flags else {"grows": 8 * MIB})
 
 
 @pytest.mark.parametrize("library", ["libcudart.so.13", "libcudart_static.a"])
 @pytest.mark.parametrize("driver", ["none", "fake"])
-def test_real_runtime_fails_as_it_does_unprofiled(tmp_path, stand_ins, real_runtime, library, driver):
+def test_real_runtime_fails_as_it_does_unprofiled(tmp_path, fake_cuda, real_runtime, library, driver):
     program = build(
         CUDA / "no_driver.c", tmp_path, real_runtime / library, f"-Wl,-rpath,{real_runtime}", "-lrt"
     )
     if driver == "none":
         # An unloadable file hides the driver of a machine that has one.
         (tmp_path / "libcuda.so.1").touch()
-    env = {"LD_LIBRARY_PATH": stand_ins if driver == "fake" else tmp_path}
+    env = {"LD_LIBRARY_PATH": fake_cuda if driver == "fake" else tmp_path}
     usual = execute([program], env=env).stdout
     recording = record(tmp_path, [program], env=env)
     assert recording.host.stdout == usual
@@ -144,7 +144,7 @@ def test_dlsym_answers_as_before_in_a_process_without_cuda(tmp_path):
     assert record(tmp_path, argv).host.stdout == usual
 
 
-def test_tracking_can_be_turned_off(tmp_path, stand_ins):
-    program = build(CUDA / "runtime_user.c", tmp_path, stand_ins / "libmock.so")
-    report = profile(tmp_path, stand_ins, [program], LEAKSCAN_CUDA="0")
+def test_tracking_can_be_turned_off(tmp_path, fake_cuda):
+    program = build(CUDA / "runtime_user.c", tmp_path, fake_cuda / "libmock.so")
+    report = profile(tmp_path, fake_cuda, [program], LEAKSCAN_CUDA="0")
     assert {finding["memory"] for finding in report["findings"]} - {None} == {"mapping"}

@@ -1,4 +1,4 @@
-"""Whatever befalls the recording, the host finishes, the user is told once, and the trace opens."""
+"""Whatever goes wrong with the recording, the host finishes, the user is told once, and the trace opens."""
 
 import os
 import resource
@@ -18,7 +18,7 @@ from support.suites import UNSHARE
 
 EPOCHS = ["epoch"] * 6
 EVERYTHING = ["flood", "fork", "spawn", "fork-and-exec", "epoch"]
-either_way = pytest.mark.parametrize("bare", [True, False], ids=["preload", "run"])
+preload_and_run = pytest.mark.parametrize("bare", [True, False], ids=["preload", "run"])
 
 
 @pytest.fixture(scope="module")
@@ -38,15 +38,15 @@ def assert_incomplete_with_first_epochs(found):
     assert found["epochs"]["source"] == "api" and found["epochs"]["count"] >= len(EPOCHS)
 
 
-@either_way
+@preload_and_run
 @pytest.mark.parametrize("afterwards", [EVERYTHING, []], ids=["busy", "idle"])
 def test_the_collector_is_killed(program, tmp_path, bare, afterwards):
     job = Job(program, tmp_path, bare).do(*EPOCHS)
     collector = job.collector()
     os.kill(collector, signal.SIGKILL)
     wait_until(lambda: has_ended(collector))
-    [told] = job.do(*afterwards).finish(STATUS if bare else -signal.SIGKILL)
-    assert "the collector was killed" in told
+    [message] = job.do(*afterwards).finish(STATUS if bare else -signal.SIGKILL)
+    assert "the collector was killed" in message
     found = job.report()
     assert_incomplete_with_first_epochs(found)
     assert found["findings"][0]["bytes_per_epoch"] == MIB
@@ -57,8 +57,8 @@ def test_run_outlives_a_crash_of_its_collector(program, tmp_path):
     job = Job(program, tmp_path, bare=False).do(*EPOCHS)
     # Its next allocation fails, which aborts it.
     resource.prlimit(job.collector(), resource.RLIMIT_DATA, (4096, 4096))
-    [told] = job.do("hoard", *EVERYTHING).finish()
-    assert "incomplete" in told
+    [message] = job.do("hoard", *EVERYTHING).finish()
+    assert "incomplete" in message
     assert_incomplete_with_first_epochs(job.report())
 
 
@@ -70,12 +70,12 @@ def test_the_collector_is_stopped(program, tmp_path, bare, meanwhile):
     job = Job(program, tmp_path, bare).do(*EPOCHS)
     with job.collector_stopped():
         job.do(*meanwhile)
-    [told] = job.do("epoch").finish()
-    assert "the collector does not answer" in told
+    [message] = job.do("epoch").finish()
+    assert "the collector does not answer" in message
     assert_incomplete_with_first_epochs(job.report())
 
 
-def test_a_pause_of_the_collector_that_the_ring_rides_out_loses_nothing(program, tmp_path):
+def test_a_pause_of_the_collector_that_does_not_fill_the_ring_loses_nothing(program, tmp_path):
     job = Job(program, tmp_path, bare=True).do(*EPOCHS)
     with job.collector_stopped():
         job.do(*EPOCHS).end_host()
@@ -106,7 +106,7 @@ def on_own_disk(unshare, folder, options):
     return [*unshare, "--mount", "sh", "-c", f'mount -t tmpfs -o {options} none disk && exec "$@"', "-"]
 
 
-@either_way
+@preload_and_run
 def test_the_disk_fills(program, tmp_path, unshare, bare):
     job = Job(program, tmp_path, bare, "disk/trace.bin", on_own_disk(unshare, tmp_path, "size=64k"))
     disk = Path(f"/proc/{job.do(*EPOCHS).process.pid}/cwd/disk")
@@ -114,38 +114,38 @@ def test_the_disk_fills(program, tmp_path, unshare, bare):
         (disk / "filler").write_bytes(bytes(MIB))
     job.do(*EPOCHS * 8, *EVERYTHING)
     shutil.copy(disk / "trace.bin", tmp_path)
-    [told] = job.finish()
-    assert "No space left on device" in told
+    [message] = job.finish()
+    assert "No space left on device" in message
     assert_incomplete_with_first_epochs(report(tmp_path / "trace.bin"))
 
 
-@either_way
+@preload_and_run
 def test_the_folder_is_read_only(program, tmp_path, unshare, bare):
     job = Job(program, tmp_path, bare, "disk/trace.bin", on_own_disk(unshare, tmp_path, "ro"))
-    [told] = job.do(*EVERYTHING).finish()
-    assert "cannot write disk/trace.bin: Read-only file system" in told
+    [message] = job.do(*EVERYTHING).finish()
+    assert "cannot write disk/trace.bin: Read-only file system" in message
 
 
-@either_way
+@preload_and_run
 @pytest.mark.parametrize("afterwards", [EVERYTHING, []], ids=["busy", "idle"])
 def test_the_folder_vanishes(program, tmp_path, bare, afterwards):
     (tmp_path / "out").mkdir()
     job = Job(program, tmp_path, bare, "out/trace.bin").do(*EPOCHS)
     shutil.rmtree(tmp_path / "out")
-    [told] = job.do(*afterwards).finish()
-    assert "out/trace.bin: it was deleted" in told
+    [message] = job.do(*afterwards).finish()
+    assert "out/trace.bin: it was deleted" in message
 
 
-@either_way
+@preload_and_run
 def test_files_are_limited_in_size(program, tmp_path, bare):
     job = Job(program, tmp_path, bare).do(*EPOCHS)
     resource.prlimit(job.collector(), resource.RLIMIT_FSIZE, (job.trace.stat().st_size,) * 2)
-    [told] = job.do("epoch", *EVERYTHING).finish()
-    assert "File too large" in told
+    [message] = job.do("epoch", *EVERYTHING).finish()
+    assert "File too large" in message
     assert_incomplete_with_first_epochs(job.report())
 
 
-@either_way
+@preload_and_run
 def test_the_host_dies_in_the_middle_of_an_event(program, tmp_path, bare):
     job = Job(program, tmp_path, bare).do(*EPOCHS)
     job.send("die-in-event")
@@ -157,7 +157,7 @@ def test_the_host_dies_in_the_middle_of_an_event(program, tmp_path, bare):
 
 
 @pytest.mark.parametrize(
-    "deed",
+    "damage",
     [
         "abandon-event",
         "scribble-channel",
@@ -167,19 +167,19 @@ def test_the_host_dies_in_the_middle_of_an_event(program, tmp_path, bare):
         "zero-page",
     ],
 )
-def test_the_host_damages_what_it_shares(program, tmp_path, deed):
+def test_the_host_damages_what_it_shares(program, tmp_path, damage):
     job = Job(program, tmp_path, bare=True).do(*EPOCHS)
     # So that there are unread events to damage.
     with job.collector_stopped():
-        job.do(deed)
-    [told] = job.do(*EVERYTHING).finish()
-    assert "the trace is incomplete" in told
+        job.do(damage)
+    [message] = job.do(*EVERYTHING).finish()
+    assert "the trace is incomplete" in message
     found = job.report()
     assert_incomplete_with_first_epochs(found)
     assert found["findings"][0]["bytes_per_epoch"] == MIB
 
 
-@either_way
+@preload_and_run
 def test_garbage_in_the_runs_page_harms_no_process(program, tmp_path, bare):
     job = Job(program, tmp_path, bare).do(*EPOCHS, "scribble-page", *EVERYTHING)
     assert len(job.finish()) <= 1
@@ -191,10 +191,10 @@ def test_host_and_collector_are_killed_together(program, tmp_path, seed):
     kill_both_at_random(program, tmp_path, seed)
 
 
-@either_way
+@preload_and_run
 @pytest.mark.parametrize("own_proc", [["--mount-proc"], []], ids=["own-proc", "outer-proc"])
 def test_pid_1_of_a_namespace(program, tmp_path, unshare, bare, own_proc):
-    """With the outer /proc, the collector's pids name strangers there."""
+    """With the outer /proc, the collector's pids name unrelated processes there."""
     job = Job(program, tmp_path, bare, wrapper=[*unshare, "--pid", "--fork", *own_proc])
     assert job.do(*EPOCHS, "fork", "fork-and-exec").finish() == []
     found = job.report()
@@ -216,16 +216,16 @@ def epochs_of_every_trace(folder):
     return sorted(found["epochs"]["count"] for found in reports if found["epochs"]["source"] == "api")
 
 
-@either_way
+@preload_and_run
 def test_two_runs_at_once_with_one_name(program, tmp_path, bare):
     first = Job(program, tmp_path, bare).do(*EPOCHS)
-    [told] = Job(program, tmp_path, bare).do(*EPOCHS * 2).finish()
-    assert (tmp_path / told.split()[-1]).is_file()
+    [message] = Job(program, tmp_path, bare).do(*EPOCHS * 2).finish()
+    assert (tmp_path / message.split()[-1]).is_file()
     assert first.finish() == []
     assert epochs_of_every_trace(tmp_path) == [6, 12]
 
 
-@either_way
+@preload_and_run
 @pytest.mark.parametrize("separator", ["&", ";"], ids=["in-one-instant", "back-to-back"])
 def test_many_runs_with_one_name(program, tmp_path, bare, separator):
     start = f"LD_PRELOAD={SHIM}" if bare else f"{LEAKSCAN} run"

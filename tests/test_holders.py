@@ -52,7 +52,7 @@ IN_LIBRARIES = {
 BATCHES = ("reachable", "train.<locals>.batches", "list", "bytes")
 
 
-def look(folder, program, *arguments, python=sys.executable, **options):
+def record_holders(folder, program, *arguments, python=sys.executable, **options):
     return record(folder, [python, program, *arguments], ["--holders"], **options)
 
 
@@ -63,15 +63,15 @@ def holder(report, program, mark):
     return found[0]
 
 
-def gist(holder):
+def holder_fields(holder):
     types = [holder[part] and holder[part]["type"] for part in ("container", "object")]
     return (holder["state"], holder["path"], *types)
 
 
 @pytest.mark.parametrize("version", pythons.VERSIONS)
 def test_plain_python(tmp_path, version):
-    report = look(tmp_path, KINDS, python=pythons.interpreter(version)).report()
-    assert {mark: gist(holder(report, KINDS, mark)) for mark in PLAIN} == PLAIN
+    report = record_holders(tmp_path, KINDS, python=pythons.interpreter(version)).report()
+    assert {mark: holder_fields(holder(report, KINDS, mark)) for mark in PLAIN} == PLAIN
     assert holder(report, KINDS, "lru_cache")["path"] == "load.<lru_cache>"
     assert holder(report, KINDS, "BytesIO")["path"] == "streams"
     assert holder(report, KINDS, "chain")["path"].startswith("chain")
@@ -83,9 +83,9 @@ def test_plain_python(tmp_path, version):
 
 def test_arrays_tensors_and_images(tmp_path):
     python, env = pythons.frameworks(), {"PYTHONPATH": ROOT / "python"}
-    report = look(tmp_path, LIBRARIES, python=python, env=env).report()
+    report = record_holders(tmp_path, LIBRARIES, python=python, env=env).report()
     holders = {mark: holder(report, LIBRARIES, mark) for mark in IN_LIBRARIES}
-    assert {mark: gist(found) for mark, found in holders.items()} == IN_LIBRARIES
+    assert {mark: holder_fields(found) for mark, found in holders.items()} == IN_LIBRARIES
     assert holders["dict"]["object"] == {"type": "ndarray", "shape": [8, 96, 96], "dtype": "float32"}
     assert holders["tensor"]["object"] == {"type": "Tensor", "shape": [300, 400], "dtype": "int32"}
     assert holders["view"]["object"]["shape"] == [512, 512]
@@ -96,9 +96,9 @@ def test_arrays_tensors_and_images(tmp_path):
 
 @pytest.mark.parametrize(("version", "numpy"), [("3.6", "numpy==1.19.5"), ("3.12", "numpy==2.4.6")])
 def test_fields_of_record_arrays(tmp_path, version, numpy):
-    report = look(tmp_path, RECORDS, python=pythons.environment(numpy, version=version)).report()
-    assert gist(holder(report, RECORDS, "packed")) == ("reachable", "table", "ndarray", "bytes")
-    assert gist(holder(report, RECORDS, "nested")) == ("reachable", "nested", "ndarray", "bytes")
+    report = record_holders(tmp_path, RECORDS, python=pythons.environment(numpy, version=version)).report()
+    assert holder_fields(holder(report, RECORDS, "packed")) == ("reachable", "table", "ndarray", "bytes")
+    assert holder_fields(holder(report, RECORDS, "nested")) == ("reachable", "nested", "ndarray", "bytes")
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.12", "3.14t"])
@@ -107,8 +107,8 @@ def test_an_extensions_fields_may_hold_anything(tmp_path, version):
     headers = execute([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]).stdout.strip()
     flags = ["-shared", "-fPIC", f"-I{headers}"]
     native.build(PROGRAMS / "holders/half_made.c", tmp_path, *flags, name="half_made.so")
-    report = look(tmp_path, program, tmp_path, python=python).report()
-    assert gist(holder(report, program, "payload")) == (
+    report = record_holders(tmp_path, program, tmp_path, python=python).report()
+    assert holder_fields(holder(report, program, "payload")) == (
         "reachable",
         "half_made.shell.payload",
         "list",
@@ -119,10 +119,10 @@ def test_an_extensions_fields_may_hold_anything(tmp_path, version):
 @pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])
 def test_the_program_notices_nothing(tmp_path, version):
     python = pythons.interpreter(version)
-    scanned = look(tmp_path, UNDISTURBED, python=python)
+    scanned = record_holders(tmp_path, UNDISTURBED, python=python)
     assert scanned.host.stdout == record(tmp_path, [python, UNDISTURBED], name="plain.bin").host.stdout
     report = scanned.report()
-    assert gist(holder(report, UNDISTURBED, "kept")) == ("reachable", "kept", "Touchy", "bytes")
+    assert holder_fields(holder(report, UNDISTURBED, "kept")) == ("reachable", "kept", "Touchy", "bytes")
     assert holder(report, UNDISTURBED, "garbage")["cycle"] == ["Touchy"]
 
 
@@ -144,37 +144,39 @@ def test_the_program_notices_nothing(tmp_path, version):
 )
 def test_a_moment_is_found(tmp_path, situation, version):
     status = 137 if situation == "killed" else 0
-    report = look(tmp_path, MOMENTS, situation, python=pythons.interpreter(version), status=status).report()
-    assert gist(holder(report, MOMENTS, "batches")) == BATCHES
+    report = record_holders(
+        tmp_path, MOMENTS, situation, python=pythons.interpreter(version), status=status
+    ).report()
+    assert holder_fields(holder(report, MOMENTS, "batches")) == BATCHES
 
 
 def test_a_process_that_gives_no_safe_moment_says_so(tmp_path):
-    report = look(tmp_path, MOMENTS, "silent_thread", python=pythons.interpreter("3.11")).report()
+    report = record_holders(tmp_path, MOMENTS, "silent_thread", python=pythons.interpreter("3.11")).report()
     unknown = holder(report, MOMENTS, "batches")
     assert unknown["state"] is None and "no safe moment" in unknown["summary"]
 
 
 @pytest.mark.parametrize("version", ["3.7", "3.11", "3.15"])
 def test_frozen_garbage_needs_unfreezing(tmp_path, version):
-    report = look(tmp_path, MOMENTS, "frozen", python=pythons.interpreter(version)).report()
+    report = record_holders(tmp_path, MOMENTS, "frozen", python=pythons.interpreter(version)).report()
     frozen = holder(report, MOMENTS, "frozen")
     assert frozen["state"] == "garbage" and "gc.unfreeze()" in frozen["note"]
-    assert gist(holder(report, MOMENTS, "batches")) == BATCHES
+    assert holder_fields(holder(report, MOMENTS, "batches")) == BATCHES
 
 
 def test_a_scan_that_runs_out_of_budget_gives_no_state(tmp_path):
-    unknown = holder(look(tmp_path, MOMENTS, "huge").report(), MOMENTS, "beyond the budget")
+    unknown = holder(record_holders(tmp_path, MOMENTS, "huge").report(), MOMENTS, "beyond the budget")
     assert unknown["state"] is None and "the scan ran out of" in unknown["summary"]
 
 
 def test_the_scans_memory_is_not_growth(tmp_path):
-    report = look(tmp_path, MOMENTS, "healthy").report()
+    report = record_holders(tmp_path, MOMENTS, "healthy").report()
     assert report["verdict"] == "stable"
     assert all(finding["bytes_per_epoch"] < 16 * KIB for finding in report["findings"])
 
 
 def test_every_view_shows_the_holder_and_a_report_without_one_suggests_the_flag(tmp_path):
-    scanned = look(tmp_path, MOMENTS, "killed", status=137)
+    scanned = record_holders(tmp_path, MOMENTS, "killed", status=137)
     assert "held by" in scanned.text() and "train.<locals>.batches" in scanned.text()
     assert "gc.collect() will not help" in scanned.text("--format", "html")
     assert "--holders" not in scanned.text()

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from support.hosts import NAMES, WAYS, Host
+from support.hosts import MODES, NAMES, Host
 from support.product import SHIM, execute, user_env
 from support.sharing import once_per_run
 
@@ -14,17 +14,17 @@ def host(folder, name):
     return Host(name, folder)
 
 
-@pytest.mark.parametrize("way", WAYS, ids=str)
+@pytest.mark.parametrize("mode", MODES, ids=str)
 @pytest.mark.parametrize("name", NAMES)
-def test_host_is_unchanged(name, way, tmp_path):
-    host(name).check(way, tmp_path)
+def test_host_is_unchanged(name, mode, tmp_path):
+    host(name).check(mode, tmp_path)
 
 
-@pytest.mark.parametrize("way", WAYS, ids=str)
-def test_leak_sanitizer_still_finds_leaks(way, tmp_path):
+@pytest.mark.parametrize("mode", MODES, ids=str)
+def test_leak_sanitizer_still_finds_leaks(mode, tmp_path):
     """Whatever scans memory for pointers must find none of the host's in the shim's tables."""
     program = host("sanitized").program
-    errors = way.record(tmp_path, [program, 1000], status=1).host.stderr
+    errors = mode.record(tmp_path, [program, 1000], status=1).host.stderr
     assert int(re.search(r"leaked in (\d+) allocation", errors)[1]) >= 990
 
 

@@ -49,7 +49,7 @@ def test_what_is_no_leak_is_stable(entry_points, tmp_path, flags):
 
 
 @pytest.mark.parametrize("flags", [[], ["--sample", "16k"]], ids=["adaptive", "fixed"])
-def test_a_sampled_leak_in_a_haystack_is_first_and_inside_its_error_bar(tmp_path, flags):
+def test_a_sampled_leak_among_short_lived_blocks_is_first_and_inside_its_error_bar(tmp_path, flags):
     program, runs, covered = build(NATIVE / "needle.c", tmp_path), 12, 0
     for _ in range(runs):
         report = record(tmp_path, [program], flags).report()

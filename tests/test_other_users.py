@@ -15,13 +15,13 @@ from support.pythons import unavailable
 
 NOBODY = 65534
 # The shim itself leaves another user's socket alone. This asks the collector.
-KNOCK = f"""
+CONNECT_AS_NOBODY = f"""
 import os, socket, sys
 os.setuid({NOBODY})
-with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
-    door.connect("\\0" + sys.argv[1])
-    door.settimeout(60)
-    print(door.recvmsg(512, 64)[:2])
+with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
+    connection.connect("\\0" + sys.argv[1])
+    connection.settimeout(60)
+    print(connection.recvmsg(512, 64)[:2])
 """
 
 
@@ -51,11 +51,11 @@ def test_another_user_can_neither_join_nor_read(public, bare):
 
     env = {"LD_PRELOAD": public / SHIM.name, "LEAKSCAN_RUN": address, "LEAKSCAN_OUTPUT": "trace.bin"}
     assert as_nobody([program], env=env, input="epoch flood", cwd=public, status=7).stderr == ""
-    assert execute([sys.executable, "-c", KNOCK, address]).stdout == "(b'', [])\n"
+    assert execute([sys.executable, "-c", CONNECT_AS_NOBODY, address]).stdout == "(b'', [])\n"
     assert stat.S_IMODE(job.trace.stat().st_mode) == 0o600
     assert "private" in as_nobody([public / LEAKSCAN.name, "report", job.trace], status=2).stderr
 
-    # The same environment does lead the run's own user in.
+    # The same environment does let the run's own user join.
     execute([program], env=env, input="", cwd=public, status=7)
     assert job.finish() == []
     found = job.report()

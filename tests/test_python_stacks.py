@@ -92,7 +92,7 @@ def test_an_unknown_version_gets_native_stacks_and_a_notice(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["POINTER", "STUB"])
-def test_a_namesake_of_a_python_function_is_not_called(tmp_path, kind):
+def test_a_symbol_named_like_a_python_function_is_not_called(tmp_path, kind):
     host = native.build(HERE / "namesake.c", tmp_path, "-rdynamic", f"-D{kind}")
     assert record(tmp_path, [host]).host.stdout == "ran\n"
 

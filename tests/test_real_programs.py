@@ -2,7 +2,7 @@
 
 import pytest
 from support import pythons
-from support.hosts import Way
+from support.hosts import Mode
 from support.product import PROGRAMS
 from support.real import SCRIPTS, check_unchanged, heap_at_exit
 from support.suites import cpython_regressions
@@ -10,7 +10,7 @@ from support.suites import cpython_regressions
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_real_work_is_unchanged(name, tmp_path):
-    check_unchanged(name, [Way(bare=True, exact=False), Way(bare=False, exact=True)], 2, tmp_path)
+    check_unchanged(name, [Mode(bare=True, exact=False), Mode(bare=False, exact=True)], 2, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from support.product import (
 )
 
 SHELL = ["sh", "-c"]
-SPEAKS = [*SHELL, "echo out; echo err >&2; exit 3"]
+PRINTS_AND_FAILS = [*SHELL, "echo out; echo err >&2; exit 3"]
 
 
 def test_run_leaves_the_streams_alone_and_ends_with_the_status(tmp_path):
@@ -88,27 +88,29 @@ def test_a_shim_that_cannot_trace_says_so_once_and_the_host_runs(tmp_path, env, 
 
 def test_the_collector_is_found_on_the_path_or_not_at_all(tmp_path):
     alone = shutil.copy(SHIM, tmp_path)
-    host = preload(tmp_path, SPEAKS, {"LD_PRELOAD": alone, "PATH": os.defpath}, status=3).host
+    host = preload(tmp_path, PRINTS_AND_FAILS, {"LD_PRELOAD": alone, "PATH": os.defpath}, status=3).host
     assert "LEAKSCAN_BIN" in host.stderr.splitlines()[0]
     found = preload(
-        tmp_path, SPEAKS, {"LD_PRELOAD": alone, "PATH": f"{LEAKSCAN.parent}:{os.defpath}"}, status=3
+        tmp_path, PRINTS_AND_FAILS, {"LD_PRELOAD": alone, "PATH": f"{LEAKSCAN.parent}:{os.defpath}"}, status=3
     )
     assert found.host.stderr == "err\n"
     assert found.report()["processes"][0]["exit"] == {"code": 3}
 
 
 def test_run_runs_the_command_though_it_cannot_write(tmp_path):
-    done = leakscan("run", "-o", "/no/such/folder/t.bin", *SPEAKS, cwd=tmp_path, status=3)
+    done = leakscan("run", "-o", "/no/such/folder/t.bin", *PRINTS_AND_FAILS, cwd=tmp_path, status=3)
     assert done.stdout == "out\n"
     assert sorted(line[:21] for line in done.stderr.splitlines()) == ["err", "leakscan: not tracing"]
 
 
-def test_shim_path_of_a_lone_binary_needs_no_variable(tmp_path):
+def test_shim_path_of_a_binary_installed_alone_needs_no_variable(tmp_path):
     (tmp_path / "bin").mkdir()
     lone = shutil.copy(LEAKSCAN, tmp_path / "bin")
     shim = execute([lone, "shim-path"], {"XDG_CACHE_HOME": tmp_path / "cache"}).stdout.strip()
     assert Path(shim).is_relative_to(tmp_path / "cache")
-    assert preload(tmp_path, SPEAKS, {"LD_PRELOAD": shim, "PATH": os.defpath}, status=3).report()["complete"]
+    assert preload(tmp_path, PRINTS_AND_FAILS, {"LD_PRELOAD": shim, "PATH": os.defpath}, status=3).report()[
+        "complete"
+    ]
 
 
 def test_a_relative_preload_follows_children_into_other_folders(tmp_path):

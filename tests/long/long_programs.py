@@ -1,7 +1,7 @@
 """gcc, git, node and java at work, and exact totals against valgrind's."""
 
 import pytest
-from support.hosts import WAYS
+from support.hosts import MODES
 from support.product import ROOT
 from support.real import SCRIPTS, check_unchanged, heap_at_exit
 
@@ -18,7 +18,7 @@ COMMANDS = [
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_real_work_is_unchanged(name, tmp_path):
-    check_unchanged(name, WAYS, 20, tmp_path)
+    check_unchanged(name, MODES, 20, tmp_path)
 
 
 @pytest.mark.parametrize("argv", COMMANDS, ids=lambda argv: argv[0])

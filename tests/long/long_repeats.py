@@ -1,7 +1,7 @@
 """Every host program, 100 times in a row. Run it with `-n 4`, or beside other work, for the load."""
 
 import pytest
-from support.hosts import NAMES, WAYS, Host
+from support.hosts import MODES, NAMES, Host
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -10,4 +10,4 @@ def test_a_hundred_times(name, tmp_path):
     for turn in range(100):
         folder = tmp_path / str(turn)
         folder.mkdir()
-        host.check(WAYS[turn % len(WAYS)], folder)
+        host.check(MODES[turn % len(MODES)], folder)

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from support.jobs import holder_of
+from support.jobs import pid_with_file_open
 from support.product import KIB, PROGRAMS, SHIM, execute, report, user_env
 
 MINUTES = 15
@@ -35,7 +35,7 @@ def test_memory_stays_flat(tmp_path):
         print("\nminute, KiB in shim, host and collector, collector's descriptors, KiB of trace")
         for minute in range(1, MINUTES + 1):
             time.sleep(60)
-            collector = holder_of(trace)
+            collector = pid_with_file_open(trace)
             sizes = shim_kib(host.pid), resident_kib(host.pid), resident_kib(collector)
             rows.append((*sizes, len(os.listdir(f"/proc/{collector}/fd"))))
             print(minute, *rows[-1], trace.stat().st_size // KIB, flush=True)

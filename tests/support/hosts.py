@@ -15,7 +15,7 @@ NAMES = sorted(source.stem for source in HOSTS.glob("*.c*") if source.stem != "p
 
 
 @dataclass(frozen=True)
-class Way:
+class Mode:
     """One of the four ways to record."""
 
     bare: bool
@@ -30,7 +30,7 @@ class Way:
         return record(folder, argv, ["--exact"] * self.exact, env=env, **options)
 
 
-WAYS = [Way(bare, exact) for bare in (True, False) for exact in (False, True)]
+MODES = [Mode(bare, exact) for bare in (True, False) for exact in (False, True)]
 
 
 def survivors_in(report, function):
@@ -54,11 +54,11 @@ class Host:
         self.alone = execute([self.program], status=None, cwd=folder)
         assert "done\n" in self.alone.stdout, self.alone
 
-    def check(self, way, folder):
-        recording = way.record(folder, [self.program], status=self.alone.returncode, timeout=120)
+    def check(self, mode, folder):
+        recording = mode.record(folder, [self.program], status=self.alone.returncode, timeout=120)
         assert recording.host.stdout == self.alone.stdout
         # `run` adds its verdict.
-        assert not way.bare or recording.host.stderr == self.alone.stderr
+        assert not mode.bare or recording.host.stderr == self.alone.stderr
         report = recording.report("--all")
         assert report["complete"], report["notices"]
         assert report["processes"][0]["exit"] == {"code": self.alone.returncode}

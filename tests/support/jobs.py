@@ -18,17 +18,17 @@ def build_steered(folder):
     return build(PROGRAMS / "faults/steered.c", folder)
 
 
-def holder_of(trace):
+def pid_with_file_open(trace):
     """The pid of the one process that has the trace open."""
-    holders = set()
+    pids = set()
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             for descriptor in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(OSError):
                     if os.readlink(f"/proc/{pid}/fd/{descriptor}") == str(trace):
-                        holders.add(int(pid))
-    [holder] = holders
-    return holder
+                        pids.add(int(pid))
+    [pid] = pids
+    return pid
 
 
 def wait_until(condition):
@@ -81,7 +81,7 @@ class Job:
         return self
 
     def collector(self):
-        return holder_of(self.trace)
+        return pid_with_file_open(self.trace)
 
     def host(self):
         pid = self.process.pid
@@ -107,8 +107,10 @@ class Job:
             self.end_host()
         errors = self.process.stderr.read()
         assert self.process.wait() == status, errors
-        told = [line for line in errors.splitlines() if line.startswith("leakscan: ")]
-        return [line for line in told if "incomplete" in line or "not tracing" in line or "run goes" in line]
+        messages = [line for line in errors.splitlines() if line.startswith("leakscan: ")]
+        return [
+            line for line in messages if "incomplete" in line or "not tracing" in line or "run goes" in line
+        ]
 
     def report(self, *flags):
         return report(self.trace, *flags)
@@ -118,19 +120,19 @@ def kill_both_at_random(program, folder, seed):
     """Kills host and collector at once. Every epoch that the host had begun must be in the trace."""
     draw = random.Random(seed)
     job = Job(program, folder, bare=seed % 2 == 0)
-    victims = [job.host(), job.collector()]
-    draw.shuffle(victims)
+    pids = [job.host(), job.collector()]
+    draw.shuffle(pids)
     job.send("race")
     begun = [job.process.stdout.readline() for _ in range(draw.randrange(50))]
     time.sleep(draw.random() / 200)
     # Neither may see the other die.
-    for pid in victims:
+    for pid in pids:
         stop(pid)
-    for pid in victims:
+    for pid in pids:
         os.kill(pid, signal.SIGKILL)
     begun = sum(line.strip().isdigit() for line in begun + job.process.stdout.readlines())
     job.process.communicate()
-    wait_until(lambda: all(map(has_ended, victims)))
+    wait_until(lambda: all(map(has_ended, pids)))
     found = job.report("--all")
     assert not found["complete"] and "damaged" not in [notice["kind"] for notice in found["notices"]]
     recorded = found["epochs"]["count"] if found["epochs"]["source"] == "api" else 0

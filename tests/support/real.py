@@ -1,4 +1,4 @@
-"""Work for programs that nobody here wrote, and valgrind as a second opinion on their heaps."""
+"""Work for programs that nobody here wrote, and a comparison of their heaps with valgrind's."""
 
 import re
 import shutil
@@ -28,21 +28,21 @@ SCRIPTS = {
 }
 
 
-def need(program):
+def require_program(program):
     if not shutil.which(program):
         unavailable(program)
 
 
-def check_unchanged(name, ways, rounds, folder):
-    need(name)
+def check_unchanged(name, modes, rounds, folder):
+    require_program(name)
     command, env = ["sh", "-ec", SCRIPTS[name], "-", PROGRAMS, ROOT], {"ROUNDS": rounds}
-    for place in ["alone", *map(str, ways)]:
+    for place in ["alone", *map(str, modes)]:
         (folder / place).mkdir()
     alone = execute(command, env=env, cwd=folder / "alone")
-    for way in ways:
-        recording = way.record(folder / str(way), command, env)
+    for mode in modes:
+        recording = mode.record(folder / str(mode), command, env)
         assert alone.stdout and recording.host.stdout == alone.stdout
-        assert not way.bare or recording.host.stderr == alone.stderr
+        assert not mode.bare or recording.host.stderr == alone.stderr
         found = recording.report()
         assert found["complete"], found["notices"]
         assert name in [process["command"][0] for process in found["processes"] if not process["untraced"]]
@@ -50,7 +50,7 @@ def check_unchanged(name, ways, rounds, folder):
 
 def heap_at_exit(argv, folder):
     """The (bytes, blocks) that valgrind finds in use at exit, and those that leakscan does."""
-    need("valgrind")
+    require_program("valgrind")
     keep_everything = ["--run-libc-freeres=no", "--run-cxx-freeres=no", "--undef-value-errors=no"]
     printed = execute(["valgrind", *keep_everything, *argv], cwd=folder, status=None).stderr
     totals = re.findall(r"in use at exit: ([\d,]+) bytes in ([\d,]+) blocks", printed)[-1]
