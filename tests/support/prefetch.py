@@ -3,16 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from support import pythons
-from support.product import execute
-
-# A module is compiled at its first import, which several tests would otherwise do at once. Compiling
-# every installed file would take longer, since most are never imported.
-FRAMEWORK_IMPORTS = ["import tensorflow, keras", "import lightning; from transformers import Trainer"]
-
-
-def fetch_frameworks() -> None:
-    for imports in FRAMEWORK_IMPORTS:
-        execute([pythons.frameworks(), "-c", imports], timeout=None)
 
 
 def fetch_from_conda() -> None:
@@ -23,5 +13,5 @@ def fetch_from_conda() -> None:
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        for download in [pool.submit(fetch_frameworks), pool.submit(fetch_from_conda)]:
+        for download in [pool.submit(pythons.frameworks), pool.submit(fetch_from_conda)]:
             download.result()
