@@ -11,16 +11,7 @@ unsafe extern "C" {}
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
     let file = info.location().map_or("", |location| location.file());
-    crate::sys::say(&[b"internal error in ", file.as_bytes()]);
+    leakscan_tracer::sys::say(&[b"internal error in ", file.as_bytes()]);
     // SAFETY: it has no preconditions.
     unsafe { libc::abort() }
 }
-
-// The precompiled `core` names this symbol, though nothing here unwinds. It must not be exported,
-// or it would replace that of a Rust host.
-#[cfg(not(test))]
-core::arch::global_asm!(
-    ".globl rust_eh_personality",
-    ".hidden rust_eh_personality",
-    "rust_eh_personality: ud2"
-);

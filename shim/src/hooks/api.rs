@@ -4,7 +4,7 @@ use core::ffi::c_char;
 
 use leakscan_protocol::MarkerSource;
 
-use crate::{session, sys};
+use leakscan_tracer::{session, sys};
 
 /// Begins an epoch. The label may be null.
 #[unsafe(no_mangle)]

@@ -1,8 +1,11 @@
-//! The CUDA functions that the shim exports, for programs that link to them.
+//! The CUDA functions that the shim exports, for programs that link to them, and `dlsym` for
+//! programs that look them up.
 
-use super::functions::{Function, Status, with_functions};
-use super::{calls, providers};
-use crate::arch::{SavedCall, observe_then_jump};
+use leakscan_tracer::arch::{SavedCall, observe_then_jump};
+use leakscan_tracer::cuda::{self, Function};
+use leakscan_tracer::with_cuda_functions;
+
+observe_then_jump!(#[unsafe(no_mangle)] fn dlsym, cuda::route);
 
 macro_rules! export {
     ($($name:ident: $effect:ident,)*) => {$(
@@ -10,27 +13,13 @@ macro_rules! export {
         mod $name {
             use super::*;
 
-            extern "C" fn observer(call: &mut SavedCall) -> usize {
-                answer(Function::$name, call)
+            unsafe extern "C" fn observer(call: &mut SavedCall) -> usize {
+                // SAFETY: the stub below saved the call.
+                unsafe { cuda::answer(Function::$name, call) }
             }
 
             observe_then_jump!(#[unsafe(no_mangle)] fn $name, observer);
         }
     )*};
 }
-with_functions!(export);
-
-/// Makes the call, and has the stub go on to a function that returns its status.
-fn answer(function: Function, call: &mut SavedCall) -> usize {
-    extern "C" fn first_argument(status: Status) -> Status {
-        status
-    }
-
-    let status = match providers::linked(function, call.return_address) {
-        // SAFETY: the provider defines this function, and the arguments are the caller's.
-        Some(real) => unsafe { calls::make(function, real, call.arguments) },
-        None => function.status_without_driver(),
-    };
-    call.arguments[0] = status as usize;
-    first_argument as *const () as usize
-}
+with_cuda_functions!(export);

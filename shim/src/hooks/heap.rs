@@ -4,9 +4,9 @@
 use core::ffi::c_int;
 use core::ptr::null_mut;
 
-use crate::real::{self, Pointer};
-use crate::sampler::{self, Domain::Heap};
-use crate::{blocks, sys, thread};
+use leakscan_tracer::real::{self, Pointer};
+use leakscan_tracer::sampler::{self, Domain::Heap};
+use leakscan_tracer::{blocks, sys, thread};
 
 macro_rules! allocators {
     ($(fn $name:ident($($argument:ident),*) = $real:ident, $size:expr;)*) => {$(
@@ -86,8 +86,7 @@ unsafe fn resize(block: Pointer, size: usize) -> Pointer {
         })
     }
 
-    let reallocs = &thread::current().reallocs;
-    reallocs.set(reallocs.get().wrapping_add(1));
+    thread::count_realloc();
     let skip = sampler::skips(Heap, size);
     // SAFETY: the arguments are the caller's.
     unsafe {

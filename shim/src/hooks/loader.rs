@@ -3,18 +3,15 @@
 
 use core::ffi::c_int;
 
-use crate::modules::UNWINDER;
-use crate::real::{self, Pointer};
-use crate::sys;
+use leakscan_tracer::modules;
+use leakscan_tracer::real::{self, Pointer};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: Pointer) -> c_int {
     real::resolve();
-    UNWINDER.before_dlclose();
+    modules::before_dlclose();
     // SAFETY: the handle is the caller's.
     let result = unsafe { real::DLCLOSE.get()(handle) };
-    let _errno = sys::KeepErrno::new();
-    UNWINDER.after_dlclose();
-    crate::cuda::after_dlclose();
+    modules::after_dlclose();
     result
 }

@@ -2,9 +2,10 @@
 //! arguments on untouched, and returns what that returns.
 
 mod api;
+mod cuda;
 mod exec;
 mod heap;
 mod loader;
 mod mapping;
-pub mod process;
-mod threads;
+pub mod output;
+mod process;

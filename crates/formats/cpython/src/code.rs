@@ -53,8 +53,8 @@ impl<'a> Code<'a> {
         self.hash_with(self.line_table())
     }
 
-    /// A cheaper hash that tells this object from earlier ones at its address. Of a long line table
-    /// it reads only the start, the length and the place.
+    /// A cheaper hash, enough to tell this object from earlier ones at its address. Of a long line table it
+    /// uses only the first bytes, the length and the address.
     pub fn sketch(self) -> u64 {
         let table = self.line_table();
         let place = (table.as_ptr() as u64).rotate_left(16) ^ table.len() as u64;

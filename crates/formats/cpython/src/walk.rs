@@ -5,7 +5,7 @@ use core::ops::ControlFlow;
 use crate::memory::{is_plausible, read};
 use crate::{Code, Layout};
 
-/// Ends a walk whose links form a cycle.
+/// Bounds a walk, in case the frames' links form a cycle.
 const MAX_LINKS: usize = 1 << 14;
 /// From 3.14 the low bits of a frame's code pointer are a tag.
 const POINTER_TAG: usize = 3;
@@ -23,9 +23,9 @@ pub enum Step<'a> {
         /// Where the frame is.
         frame: usize,
     },
-    /// The frames since the previous entry run inside one native call of the interpreter. From 3.11
-    /// this is an address in that call's stack frame. Before, every frame has its own call of
-    /// `_PyEval_EvalFrameDefault`.
+    /// The frames since the previous entry run inside one native call of `_PyEval_EvalFrameDefault`. From
+    /// 3.11 this has an address in that call's stack frame. Earlier versions make one call for every Python
+    /// frame, and need none.
     Entry(Option<usize>),
 }
 

@@ -20,20 +20,21 @@ pub enum BlockHome {
     Region,
     /// In one of glibc's aligned heaps for threads.
     Arena,
-    /// In a mapping of its own, which glibc made behind the hooks.
+    /// In a mapping of its own, which glibc made without calling the `mmap` hook.
     OwnMapping,
 }
 
-/// The birth or death of a block. It is a type of its own so that it stays in registers.
+/// The allocation or release of a block. It is not an [`Event`](crate::Event), so that it is small enough
+/// to stay in registers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BlockEvent {
     /// A block was allocated.
     Allocate {
-        /// Where.
+        /// Its address.
         address: u64,
         /// The size asked for.
         size: u64,
-        /// What it was sampled at.
+        /// The sampling interval in force, which gives the block its weight.
         interval: Interval,
         /// Where the allocator put it.
         home: BlockHome,
@@ -42,7 +43,7 @@ pub enum BlockEvent {
     },
     /// A block, perhaps an unknown one, is about to be freed.
     Free {
-        /// Where.
+        /// Its address.
         address: u64,
     },
 }

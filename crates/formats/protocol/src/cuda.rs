@@ -12,7 +12,7 @@ pub struct PinnedBlock {
     pub address: u64,
     /// The size asked for.
     pub size: u64,
-    /// Who asked.
+    /// The stack that asked.
     pub stack: StackId,
     /// The context that was current.
     pub context: u64,

@@ -28,7 +28,7 @@ field_enum! {
 }
 
 field_enum! {
-    /// What stands behind a mapping.
+    /// What kind of memory a mapping is.
     Backing {
         /// Anonymous private pages.
         Private,
@@ -58,7 +58,7 @@ field_enum! {
         Transformers,
         /// A PyTorch loader.
         Torch,
-        /// A progress line.
+        /// A line that the program printed.
         Output,
     }
 }
@@ -68,7 +68,7 @@ field_enum! {
     NoticeKind {
         /// Nothing.
         Information,
-        /// Free lists may move the blame for small objects.
+        /// CPython reuses some blocks, so a leaked small object may be blamed on the wrong line.
         BlameMayShift,
     }
 }
@@ -144,7 +144,7 @@ events! {
         /// Its line table.
         lines: &'a [u8],
     }
-    /// Defines a native or Python stack as an earlier one with more words. May be repeated.
+    /// Defines a native or Python stack as an earlier one plus some inner frames. It may be sent again.
     Segment {
         /// The new stack.
         id: StackId,
@@ -153,7 +153,7 @@ events! {
         /// The words, outermost first.
         words: &'a [u64],
     }
-    /// Defines what allocations refer to. May be repeated.
+    /// Defines the stack id that allocations carry. It may be sent again.
     Stack {
         /// The new id.
         id: StackId,
@@ -170,25 +170,25 @@ events! {
     }
     /// `realloc` is about to release a block, but may fail.
     Resize {
-        /// Where.
+        /// Its address.
         address: u64,
     }
     /// That `realloc` failed, and its block is still there.
     ResizeFailed {
-        /// Where.
+        /// Its address.
         address: u64,
     }
     /// A range was mapped, replacing whatever was there.
     Map {
-        /// Where.
+        /// Its address.
         address: u64,
         /// The length asked for.
         length: u64,
-        /// What stands behind it.
+        /// What kind of memory it is.
         backing: Backing,
-        /// By whom.
+        /// The stack that made the call.
         stack: StackId,
-        /// Names a shared-memory file across processes, or 0.
+        /// An id of the shared-memory file that is the same in every process, or 0.
         object: u64,
         /// The offset in that file.
         offset: u64,
@@ -197,14 +197,14 @@ events! {
     }
     /// A range is about to be unmapped or remapped.
     Unmap {
-        /// Where.
+        /// Its address.
         address: u64,
         /// Its length.
         length: u64,
     }
     /// That call failed, and its range is still there.
     UnmapFailed {
-        /// Where.
+        /// Its address.
         address: u64,
     }
     /// `mremap` moved or resized a range.
@@ -215,40 +215,40 @@ events! {
         address: u64,
         /// Its new length.
         length: u64,
-        /// By whom.
+        /// The stack that made the call.
         stack: StackId,
     }
     /// A CUDA call succeeded. Even a release is written after its call.
     Cuda {
-        /// The true order: a release applies only to what has a lower number.
+        /// The order of the calls. A release applies only to blocks with a lower number.
         serial: u64,
         /// What it did.
         change: CudaChange,
     }
     /// An epoch begins.
     Marker {
-        /// Who says so.
+        /// Where the marker comes from.
         source: MarkerSource,
-        /// What to acknowledge in the channel, or 0 if the host does not wait.
+        /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
         /// The caller's label.
         label: &'a [u8],
     }
     /// The host waits until all before this is in the file.
     Flush {
-        /// What to acknowledge.
+        /// The number for the collector to acknowledge.
         ticket: u32,
     }
     /// Python is about to finalize.
     Teardown {
-        /// What to acknowledge, or 0.
+        /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
     }
     /// The process is exiting.
     Exiting {
         /// Its exit code.
         code: u8,
-        /// What to acknowledge, or 0.
+        /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
     }
     /// This process or a child of it runs a program, which the shim may be unable to follow.
@@ -260,9 +260,9 @@ events! {
         /// The program's file.
         path: &'a [u8],
     }
-    /// The host is ready to look for holders, and waits for its [`Question`](crate::Question).
+    /// The host is ready to scan for holders, and waits for its [`Question`](crate::Question).
     Looking {
-        /// What to acknowledge, or 0.
+        /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
     }
     /// What holds a group of the question's blocks.
@@ -271,7 +271,7 @@ events! {
         group: u32,
         /// What keeps them.
         state: HolderState,
-        /// A bit for each block that this describes.
+        /// A bit for each block of the group that this answer is true of.
         agreeing: u8,
         /// The container's length.
         length: u64,
@@ -280,11 +280,11 @@ events! {
         /// Packed [`HolderTexts`](crate::HolderTexts).
         texts: &'a [u8],
     }
-    /// The look is over, and its memory is gone.
+    /// The scan is over, and its tables have been unmapped.
     Looked {
-        /// If not, only what it found reachable stands.
+        /// Whether the scan saw every object. If not, only answers that say "reachable" can be trusted.
         saw_all: bool,
-        /// What to acknowledge, or 0.
+        /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
     }
     /// Something for the report to say.

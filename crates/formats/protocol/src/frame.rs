@@ -1,9 +1,9 @@
 //! Stacks as the shim sends them: runs of words, outermost first, named by their hash.
 
-/// The words in one [`Event::Segment`](crate::Event::Segment), but for a stack's last.
+/// The frames in one [`Event::Segment`](crate::Event::Segment). A stack's last segment may have fewer.
 pub const SEGMENT_WORDS: usize = 8;
 
-/// The hash of a stack, or of an outer part of one. It holds within one process.
+/// The hash of a stack, or of an outer part of one. It has meaning only within one process.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 #[repr(transparent)]
 pub struct StackId(pub u64);

@@ -6,12 +6,12 @@ use crate::Text;
 pub const COLLECT_COMMAND: &core::ffi::CStr = c"collect";
 /// Where that command finds the run's listening socket.
 pub const LISTENER_FD: i32 = 3;
-/// The longest reply. A welcome is two descriptors, one byte and any remark for the user. A
-/// refusal is its reason.
+/// The longest reply to a [`Hello`]. A host that is accepted gets two descriptors, one byte and any message
+/// for the user. A host that is refused gets the reason.
 pub const REPLY_BYTES: usize = 512;
 
-/// The connections that may wait at the run's socket. A host that has waited in vain takes them all,
-/// which turns later ones away at once.
+/// How many connections may wait at the run's socket. A host that gets no answer fills the queue, so that
+/// later hosts fail at once instead of waiting too.
 pub const BACKLOG: i32 = 1024;
 
 /// What a host sends when it connects. Any bytes are a valid value. A second message says that it

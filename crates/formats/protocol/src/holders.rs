@@ -13,15 +13,15 @@ use crate::field::field_enum;
 
 /// The most groups in one question. A group's blocks come from one site.
 pub const MAX_GROUPS: usize = 48;
-/// One for each bit of a byte.
+/// An answer has one bit of a byte for each block of its group.
 pub const BLOCKS_PER_GROUP: usize = 8;
 /// The length of a container that has none.
 pub const UNKNOWN_LENGTH: u64 = u64::MAX;
 
-/// A block to look for. One of size zero is a gap.
+/// A block whose holder is wanted. A size of zero marks an unused place in a group.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct AskedBlock {
-    /// Where.
+    /// Its address.
     pub address: u64,
     /// How many bytes.
     pub size: u64,
@@ -30,10 +30,10 @@ pub struct AskedBlock {
 /// Oldest first.
 pub type BlockGroup = [AskedBlock; BLOCKS_PER_GROUP];
 
-/// The part of a channel that asks.
+/// The part of a channel through which the collector requests a scan.
 #[repr(C)]
 pub struct Question {
-    /// Nonzero while the collector wants a look. It publishes nothing.
+    /// Nonzero while the collector wants a scan. It guards no data.
     pub wanted: AtomicU32,
     /// Stored with release after the blocks, and taken with acquire.
     groups: AtomicU32,
@@ -81,10 +81,10 @@ field_enum! {
     }
 }
 
-/// The words of an answer. An empty one is absent.
+/// The texts of an answer. An empty one is absent.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct HolderTexts<'a> {
-    /// The way to the container.
+    /// The chain of references to the container, as Python code would spell it.
     pub path: &'a [u8],
     /// The container's type.
     pub container: &'a [u8],

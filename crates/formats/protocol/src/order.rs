@@ -4,8 +4,9 @@ use leakscan_ring::Order;
 
 use crate::Event;
 
-/// Events about a block need only follow those at its address. Each of glibc's heaps for threads is one
-/// aligned stretch of this size, so threads that keep to their own blocks keep to their own lanes.
+/// An event about a block need only follow the events at the same address. The key is the address divided
+/// by the size of glibc's per-thread heaps, so threads that free only their own blocks write to different
+/// lanes.
 #[inline(always)]
 pub fn order_at(address: u64) -> Order {
     Order::Keyed((address / (64 << 20)) as u32)

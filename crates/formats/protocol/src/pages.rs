@@ -72,13 +72,14 @@ pub enum RunState {
 pub struct RunPage {
     /// The run's settings.
     pub settings: Settings,
-    /// A robust mutex that the collector holds, so that the kernel marks it when that dies.
+    /// A robust mutex that the collector holds. The kernel marks it when the collector dies, which is how
+    /// hosts find out.
     pub life: UnsafeCell<libc::pthread_mutex_t>,
-    doorbell: AtomicU32,
+    wake_count: AtomicU32,
     sleeping: AtomicU32,
-    pulse: AtomicU32,
+    heartbeat: AtomicU32,
     ended: AtomicU32,
-    told: AtomicU32,
+    user_was_told: AtomicU32,
     failure: [AtomicU8; 512],
 }
 
@@ -91,33 +92,36 @@ impl RunPage {
 
     /// Makes the collector look at the rings.
     pub fn wake_collector(&self) {
-        // With `sleep`, in one total order: either this sees it asleep, or it sees the new count.
-        self.doorbell.fetch_add(1, SeqCst);
+        // These accesses and those of `sleep` are sequentially consistent. So either this thread sees that
+        // the collector sleeps, or the collector sees the new count and does not sleep.
+        self.wake_count.fetch_add(1, SeqCst);
         if self.sleeping.load(SeqCst) != 0 {
-            futex::wake(&self.doorbell);
+            futex::wake(&self.wake_count);
         }
     }
 
     /// The count of wakes, to read before looking at the rings and to give to [`sleep`](Self::sleep).
     pub fn wakes(&self) -> u32 {
-        self.doorbell.load(SeqCst)
+        self.wake_count.load(SeqCst)
     }
 
     /// Sleeps until the time-out, unless there was or is a wake after those counted.
     pub fn sleep(&self, wakes: u32, timeout: Duration) {
         self.sleeping.store(1, SeqCst);
-        futex::wait(&self.doorbell, wakes, timeout);
+        futex::wait(&self.wake_count, wakes, timeout);
         self.sleeping.store(0, Relaxed);
     }
 
-    /// Called by another thread of the collector, at least once a second.
+    /// Advances the heartbeat unless the collector is asleep. Another thread of the collector calls this at
+    /// least once a second.
     pub fn beat_if_busy(&self) {
-        self.pulse.fetch_add((self.sleeping.load(Relaxed) == 0).into(), Relaxed);
+        self.heartbeat.fetch_add((self.sleeping.load(Relaxed) == 0).into(), Relaxed);
     }
 
-    /// Changes while the collector is at work, and not while it is idle or stopped. It guards no data.
+    /// The heartbeat, which changes while the collector is at work, and not while it is idle or stopped. It
+    /// guards no data.
     pub fn pulse(&self) -> u32 {
-        self.pulse.load(Relaxed)
+        self.heartbeat.load(Relaxed)
     }
 
     /// What has become of the collector.
@@ -155,7 +159,7 @@ impl RunPage {
 
     /// True for the first caller in the run, who then tells the user that tracing stopped.
     pub fn claim_telling(&self) -> bool {
-        self.told.swap(1, Relaxed) == 0
+        self.user_was_told.swap(1, Relaxed) == 0
     }
 }
 
@@ -163,11 +167,12 @@ impl RunPage {
 #[repr(C, align(4096))]
 pub struct Channel {
     cursors: [Cursors; 1 + LANES],
-    /// The latest ticket that the collector has served.
+    /// The number of the latest request that the collector has finished. A host that waits for a request
+    /// watches this.
     pub acknowledged: AtomicU32,
     /// Set by a host that gave up waiting, and so lost events.
     pub abandoned: AtomicU32,
-    /// Set by the collector when the ring held nonsense.
+    /// Set by the collector when the ring held a corrupt record.
     pub rejected: AtomicU32,
     /// Set by the collector for the process that the run began with.
     pub is_root: AtomicU32,

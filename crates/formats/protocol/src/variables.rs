@@ -10,6 +10,22 @@ pub const OUTPUT: &CStr = c"LEAKSCAN_OUTPUT";
 pub const BINARY: &CStr = c"LEAKSCAN_BIN";
 /// Leads descendants to their run. Its value is a [`RunAddress`].
 pub const RUN: &CStr = c"LEAKSCAN_RUN";
+/// Set to 0, it keeps the shim from writing to Python's objects to bypass the free lists.
+pub const FREE_LISTS: &CStr = c"LEAKSCAN_FREE_LISTS";
+
+/// Reads the value of a variable that is on or off. None if it is neither.
+pub fn parse_switch(value: &[u8], default: bool) -> Option<bool> {
+    let value = value.trim_ascii();
+    let is_any = |words: [&str; 4]| words.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
+    if value.is_empty() {
+        Some(default)
+    } else if is_any(["1", "true", "yes", "on"]) {
+        Some(true)
+    } else {
+        is_any(["0", "false", "no", "off"]).then_some(false)
+    }
+}
+
 /// Where launchers put the rank, innermost launcher first.
 pub const RANKS: [&CStr; 6] =
     [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMIX_RANK", c"PMI_RANK", c"MV2_COMM_WORLD_RANK", c"SLURM_PROCID"];
@@ -32,8 +48,8 @@ pub fn rank<'a>(variable: impl Fn(&CStr) -> Option<&'a [u8]>) -> Option<&'a [u8]
 
 /// The name of a run's abstract socket: `leakscan-<scope>-<random>`.
 ///
-/// The scope says whose run it is. A process that inherits the address on another machine, or is
-/// given another output or, with `%r`, another rank, has another scope and starts its own run.
+/// The scope is a hash of the machine's name, the output's name and, if that has `%r`, the rank. A process
+/// that inherits an address with another scope than its own starts a run of its own.
 #[derive(Clone, Copy)]
 pub struct RunAddress(Text<48>);
 

@@ -1,4 +1,4 @@
-//! A main ring with lanes beside it, so that busy producers need not share a cursor.
+//! A main ring with extra rings, called lanes, so that busy producers need not contend for one cursor.
 
 use crate::atomic::AtomicU64;
 use crate::header::TAG_BITS;
@@ -10,18 +10,20 @@ pub const LANES: usize = 5;
 /// The tag of a record that holds how far each lane had been written.
 pub(crate) const FENCE: u64 = (1 << TAG_BITS) - 1;
 
-/// Which other records one must be read after, if their writing happened before its own.
+/// Which earlier records must be read before this one. "Earlier" means that their writing happened before
+/// its own.
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
-    /// All.
+    /// Every earlier record.
     Total,
-    /// All but the keyed ones.
+    /// Every earlier record that is not `Keyed`.
     Loose,
-    /// All but those with another key.
+    /// Every earlier record, except `Keyed` ones with another key.
     Keyed(u32),
 }
 
-/// A view of one ring, or of one and its [`LANES`]. The highest tag is the bundle's own.
+/// A view of one ring, or of one and its [`LANES`]. The highest tag is reserved for the bundle's fence
+/// records.
 #[derive(Clone, Copy)]
 pub struct Bundle<'a> {
     pub(crate) main: Ring<'a>,
@@ -67,7 +69,8 @@ impl<'a> Bundle<'a> {
 
     #[inline(never)]
     fn try_fence(self) -> Result<Written, Full> {
-        // Read first: the fence must come after all that the records up to these ends depend on.
+        // The ends are read before the fence is reserved. So every record of the main ring that the lanes
+        // depend on up to those ends comes before the fence.
         let ends = self.lane_ends();
         self.main.try_write(FENCE, LANES, |body| ends.into_iter().for_each(|end| body.push(end)))
     }

@@ -16,9 +16,9 @@ pub struct Corrupt;
 /// Whether an unfinished record may yet be finished.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Producers {
-    /// It may: stop there.
+    /// The producers are alive, so stop at an unfinished record.
     Running,
-    /// Their process is gone: step over it.
+    /// Their process is gone, so skip unfinished records.
     Dead,
 }
 

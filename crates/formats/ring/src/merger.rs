@@ -1,7 +1,7 @@
 //! Reads a bundle's rings in an order that keeps every record's [`Order`](crate::Order).
 //!
-//! A round notes the ends of the lanes and then that of the main ring, and reads in the opposite order.
-//! A fence in the main ring has the lanes catch up with it first.
+//! Each round notes how far the lanes have been written, and then the main ring. It reads the main ring
+//! first and the lanes second. At a fence record it stops, and reads the lanes as far as the fence says.
 
 use core::ops::ControlFlow::{self, Break, Continue};
 

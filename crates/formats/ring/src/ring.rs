@@ -74,7 +74,7 @@ impl<'a> Ring<'a> {
         let header = Header::pending(body_words + 1);
         let (start, end) = self.reserve(body_words as u64 + 1)?;
         if body_words > 0 {
-            // If this thread is killed, its record is all zero or begins with its length.
+            // The length goes first, so that the consumer can skip the record if this thread is killed.
             self.word(start).store(header.0, Relaxed);
             fence(Release);
             fill(&mut Body { ring: self, next: start.wrapping_add(1), end });

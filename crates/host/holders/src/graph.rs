@@ -1,15 +1,16 @@
 //! The objects that a scan has met, each with the one that led to it.
 
+use leakscan_cpython::Text;
 use leakscan_protocol::BlockGroup;
 
 use crate::budget::{Budget, Shortfall};
 use crate::classes::{Class, Classes, Kind};
 use crate::object::Object;
-use crate::roots::Root;
+
 use crate::shape::NumpyArray;
 use crate::table::{Array, NONE, Table};
 use crate::targets::{Claim, Targets, Tie};
-use crate::tracked::Tracked;
+
 use crate::{Host, references};
 
 /// Numbers and strings do not count, unless they are what is looked for.
@@ -26,6 +27,25 @@ pub enum Status {
     /// It, or an object that leads to it, has references that no other object accounts for.
     Unexplained,
     Garbage,
+}
+
+/// Where a chain of references begins.
+#[derive(Clone, Copy)]
+pub enum Root {
+    /// A module or its namespace, by its name. `__main__` has none.
+    Module(Option<Text<'static>>),
+    /// The globals of running code that belongs to no module.
+    Globals,
+    Variable {
+        function: Text<'static>,
+        name: Text<'static>,
+    },
+    /// A value that the function is in the middle of using, such as a loop's iterator.
+    Temporary {
+        function: Text<'static>,
+    },
+    /// A thread's context variables, or the exception that it is handling.
+    ThreadState,
 }
 
 #[derive(Clone, Copy)]
@@ -159,20 +179,14 @@ impl<'a> Graph<'a> {
         found
     }
 
-    /// Adds the tracked objects that no root leads to, and counts the references among them.
-    pub fn add_unrooted(&mut self, tracked: &Tracked) {
+    /// Adds a tracked object if no root leads to it. From the first call on, references among such objects
+    /// are counted.
+    pub fn add_unrooted(&mut self, object: Object, is_frozen: bool) {
         self.arriving = Status::Unrooted;
-        tracked.each(self, |graph, object, is_frozen| {
-            graph.meet(object, NONE, 0);
-            if is_frozen
-                && let Some(node) = graph.nodes.find(object.address()).and_then(|at| graph.nodes.item(at))
-            {
-                node.is_frozen = true;
-            }
-        });
-        self.expand();
-        if !self.host.is_only_interpreter {
-            self.budget.fall_short(Shortfall::Interpreters);
+        self.meet(object, NONE, 0);
+        if is_frozen && let Some(node) = self.nodes.find(object.address()).and_then(|at| self.nodes.item(at))
+        {
+            node.is_frozen = true;
         }
     }
 

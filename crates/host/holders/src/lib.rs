@@ -17,6 +17,7 @@
 #![no_std]
 
 mod answer;
+mod arch;
 mod budget;
 mod classes;
 mod dtype;
@@ -27,45 +28,19 @@ mod object;
 mod path;
 mod references;
 mod roots;
+mod runtime;
 mod shape;
 mod table;
 mod targets;
 mod tracked;
 
-use core::ffi::c_int;
-
 pub use answer::Answer;
+use budget::Shortfall;
 use graph::{Graph, Status};
-use leakscan_cpython::Layout;
-use leakscan_protocol::BlockGroup;
-use tracked::Tracked;
-pub use tracked::VisitObjects;
 
-/// An interpreter, and the few of its functions that a scan calls.
-pub struct Host {
-    /// Its version's offsets.
-    pub layout: &'static Layout,
-    /// The address of `PyType_Type`.
-    pub type_type: usize,
-    /// The address of `PyCode_Type`.
-    pub code_type: usize,
-    /// The address of `sys.modules`.
-    pub modules: usize,
-    /// The calling thread's `PyInterpreterState`.
-    pub interpreter: usize,
-    /// Whether the process has no other interpreter, whose objects the scan would miss.
-    pub is_only_interpreter: bool,
-    /// Whether `malloc` is glibc's, whose blocks tell their size.
-    pub has_glibc_heap: bool,
-    /// `PyInterpreterState_ThreadHead`.
-    pub first_thread: unsafe extern "C" fn(usize) -> usize,
-    /// `PyThreadState_Next`.
-    pub next_thread: unsafe extern "C" fn(usize) -> usize,
-    /// `PyDict_Next`.
-    pub dict_next: unsafe extern "C" fn(usize, *mut isize, *mut usize, *mut usize) -> c_int,
-    /// `PyUnstable_GC_VisitObjects`, which free-threaded builds need.
-    pub visit_objects: Option<VisitObjects>,
-}
+use leakscan_protocol::BlockGroup;
+pub use runtime::{Host, VisitObjects};
+use tracked::Tracked;
 
 /// Calls `reply` with the index and the answer of each group. Returns false if objects turned up
 /// after the answers were given, so that only those that say "reachable" stand.
@@ -98,7 +73,11 @@ fn search(graph: &mut Graph, tracked: &Tracked) {
     if graph.targets.are_all_owned() || graph.budget.shortfall().is_some() {
         return;
     }
-    graph.add_unrooted(tracked);
+    tracked.each(graph, |graph, object, is_frozen| graph.add_unrooted(object, is_frozen));
+    graph.expand();
+    if !graph.host.is_only_interpreter {
+        graph.budget.fall_short(Shortfall::Interpreters);
+    }
     graph.tell_garbage();
     roots::add_unnamed(graph);
     let mut natives = native::Search::new(graph);

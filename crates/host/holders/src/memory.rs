@@ -3,6 +3,8 @@
 use core::sync::atomic::AtomicI64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::arch::{ADDRESS_BITS, PAGE};
+
 pub const WORD: usize = size_of::<usize>();
 
 /// The scanning thread, which alone uses this. The process's id would not do once its first thread has ended.
@@ -11,12 +13,11 @@ static THREAD: AtomicI64 = AtomicI64::new(0);
 /// Whether a word could be the address of an object or a block.
 #[inline(always)]
 pub fn is_plausible(address: usize) -> bool {
-    address.is_multiple_of(WORD) && (1 << 16..1 << 47).contains(&address)
+    address.is_multiple_of(WORD) && (1 << 16..1 << ADDRESS_BITS).contains(&address)
 }
 
 /// Has the kernel copy as many words as are readable.
 pub fn peek(address: usize, buffer: &mut [usize]) -> &[usize] {
-    const PAGE: usize = 4096;
     let (bytes, piece) =
         (size_of_val(buffer), |at: usize, iov_len| libc::iovec { iov_base: at as _, iov_len });
     // The kernel promises a partial read only between two pieces.

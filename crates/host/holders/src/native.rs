@@ -3,6 +3,7 @@
 //! Nothing marks a word as a pointer, or a pointer as owning. So the search is short, stays inside
 //! each block, and does not count a way through memory that many objects share.
 
+use crate::arch::PAGE;
 use crate::budget::Shortfall;
 use crate::classes::{Kind, words};
 use crate::graph::{Graph, Status};
@@ -151,7 +152,7 @@ fn glibc_block(address: usize, buffer: &mut [usize]) -> Option<&[usize]> {
             let next = rest.get(words).copied().or_else(|| peek_word(address + words * WORD))?;
             next & PREVIOUS_IN_USE != 0 && size_in(next).is_some()
         }
-        _ => (address - 2 * WORD).is_multiple_of(4096),
+        _ => (address - 2 * WORD).is_multiple_of(PAGE),
     };
     is_in_use.then(|| rest.get(..words).unwrap_or(rest))
 }

@@ -5,10 +5,8 @@ use core::iter::successors;
 
 use leakscan_cpython::{Layout, Text};
 
-use crate::Host;
 use crate::memory::{WORD, is_plausible, peek_word, read};
-
-pub type Visitor = unsafe extern "C" fn(usize, *mut c_void) -> c_int;
+use crate::runtime::{Host, Visitor};
 
 /// `PyTypeObject` after its head. The stable ABI keeps this order.
 #[repr(C)]

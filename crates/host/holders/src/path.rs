@@ -4,11 +4,11 @@ use leakscan_cpython::Text as Name;
 use leakscan_protocol::Text;
 
 use crate::classes::Kind;
-use crate::graph::{Graph, MAX_DEPTH};
+use crate::graph::{Graph, MAX_DEPTH, Root};
 use crate::memory::{WORD, read};
 use crate::object::{Object, flag};
 use crate::references::{attribute_values, namespace};
-use crate::roots::{Frame, Root, variable_names};
+use crate::roots::{Frame, variable_names};
 use crate::shape::NumpyArray;
 
 pub type Path = Text<400>;

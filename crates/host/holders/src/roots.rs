@@ -7,7 +7,7 @@ use leakscan_cpython::{Step, Text};
 
 use crate::Host;
 use crate::classes::Kind;
-use crate::graph::Graph;
+use crate::graph::{Graph, Root};
 use crate::memory::{WORD, peek, read};
 use crate::object::Object;
 use crate::table::Array;
@@ -15,24 +15,6 @@ use crate::table::Array;
 /// From 3.14 the low bits of a frame's references are a tag.
 const UNTAGGED: usize = !3;
 const MAX_FRAMES: usize = 1 << 16;
-
-#[derive(Clone, Copy)]
-pub enum Root {
-    /// A module or its namespace, by its name. `__main__` has none.
-    Module(Option<Text<'static>>),
-    /// The globals of running code that belongs to no module.
-    Globals,
-    Variable {
-        function: Text<'static>,
-        name: Text<'static>,
-    },
-    /// A value that the function is in the middle of using, such as a loop's iterator.
-    Temporary {
-        function: Text<'static>,
-    },
-    /// A thread's context variables, or the exception that it is handling.
-    ThreadState,
-}
 
 /// A frame of a running or suspended function.
 #[derive(Clone, Copy)]

@@ -6,11 +6,8 @@ use crate::Host;
 use crate::budget::Shortfall;
 use crate::graph::{Graph, MAX_OBJECTS};
 use crate::memory::{WORD, is_plausible, peek, peek_word, read};
-use crate::object::{Object, Visitor};
+use crate::object::Object;
 use crate::table::Array;
-
-/// The type of `PyUnstable_GC_VisitObjects`.
-pub type VisitObjects = unsafe extern "C" fn(Visitor, *mut c_void);
 
 /// The heads of all generations lie within this many words of each other.
 const HEADS_SPAN: usize = 24;

@@ -7,8 +7,6 @@ use core::slice;
 
 use libc::Elf64_Sym;
 
-use crate::sys;
-
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
@@ -17,27 +15,30 @@ const STT_FUNC: u8 = 2;
 
 /// The dynamic section of a module that stays loaded while this, or anything read through it, is used.
 #[derive(Clone, Copy)]
-pub struct Dynamic {
+pub struct DynamicSection {
     bias: usize,
     entries: *const [usize; 2],
 }
 
 // SAFETY: the section is the whole process's, and is only read.
-unsafe impl Sync for Dynamic {}
+unsafe impl Sync for DynamicSection {}
 
 /// An entry of the dynamic symbol table.
 pub struct Symbol {
+    /// Its name, without a version.
     pub name: &'static [u8],
+    /// Where the function or variable is.
     pub addresses: Range<usize>,
     /// A pointer, since the entry may be rewritten.
-    pub entry: *const Elf64_Sym,
+    pub(crate) entry: *const Elf64_Sym,
     is_defined: bool,
+    /// False for a variable.
     pub is_function: bool,
 }
 
 /// The two tables that make up a module's symbols.
 #[derive(Clone, Copy)]
-pub struct Symbols {
+pub(crate) struct Symbols {
     bias: usize,
     entries: *const Elf64_Sym,
     names: *const c_char,
@@ -53,7 +54,7 @@ impl Symbols {
         let start = self.bias.wrapping_add(symbol.st_value as usize);
         Symbol {
             // SAFETY: a symbol's name is a C string in the name table.
-            name: unsafe { sys::bytes_of(self.names.add(symbol.st_name as usize)) },
+            name: unsafe { CStr::from_ptr(self.names.add(symbol.st_name as usize)) }.to_bytes(),
             addresses: start..start.wrapping_add(symbol.st_size as usize),
             entry,
             is_defined: symbol.st_shndx != 0,
@@ -62,7 +63,7 @@ impl Symbols {
     }
 }
 
-impl Dynamic {
+impl DynamicSection {
     /// # Safety
     /// These are the load bias and dynamic section of a module that outlives the result.
     pub unsafe fn new(bias: usize, section: usize) -> Self {
@@ -70,19 +71,19 @@ impl Dynamic {
     }
 
     /// The number that goes with a tag.
-    pub fn value(self, tag: usize) -> Option<usize> {
+    pub(crate) fn value(self, tag: usize) -> Option<usize> {
         // SAFETY: the section is a list of pairs that a zero tag ends.
         let entries = (0..).map(|index| unsafe { self.entries.add(index).read() });
         entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
     }
 
     /// The address that goes with a tag.
-    pub fn table<T>(self, tag: usize) -> Option<*const T> {
+    pub(crate) fn table<T>(self, tag: usize) -> Option<*const T> {
         // The loader adds the bias itself, unless the section is read-only.
         self.value(tag).map(|value| if value < self.bias { value + self.bias } else { value } as *const T)
     }
 
-    pub fn symbols(self) -> Option<Symbols> {
+    pub(crate) fn symbols(self) -> Option<Symbols> {
         Some(Symbols { bias: self.bias, entries: self.table(DT_SYMTAB)?, names: self.table(DT_STRTAB)? })
     }
 

@@ -3,11 +3,14 @@
 use core::slice;
 use core::sync::atomic::{AtomicUsize, Ordering::Release};
 
-use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym};
+use libc::{Elf64_Rela, Elf64_Sym};
 
-use crate::arch::PAGE;
-use crate::dynamic::{Dynamic, Symbol};
-use crate::sys::syscall;
+use crate::arch::{self, ADDRESS_RELOCATIONS};
+use crate::dynamic::{DynamicSection, Symbol};
+use crate::headers::ProgramHeaders;
+use crate::list::{LoadedObject, loaded_objects};
+
+const PAGE: usize = arch::PAGE as usize;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_RELA: usize = 7;
@@ -16,66 +19,78 @@ const DT_JMPREL: usize = 23;
 
 /// A program or library that was loaded at start-up, and so stays loaded.
 #[derive(Clone, Copy)]
-pub struct Object {
+pub struct PinnedObject {
+    /// What the loader added to the addresses in the file.
     pub bias: usize,
-    headers: &'static [Elf64_Phdr],
+    loaded: LoadedObject,
 }
 
 /// A word in which the loader puts a symbol's address.
 pub struct Reference {
+    /// The symbol's name.
     pub name: &'static [u8],
     slot: *const usize,
 }
 
 impl Reference {
+    /// The address that it holds now.
     pub fn target(&self) -> usize {
         // SAFETY: the loader writes a word there.
         unsafe { self.slot.read() }
     }
 }
 
-impl Object {
-    /// In the order that the loader searches them.
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..).map_while(|position| {
-            crate::loaded::at(position, |object| {
-                // SAFETY: the headers are part of the object.
-                let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-                Self { bias: object.dlpi_addr as usize, headers }
-            })
+impl PinnedObject {
+    /// Every object, in the order that the loader searches them.
+    ///
+    /// # Safety
+    /// No object is unloaded while the results are in use, as none is that was loaded at start-up.
+    pub unsafe fn all() -> impl Iterator<Item = Self> {
+        loaded_objects().map(|loaded| Self { bias: loaded.bias as usize, loaded })
+    }
+
+    /// Takes the loader's lock for an object that was linked to start at an address other than zero.
+    fn program_headers(self) -> Option<ProgramHeaders> {
+        self.loaded.program_headers().or_else(|| {
+            // SAFETY: `dladdr1` only compares the address, and fills in `info`, which is valid when zeroed.
+            let start = unsafe {
+                let mut info = core::mem::zeroed::<libc::Dl_info>();
+                libc::dladdr1(self.loaded.dynamic as _, &mut info, core::ptr::null_mut(), 0);
+                info.dli_fbase as u64
+            };
+            let mut located = self.loaded;
+            located.start = Some(start);
+            located.program_headers()
         })
     }
 
-    fn segments(self, kind: u32) -> impl Iterator<Item = (core::ops::Range<usize>, u32)> {
-        self.headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
-            let start = self.bias.wrapping_add(header.p_vaddr as usize);
-            (start..start + header.p_memsz as usize, header.p_flags)
-        })
-    }
-
-    fn dynamic(self) -> Option<Dynamic> {
-        let (section, _) = self.segments(libc::PT_DYNAMIC).next()?;
+    /// None for an object that has no dynamic section.
+    pub fn dynamic_section(self) -> Option<DynamicSection> {
         // SAFETY: the object stays loaded.
-        Some(unsafe { Dynamic::new(self.bias, section.start) })
+        unsafe { self.loaded.dynamic_section() }
     }
 
-    /// Those that it exports.
+    /// The functions that it exports.
     pub fn functions(self) -> impl Iterator<Item = Symbol> {
-        self.dynamic().into_iter().flat_map(Dynamic::definitions).filter(|symbol| symbol.is_function)
+        self.dynamic_section()
+            .into_iter()
+            .flat_map(DynamicSection::definitions)
+            .filter(|symbol| symbol.is_function)
     }
 
+    /// The words in which the loader put the addresses of symbols for this object.
     pub fn references(self) -> impl Iterator<Item = Reference> {
-        let dynamic = self.dynamic();
+        let dynamic = self.dynamic_section();
         let relocations = move |(table, bytes)| {
             let (table, bytes) = (dynamic?.table::<Elf64_Rela>(table)?, dynamic?.value(bytes)?);
             // SAFETY: the two tags give a table and its size.
             Some(unsafe { slice::from_raw_parts(table, bytes / size_of::<Elf64_Rela>()) })
         };
-        let symbols = dynamic.and_then(Dynamic::symbols);
+        let symbols = dynamic.and_then(DynamicSection::symbols);
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().filter_map(relocations);
         tables.flatten().filter_map(move |relocation| {
             let slot = self.bias.wrapping_add(relocation.r_offset as usize) as *const usize;
-            let holds_address = super::x86_64::ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32));
+            let holds_address = ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32));
             let symbols = symbols.filter(|_| holds_address && slot.is_aligned())?;
             // SAFETY: the index is one of this object's relocations'.
             Some(Reference { name: unsafe { symbols.at((relocation.r_info >> 32) as u32) }.name, slot })
@@ -95,32 +110,34 @@ impl Object {
     /// Points one of this object's references at `address`. Says whether it could.
     ///
     /// # Safety
-    /// As for [`Object::redefine`].
+    /// As for [`Self::redefine`].
     pub unsafe fn rebind(self, reference: &Reference, address: usize) -> bool {
         // SAFETY: the caller's promise.
         unsafe { self.overwrite(reference.slot as usize, address) }
     }
 
     unsafe fn overwrite(self, word: usize, value: usize) -> bool {
+        let Some(headers) = self.program_headers() else { return false };
         let page = word / PAGE * PAGE;
-        let Some((_, flags)) = self.segments(libc::PT_LOAD).find(|(range, _)| range.contains(&word)) else {
-            return false;
+        let segment = headers.segments_of(libc::PT_LOAD).find(|(range, _)| range.contains(&(word as u64)));
+        let Some(flags) = segment.map(|(_, header)| header.p_flags) else { return false };
+        let sealed = headers.segments_of(libc::PT_GNU_RELRO).any(|(range, _)| {
+            (range.start as usize / PAGE..range.end as usize / PAGE).contains(&(word / PAGE))
+        });
+        let protect = |access: libc::c_int| {
+            // SAFETY: both calls below leave the page every right that it had.
+            unsafe { libc::syscall(libc::SYS_mprotect, page, PAGE, access as usize) == 0 }
         };
-        let sealed = self
-            .segments(libc::PT_GNU_RELRO)
-            .any(|(range, _)| (range.start / PAGE..range.end / PAGE).contains(&(word / PAGE)));
         let writable = flags & libc::PF_W != 0 && !sealed;
         let access = libc::PROT_READ | if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 };
-        // SAFETY: the page keeps every right that it had, and gets its old ones back. The store
-        // releases the hook's `real` to any thread that is running already.
-        unsafe {
-            if !writable && syscall!(SYS_mprotect, page, PAGE, access | libc::PROT_WRITE) != 0 {
-                return false;
-            }
-            AtomicUsize::from_ptr(word as *mut usize).store(value, Release);
-            if !writable {
-                syscall!(SYS_mprotect, page, PAGE, access);
-            }
+        if !writable && !protect(access | libc::PROT_WRITE) {
+            return false;
+        }
+        // SAFETY: the word is aligned, and now writable. The store releases whatever the caller prepared
+        // for the new address to any thread that is running already.
+        unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(value, Release);
+        if !writable {
+            protect(access);
         }
         true
     }

@@ -1,13 +1,15 @@
-//! Asking the dynamic loader which module holds an address, without taking its locks.
+//! The dynamic loader's list of objects, read without taking its locks.
 //!
 //! `dl_iterate_phdr` will not do: a child of `fork` can inherit its lock in the locked state.
 
 use core::ffi::{c_char, c_int, c_void};
+use core::iter::successors;
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::image::Image;
-use crate::memory::{Memory, Probed};
+use crate::dynamic::DynamicSection;
+use crate::headers::ProgramHeaders;
+use crate::probe::{Probed, probed_string};
 
 /// Ends the search of a list that changes under it.
 const MAX_LINKS: usize = 1 << 16;
@@ -25,7 +27,7 @@ struct LinkMap {
 
 /// The start of `struct r_debug`.
 #[repr(C)]
-struct Rendezvous {
+struct LoaderDebug {
     version: c_int,
     first: u64,
 }
@@ -46,20 +48,24 @@ type FindObject = unsafe extern "C" fn(u64, *mut FoundObject) -> c_int;
 
 #[link(name = "dl")]
 unsafe extern "C" {
-    static mut _r_debug: Rendezvous;
+    static mut _r_debug: LoaderDebug;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
 }
 
-pub(crate) struct Loader {
+/// Finds the object that holds an address. Valid when zeroed.
+#[derive(Default)]
+pub struct ObjectFinder {
     /// `_dl_find_object`, or zero. It publishes no data, so any ordering will do.
     find_object: AtomicUsize,
 }
 
-impl Loader {
+impl ObjectFinder {
+    /// A finder that searches the list, until [`Self::init`] is called.
     pub const fn new() -> Self {
         Self { find_object: AtomicUsize::new(0) }
     }
 
+    /// Looks for `_dl_find_object`, which glibc has from 2.35. This locks and may allocate.
     pub fn init(&self) {
         // SAFETY: both strings are terminated.
         let function =
@@ -71,49 +77,80 @@ impl Loader {
         self.find_object.store(function as usize, Relaxed);
     }
 
-    pub fn find(&self, address: u64) -> Option<Image> {
+    /// What `read` makes of the object that holds `address`. Without `_dl_find_object` it is given
+    /// the nearest object below, so it must return none for one that ends too soon.
+    pub fn find_object<T>(&self, address: u64, read: impl Fn(LoadedObject) -> Option<T>) -> Option<T> {
         // SAFETY: the value is null or `_dl_find_object`, which has this type.
         let find_object =
             unsafe { core::mem::transmute::<usize, Option<FindObject>>(self.find_object.load(Relaxed)) };
         let Some(find_object) = find_object else {
-            return (0..LIST_SEARCHES).find_map(|_| search_list(address));
+            let below = || loaded_objects().filter(|object| object.bias <= address);
+            return (0..LIST_SEARCHES)
+                .find_map(|_| read(below().min_by_key(|object| address - object.bias)?));
         };
         let mut found = FoundObject::default();
         // SAFETY: `found` is as large as the function expects. The address is only compared.
         if unsafe { find_object(address, &mut found) } != 0 {
             return None;
         }
-        image_of(found.link_map, Some(found.start), address)
+        let object = LoadedObject::read_link(found.link_map, &mut Probed::default())?;
+        read(LoadedObject { start: Some(found.start), ..object })
     }
 }
 
-/// Searches the list that the loader keeps for debuggers. Another thread may be changing it.
-fn search_list(address: u64) -> Option<Image> {
-    let mut memory = Probed::default();
-    let mut link = memory.read(&raw const _r_debug as u64 + offset_of!(Rendezvous, first) as u64)?;
-    let mut nearest_below = None;
-    for _ in 0..MAX_LINKS {
+/// The program or one of its libraries. What is read through it lasts only while it stays loaded.
+#[derive(Clone, Copy)]
+pub struct LoadedObject {
+    /// What the loader added to the addresses in the file.
+    pub bias: u64,
+    /// The address of its dynamic section, or zero.
+    pub dynamic: u64,
+    /// The address of its ELF header, if the loader has said.
+    pub(crate) start: Option<u64>,
+    name: u64,
+    next_link: u64,
+}
+
+impl LoadedObject {
+    fn read_link(link: u64, memory: &mut Probed) -> Option<Self> {
         if link == 0 {
-            break;
+            return None;
         }
-        let mut field = |offset: usize| memory.read(link.wrapping_add(offset as u64));
-        let (Some(bias), Some(next)) = (field(offset_of!(LinkMap, bias)), field(offset_of!(LinkMap, next)))
-        else {
-            break;
-        };
-        if bias <= address && nearest_below.is_none_or(|(best, _)| bias > best) {
-            nearest_below = Some((bias, link));
-        }
-        link = next;
+        let mut field = |offset: usize| memory.read_word(link.wrapping_add(offset as u64));
+        Some(Self {
+            bias: field(offset_of!(LinkMap, bias))?,
+            dynamic: field(offset_of!(LinkMap, dynamic))?,
+            start: None,
+            name: field(offset_of!(LinkMap, name))?,
+            next_link: field(offset_of!(LinkMap, next))?,
+        })
     }
-    image_of(nearest_below?.1, None, address)
+
+    /// The loader's name for it: a path as given to `dlopen`, or empty for the main program.
+    pub fn file_name(self) -> Option<&'static [u8]> {
+        probed_string(self.name)
+    }
+
+    /// None if they are not mapped where the ELF header says.
+    pub fn program_headers(self) -> Option<ProgramHeaders> {
+        ProgramHeaders::find_in_memory(self.bias, self.start, self.dynamic)
+    }
+
+    /// # Safety
+    /// The object stays loaded while the result is in use.
+    pub unsafe fn dynamic_section(self) -> Option<DynamicSection> {
+        // SAFETY: the caller's promise.
+        (self.dynamic != 0).then(|| unsafe { DynamicSection::new(self.bias as usize, self.dynamic as usize) })
+    }
 }
 
-fn image_of(link: u64, start: Option<u64>, address: u64) -> Option<Image> {
+/// Every loaded object in the order that the loader searches them, the main program first.
+///
+/// This is the list that the loader keeps for debuggers. Another thread may be changing it, so each
+/// link is probed before it is read, and the iteration may then end early.
+pub fn loaded_objects() -> impl Iterator<Item = LoadedObject> {
     let mut memory = Probed::default();
-    let mut field = |offset: usize| memory.read(link.wrapping_add(offset as u64));
-    let bias = field(offset_of!(LinkMap, bias))?;
-    let name = field(offset_of!(LinkMap, name))?;
-    let dynamic = field(offset_of!(LinkMap, dynamic))?;
-    Image::read(bias, start, dynamic, name).filter(|image| (image.start..image.end).contains(&address))
+    let head = memory.read_word(&raw const _r_debug as u64 + offset_of!(LoaderDebug, first) as u64);
+    let first = head.and_then(|link| LoadedObject::read_link(link, &mut memory));
+    successors(first, move |object| LoadedObject::read_link(object.next_link, &mut memory)).take(MAX_LINKS)
 }

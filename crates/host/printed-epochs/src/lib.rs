@@ -25,11 +25,11 @@
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod count;
+mod detector;
 mod line;
 mod mention;
 mod pattern;
-mod progress;
 
+pub use detector::{Epoch, MAX_PIECE, Progress, Write};
 pub use line::Line;
 pub use pattern::{Pattern, PatternError};
-pub use progress::{Epoch, MAX_PIECE, Progress, Write};

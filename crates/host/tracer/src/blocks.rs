@@ -5,14 +5,13 @@ use leakscan_protocol::{BlockEvent, BlockHome, Event, Interval, MemoryKind};
 
 use crate::real::{self, Pointer};
 use crate::sampler::Domain;
-use crate::state::STATE;
 use crate::thread::{self, Activity};
-use crate::{python, session, stacks, sys};
+use crate::{python, session, stacks, state, sys};
 
 /// The fast path of a release: false if the block surely was not recorded.
 #[inline(always)]
 pub fn may_be_recorded(block: Pointer) -> bool {
-    STATE.sampled.may_hold(block as usize)
+    state::current().sampled.may_hold(block as usize)
 }
 
 /// Calls the real allocator and records the block that it returns.
@@ -45,7 +44,7 @@ fn record(domain: Domain, block: Pointer, size: usize, interval: Interval) {
         Domain::Python => (MemoryKind::Python, BlockHome::Region),
     };
     let (stack, effort) = stacks::Walk::here().intern(memory);
-    STATE.sampled.insert(block as usize);
+    state::current().sampled.insert(block as usize);
     session::emit(&BlockEvent::Allocate { address: block as u64, size: size as u64, interval, home, stack });
     if !python::is_starting() {
         thread::current().countdowns.restart(domain, size, session::sampling(), effort);
@@ -72,7 +71,7 @@ fn home_of(block: Pointer) -> BlockHome {
 /// Records that a block is about to be freed.
 #[inline(always)]
 pub fn release(block: Pointer) {
-    if !block.is_null() && STATE.sampled.remove(block as usize) {
+    if !block.is_null() && state::current().sampled.remove(block as usize) {
         python::before_release();
         session::emit(&BlockEvent::Free { address: block as u64 });
     }
@@ -81,13 +80,14 @@ pub fn release(block: Pointer) {
 /// Records the release of a block around a `realloc`, which says whether it failed and so kept it.
 #[inline(always)]
 pub fn resize(block: Pointer, realloc: impl FnOnce() -> (Pointer, bool)) -> Pointer {
-    let recorded = !block.is_null() && may_be_recorded(block) && STATE.sampled.remove(block as usize);
+    let recorded =
+        !block.is_null() && may_be_recorded(block) && state::current().sampled.remove(block as usize);
     if recorded {
         session::emit(&Event::Resize { address: block as u64 });
     }
     let (moved, failed) = realloc();
     if recorded && failed {
-        STATE.sampled.insert(block as usize);
+        state::current().sampled.insert(block as usize);
         session::emit(&Event::ResizeFailed { address: block as u64 });
     }
     moved

@@ -6,18 +6,17 @@ use core::sync::atomic::{AtomicBool, AtomicU16};
 use leakscan_protocol::Event;
 use leakscan_unwind::{MAX_MODULES, Unwinder};
 
-use crate::state::STATE;
-use crate::{python, session};
+use crate::{cuda, python, session, state, sys};
 
 /// A fork child keeps it: its modules are the same.
-pub static UNWINDER: Unwinder = Unwinder::new();
+pub(crate) static UNWINDER: Unwinder = Unwinder::new();
 static OWN: AtomicU16 = AtomicU16::new(0);
 
 /// Which modules the collector has heard of.
-pub struct Announced([AtomicBool; MAX_MODULES + 1]);
+pub(crate) struct Announced([AtomicBool; MAX_MODULES + 1]);
 
 /// The shim's module.
-pub fn own() -> u16 {
+pub(crate) fn own() -> u16 {
     if OWN.load(Relaxed) == 0 {
         OWN.store(UNWINDER.module_of(own as *const () as u64), Relaxed);
     }
@@ -25,14 +24,14 @@ pub fn own() -> u16 {
 }
 
 /// The loader's name for a module.
-pub fn name(index: u16) -> &'static [u8] {
+pub(crate) fn name(index: u16) -> &'static [u8] {
     UNWINDER.module(index).map_or(&[], |module| module.name.to_bytes())
 }
 
 /// Makes sure that a module's definition is in the ring before whatever the caller writes next.
-pub fn announce(index: u16) {
+pub(crate) fn announce(index: u16) {
     // The load pairs with the store, which follows the definition.
-    if let Some(announced) = STATE.announced.0.get(usize::from(index))
+    if let Some(announced) = state::current().announced.0.get(usize::from(index))
         && !announced.load(Acquire)
         && let Some(module) = UNWINDER.module(index)
     {
@@ -41,4 +40,16 @@ pub fn announce(index: u16) {
         announced.store(true, Release);
         python::module_seen(&module);
     }
+}
+
+/// Call before the real `dlclose`.
+pub fn before_dlclose() {
+    UNWINDER.before_dlclose();
+}
+
+/// Call after the real `dlclose`, to forget the addresses of whatever it unloaded.
+pub fn after_dlclose() {
+    let _errno = sys::KeepErrno::new();
+    UNWINDER.after_dlclose();
+    cuda::after_dlclose();
 }

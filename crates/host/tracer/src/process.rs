@@ -1,18 +1,34 @@
-//! The beginning and end of a process: `fork` and `exit`.
+//! The beginning and end of a process: start-up, `fork` and `exit`.
 
 use core::ffi::{c_int, c_void};
 
 use leakscan_protocol::StackId;
 
 use crate::modules::UNWINDER;
-use crate::{real, session, sys, thread};
+use crate::{operators, output, python, real, session, sys, thread};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
+/// Does the part of start-up that is not safe inside a hook. Other libraries' constructors run
+/// first, so a hook has often joined the run by now.
+pub fn start() {
+    let _errno = sys::KeepErrno::new();
+    let tracing = session::is_tracing();
+    let _muted = thread::mute();
+    session::publish_run();
+    output::start();
+    if tracing {
+        install_handlers();
+        real::notice_rival_allocator();
+        operators::start();
+        python::start();
+    }
+}
+
 /// Registered before the host's own exit handlers, so it runs after them.
-pub fn install_handlers() {
+fn install_handlers() {
     // SAFETY: the handlers live as long as the process.
     unsafe {
         libc::pthread_atfork(None, None, Some(in_fork_child));
@@ -31,11 +47,4 @@ extern "C" fn in_fork_child() {
 
 extern "C" fn at_exit(code: c_int, _: *mut c_void) {
     session::exiting(code as u8, true);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn _exit(code: c_int) {
-    session::exiting(code as u8, false);
-    // SAFETY: the argument is the caller's.
-    unsafe { real::EXIT.get()(code) }
 }

@@ -2,33 +2,30 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, compiler_fence, fence};
+use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence, fence};
 use core::time::Duration;
 
 use leakscan_protocol::{Event, MemoryKind, NativeFrame, SEGMENT_WORDS, StackId};
-use leakscan_unwind::{MAX_FRAMES, Registers, Stack, StackBounds};
+use leakscan_unwind::{MAX_FRAMES, Registers, Stack};
 
+use crate::generation::Generation;
 use crate::modules::{self, UNWINDER};
-use crate::state::STATE;
 use crate::sys::{self, syscall};
 use crate::thread::{self, Thread};
-use crate::{python, session};
+use crate::{python, session, state};
 
 const WORKSPACES: usize = 256;
 /// The first threads each keep one of these, which saves them an atomic exchange for every walk.
 const PRIVATE_WORKSPACES: usize = 32;
 /// Later threads start out among this many, so that few are ever touched.
 const USUAL_WORKSPACES: usize = 32;
-const DEFINED_SLOTS: usize = 1 << 16;
+
 /// What defining a segment costs both sides, in the sampler's units.
 const SEGMENT_EFFORT: u32 = 8;
 
 /// Valid when zeroed.
 #[repr(C)]
 pub struct Stacks {
-    /// Ids that the collector knows. An id that was pushed out is simply defined again.
-    defined: [AtomicU64; DEFINED_SLOTS],
-    generation: AtomicU64,
     threads_seen: AtomicUsize,
     workspaces: [Slot; WORKSPACES],
 }
@@ -89,62 +86,6 @@ impl<const N: usize> Prefixes<N> {
     }
 }
 
-/// Mixed into every note that the collector knows something, so that a new one outdates them all.
-#[derive(Clone, Copy)]
-pub struct Generation(pub u64);
-
-impl Generation {
-    #[inline(always)]
-    pub fn current() -> Self {
-        Self(STATE.stacks.generation.load(Relaxed))
-    }
-
-    /// The collector starts one only after many definitions, so it is enough to look after each.
-    fn follow_collector() {
-        STATE
-            .stacks
-            .generation
-            .store(u64::from(session::generation()).wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
-    }
-
-    #[inline(always)]
-    fn is_defined(self, id: StackId) -> bool {
-        // Pairs with `mark_defined`, so that what this thread writes follows the definition.
-        STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].load(Acquire) == id.0 ^ self.0
-    }
-
-    fn mark_defined(self, id: StackId) {
-        STATE.stacks.defined[id.0 as usize % DEFINED_SLOTS].store(id.0 ^ self.0, Release);
-    }
-}
-
-static MAIN_LOW: AtomicU64 = AtomicU64::new(0);
-static MAIN_HIGH: AtomicU64 = AtomicU64::new(0);
-
-/// Learns where the main thread's stack is.
-pub fn find_main_stack() {
-    /// The kernel maps nothing this close to the stack, whatever its limit.
-    const SURELY_STACK: u64 = 128 << 20;
-    unsafe extern "C" {
-        static __libc_stack_end: u64;
-    }
-    // SAFETY: the loader set it before any of the shim's code could run.
-    let high = unsafe { __libc_stack_end };
-    MAIN_LOW.store(high.saturating_sub(SURELY_STACK), Relaxed);
-    MAIN_HIGH.store(high, Relaxed);
-}
-
-/// The thread's stack if known, else the main one. A stack pointer outside it is not trusted.
-#[inline(always)]
-pub fn bounds(thread: &Thread) -> StackBounds {
-    match thread.bounds.get() {
-        StackBounds { high: 0, .. } => {
-            StackBounds { low: MAIN_LOW.load(Relaxed), high: MAIN_HIGH.load(Relaxed) }
-        }
-        known => known,
-    }
-}
-
 /// The calling thread's native stack. Empty in the unlikely event that no workspace is free.
 pub struct Walk(Option<&'static Slot>);
 
@@ -155,7 +96,7 @@ impl Walk {
         let thread = thread::current();
         let mut walk = Self(claim(thread));
         if let Some(workspace) = walk.workspace() {
-            let unchanged = UNWINDER.walk(Registers::here(), bounds(thread), &mut workspace.native);
+            let unchanged = UNWINDER.walk(Registers::here(), thread::bounds(thread), &mut workspace.native);
             workspace.hashed = workspace.hashed.min(unchanged);
         }
         walk
@@ -227,9 +168,9 @@ fn define(id: StackId, memory: MemoryKind, native: StackId, python: StackId, cre
 pub fn wait_for_walks() {
     const PATIENCE: Duration = Duration::from_secs(1);
     fence(SeqCst);
-    if STATE.stacks.threads_seen.load(Relaxed) > 1 {
+    if state::current().stacks.threads_seen.load(Relaxed) > 1 {
         let deadline = sys::now() + PATIENCE;
-        for slot in &STATE.stacks.workspaces {
+        for slot in &state::current().stacks.workspaces {
             while slot.busy.load(Acquire) && sys::now() < deadline {
                 // SAFETY: it has no arguments.
                 unsafe { syscall!(SYS_sched_yield) };
@@ -240,7 +181,7 @@ pub fn wait_for_walks() {
 
 #[inline(always)]
 fn try_claim(index: usize) -> Option<&'static Slot> {
-    let slot = STATE.stacks.workspaces.get(index)?;
+    let slot = state::current().stacks.workspaces.get(index)?;
     // Only a signal handler can find a private one busy. Python's finalization needs the ordering.
     let was_busy = if index < PRIVATE_WORKSPACES && !python::is_present() {
         let was_busy = slot.busy.load(Relaxed);
@@ -262,7 +203,7 @@ fn claim(thread: &Thread) -> Option<&'static Slot> {
 fn claim_another(thread: &Thread) -> Option<&'static Slot> {
     const ROUNDS: usize = 100;
     const SHARED: usize = WORKSPACES - PRIVATE_WORKSPACES;
-    let turn = STATE.stacks.threads_seen.fetch_add(1, Relaxed);
+    let turn = state::current().stacks.threads_seen.fetch_add(1, Relaxed);
     let private = Some(turn).filter(|turn| *turn < PRIVATE_WORKSPACES);
     let shared =
         (turn % USUAL_WORKSPACES..).take(ROUNDS * SHARED).map(|index| PRIVATE_WORKSPACES + index % SHARED);

@@ -2,26 +2,34 @@
 
 use crate::arch::PAGE;
 use crate::sys::syscall;
-use crate::{modules, python, sampled, session, stacks};
+use crate::{arch, generation, modules, python, sampled_blocks, session, stacks};
 
 /// Valid when zeroed. Its alignment keeps it in anonymous pages of its own.
 #[repr(C, align(4096))]
-pub struct State {
+pub(crate) struct State {
     pub session: session::Session,
     pub announced: modules::Announced,
     pub python: python::PerProcess,
-    pub sampled: sampled::Sampled,
+    pub sampled: sampled_blocks::Sampled,
+    pub sent_stacks: generation::SentStacks,
     pub stacks: stacks::Stacks,
 }
 
 const _: () = assert!(align_of::<State>() == PAGE);
 
 // SAFETY: every field is made of integers, atomics and null pointers.
-pub static STATE: State = unsafe { core::mem::zeroed() };
+static PROCESS_STATE: State = unsafe { core::mem::zeroed() };
+
+/// This process's state.
+#[inline(always)]
+pub fn current() -> &'static State {
+    // SAFETY: it is the address of that static.
+    unsafe { &*(arch::address_of_static!(PROCESS_STATE) as *const State) }
+}
 
 fn advise(advice: libc::c_int) {
-    // SAFETY: the range is exactly `STATE`, which all callers' advice leaves valid.
-    unsafe { syscall!(SYS_madvise, &raw const STATE, size_of::<State>(), advice) };
+    // SAFETY: the range is exactly `PROCESS_STATE`, which all callers' advice leaves valid.
+    unsafe { syscall!(SYS_madvise, &raw const PROCESS_STATE, size_of::<State>(), advice) };
 }
 
 /// Has the kernel zero the state in copies of this process, also those made by a raw `clone`.

@@ -3,6 +3,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
 
+pub use leakscan_loader::is_readable;
 use leakscan_protocol::Text;
 
 /// `libc::syscall`, with every argument widened to a register.
@@ -14,11 +15,12 @@ macro_rules! syscall {
 pub(crate) use syscall;
 
 #[inline(always)]
-pub fn errno() -> c_int {
+pub(crate) fn errno() -> c_int {
     // SAFETY: the location is valid for the life of the thread.
     unsafe { *libc::__errno_location() }
 }
 
+/// Sets this thread's `errno`.
 #[inline(always)]
 pub fn set_errno(value: c_int) {
     // SAFETY: as in `errno`.
@@ -26,7 +28,7 @@ pub fn set_errno(value: c_int) {
 }
 
 /// Puts `errno` back when dropped.
-pub struct KeepErrno(c_int);
+pub(crate) struct KeepErrno(c_int);
 
 impl KeepErrno {
     #[inline(always)]
@@ -43,7 +45,7 @@ impl Drop for KeepErrno {
 }
 
 /// A descriptor that is closed when dropped.
-pub struct Descriptor(pub c_int);
+pub(crate) struct Descriptor(pub c_int);
 
 impl Descriptor {
     /// From the result of a system call.
@@ -60,7 +62,7 @@ impl Drop for Descriptor {
 }
 
 /// Blocks all signals of this thread until dropped.
-pub struct BlockSignals(u64);
+pub(crate) struct BlockSignals(u64);
 
 impl BlockSignals {
     pub fn new() -> Self {
@@ -110,21 +112,22 @@ fn clock(id: libc::clockid_t) -> Duration {
 }
 
 /// The monotonic clock.
-pub fn now() -> Duration {
+pub(crate) fn now() -> Duration {
     clock(libc::CLOCK_MONOTONIC)
 }
 
 /// The same to within a few milliseconds, and cheaper.
-pub fn coarse_now() -> Duration {
+pub(crate) fn coarse_now() -> Duration {
     clock(libc::CLOCK_MONOTONIC_COARSE)
 }
 
+/// This process's id.
 pub fn pid() -> u32 {
     // SAFETY: it has no arguments. Old glibc caches `getpid`, which is wrong after a raw `clone`.
     unsafe { syscall!(SYS_getpid) as u32 }
 }
 
-pub fn is_main_thread() -> bool {
+pub(crate) fn is_main_thread() -> bool {
     // SAFETY: it has no arguments.
     pid() == unsafe { syscall!(SYS_gettid) } as u32
 }
@@ -139,11 +142,11 @@ pub unsafe fn bytes_of<'a>(string: *const c_char) -> &'a [u8] {
 }
 
 /// The first `limit` bytes.
-pub fn at_most(bytes: &[u8], limit: usize) -> &[u8] {
+pub(crate) fn at_most(bytes: &[u8], limit: usize) -> &[u8] {
     bytes.get(..limit).unwrap_or(bytes)
 }
 
-pub fn working_folder(buffer: &mut [u8]) -> Option<&[u8]> {
+pub(crate) fn working_folder(buffer: &mut [u8]) -> Option<&[u8]> {
     // SAFETY: the kernel writes at most the buffer's length, and counts the NUL.
     let length = unsafe { syscall!(SYS_getcwd, buffer.as_mut_ptr(), buffer.len()) };
     buffer.get(..usize::try_from(length - 1).ok()?)

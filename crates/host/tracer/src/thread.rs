@@ -1,16 +1,18 @@
 //! What the shim keeps for each thread. It has no destructor, so it is valid to the thread's end.
 
-use core::cell::Cell;
+use core::cell::{Cell, UnsafeCell};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use leakscan_printed_epochs::Line;
 use leakscan_protocol::StackId;
 use leakscan_unwind::StackBounds;
 
+use crate::arch;
 use crate::sampler::Countdowns;
-use crate::{arch, output, stacks};
 
 /// Valid when zeroed.
 #[repr(C)]
-pub struct Thread {
+pub(crate) struct Thread {
     pub countdowns: Countdowns,
     activity: Cell<Activity>,
     /// The stack address at which `activity` began.
@@ -23,14 +25,17 @@ pub struct Thread {
     pub workspace: Cell<usize>,
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
-    pub output: output::PerThread,
+    /// The unfinished line of standard output, and that of standard error.
+    pub output_lines: UnsafeCell<[Line; 2]>,
 }
+
+arch::define_thread_slot!(Thread);
 
 /// What the shim is doing on a thread, which decides what a nested hook does. Releases are always
 /// recorded, since a missed one would look like a leak.
 #[derive(Clone, Copy, Eq, PartialEq)]
 #[repr(u8)]
-pub enum Activity {
+pub(crate) enum Activity {
     /// Nothing: hooks record.
     Outside = 0,
     /// Calling the real allocator: its mappings are its regions, and nested blocks are not counted.
@@ -40,9 +45,9 @@ pub enum Activity {
 }
 
 #[inline(always)]
-pub fn current() -> &'static Thread {
+pub(crate) fn current() -> &'static Thread {
     // SAFETY: the slot is valid when zeroed and lives as long as the thread, and `Thread` is not `Sync`.
-    unsafe { &*arch::thread_slot() }
+    unsafe { &*arch::thread_slot().cast() }
 }
 
 impl Thread {
@@ -60,7 +65,7 @@ impl Thread {
     #[inline(never)]
     fn activity_unless_abandoned(&self) -> Activity {
         let (here, entered_at) = (stack_address(), self.entered_at.get());
-        let bounds = stacks::bounds(self);
+        let bounds = bounds(self);
         if bounds.low as usize <= entered_at && entered_at < here && here < bounds.high as usize {
             self.activity.set(Activity::Outside);
         }
@@ -84,7 +89,7 @@ fn stack_address() -> usize {
 }
 
 /// An [`Activity`] in progress.
-pub struct Scope {
+pub(crate) struct Scope {
     thread: &'static Thread,
     before: Activity,
 }
@@ -98,6 +103,40 @@ impl Drop for Scope {
 
 /// Keeps what this thread allocates out of the trace, until the result is dropped.
 #[inline(always)]
-pub fn mute() -> Scope {
+pub(crate) fn mute() -> Scope {
     current().begin(Activity::Muted)
+}
+
+static MAIN_LOW: AtomicU64 = AtomicU64::new(0);
+static MAIN_HIGH: AtomicU64 = AtomicU64::new(0);
+
+/// Learns where the main thread's stack is.
+pub(crate) fn find_main_stack() {
+    /// The kernel maps nothing this close to the stack, whatever its limit.
+    const SURELY_STACK: u64 = 128 << 20;
+    unsafe extern "C" {
+        static __libc_stack_end: u64;
+    }
+    // SAFETY: the loader set it before any of the shim's code could run.
+    let high = unsafe { __libc_stack_end };
+    MAIN_LOW.store(high.saturating_sub(SURELY_STACK), Relaxed);
+    MAIN_HIGH.store(high, Relaxed);
+}
+
+/// The thread's stack if known, else the main one. A stack pointer outside it is not trusted.
+#[inline(always)]
+pub(crate) fn bounds(thread: &Thread) -> StackBounds {
+    match thread.bounds.get() {
+        StackBounds { high: 0, .. } => {
+            StackBounds { low: MAIN_LOW.load(Relaxed), high: MAIN_HIGH.load(Relaxed) }
+        }
+        known => known,
+    }
+}
+
+/// Counts a call of `realloc` on this thread.
+#[inline(always)]
+pub fn count_realloc() {
+    let reallocs = &current().reallocs;
+    reallocs.set(reallocs.get().wrapping_add(1));
 }

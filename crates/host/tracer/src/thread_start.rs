@@ -39,8 +39,12 @@ static PARCELS: [Parcel; 1024] =
 /// One more than the key whose destructor sees threads end, or zero.
 static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_create(
+/// Calls the real `pthread_create`, with a start routine that records the new thread first.
+///
+/// # Safety
+/// As for `pthread_create`.
+#[inline(always)]
+pub unsafe fn create_thread(
     id: *mut pthread_t,
     attributes: *const pthread_attr_t,
     routine: usize,

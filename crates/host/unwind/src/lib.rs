@@ -31,22 +31,19 @@
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod arch;
 mod cache;
 mod cfi;
 mod image;
-mod loader;
 mod memory;
 mod modules;
-mod routes;
+mod prefetch;
 mod rule;
 mod stack;
 mod unwinder;
-mod x86_64;
-
-use x86_64 as arch;
 
 pub use arch::Registers;
-pub use memory::{StackBounds, is_readable};
+pub use memory::StackBounds;
 pub use modules::{MAX_MODULES, ModuleInfo};
 pub use stack::{MAX_FRAMES, Stack, split_word};
 pub use unwinder::Unwinder;

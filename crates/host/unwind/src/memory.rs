@@ -1,6 +1,6 @@
-//! Reading memory that may not be there.
+//! The memory that a walk reads: the thread's own stack if its bounds are known, else probed pages.
 
-use crate::arch::{SMALLEST_PAGE, futex_compare};
+use leakscan_loader::Probed;
 
 /// The addresses of a thread's stack. Everything from the stack pointer up to `high` must be readable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,41 +43,11 @@ impl Memory for LiveStack {
     }
 }
 
-/// Any memory. The kernel is asked about each new page before it is read.
-#[derive(Default)]
-pub(crate) struct Probed {
-    readable_page: Option<u64>,
-}
-
-impl Probed {
-    pub fn is_readable(&mut self, address: u64, len: u64) -> bool {
-        let Some(last) = address.checked_add(len.saturating_sub(1)) else { return false };
-        (address / SMALLEST_PAGE..=last / SMALLEST_PAGE).all(|page| {
-            let readable = self.readable_page == Some(page) || {
-                let result = futex_compare(page * SMALLEST_PAGE, 0);
-                result == 0 || result == -i64::from(libc::EAGAIN)
-            };
-            self.readable_page = readable.then_some(page);
-            readable
-        })
-    }
-}
-
 impl Memory for Probed {
+    #[inline]
     fn read(&mut self, address: u64) -> Option<u64> {
-        // SAFETY: the kernel has just read the same page.
-        self.is_readable(address, 8).then(|| unsafe { load(address) })
+        self.read_word(address)
     }
-}
-
-/// Whether the kernel can read all of these bytes. It costs a system call a page, and keeps `errno`.
-pub fn is_readable(address: u64, len: u64) -> bool {
-    Probed::default().is_readable(address, len)
-}
-
-/// Whether `address` is mapped and holds `value`. It is safe while another thread unmaps it.
-pub(crate) fn holds(address: u64, value: u32) -> bool {
-    futex_compare(address, value) == 0
 }
 
 /// # Safety

@@ -6,9 +6,10 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
+use leakscan_loader::ObjectFinder;
+
 use crate::cfi::Tables;
 use crate::image::{Image, Witness};
-use crate::loader::Loader;
 
 /// Frames in further modules are still walked, and have index 0.
 pub const MAX_MODULES: usize = 4095;
@@ -119,7 +120,7 @@ impl Modules {
     }
 
     /// The index and the unwind tables of the module at `address`.
-    pub fn locate(&self, address: u64, loader: &Loader, ask_loader: bool) -> Option<(u16, Tables)> {
+    pub fn locate(&self, address: u64, finder: &ObjectFinder, ask_loader: bool) -> Option<(u16, Tables)> {
         let known = || {
             self.taken().find_map(|(index, slot)| {
                 let module = slot.loaded().filter(|module| (module.start..module.end).contains(&address))?;
@@ -130,7 +131,7 @@ impl Modules {
         if !ask_loader && let Some(found) = known() {
             return Some(found);
         }
-        let image = loader.find(address)?;
+        let image = Image::containing_address(address, finder)?;
         let index = self.revive(&image).or_else(|| self.add(&image)).unwrap_or_else(|| {
             self.overflowed.store(true, Release);
             0

@@ -3,7 +3,7 @@
 use crate::arch::{self, Registers};
 use crate::cache::Place;
 use crate::memory::load;
-use crate::routes::Routes;
+use crate::prefetch::Routes;
 use crate::rule::{Base, Rule};
 
 /// A deeper stack loses its outermost frames.

@@ -3,10 +3,11 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
+use leakscan_loader::{ObjectFinder, Probed};
+
 use crate::arch::Registers;
 use crate::cache::{RuleCache, is_plausible};
-use crate::loader::Loader;
-use crate::memory::{LiveStack, Probed, StackBounds};
+use crate::memory::{LiveStack, StackBounds};
 use crate::modules::{ModuleInfo, Modules};
 use crate::rule::{Base, Rule};
 use crate::stack::{Context, MAX_FRAMES, SHORT_WALK, Search, Stack};
@@ -20,7 +21,7 @@ const NEXT_GENERATION: u64 = CLOSING + 1;
 pub struct Unwinder {
     /// Changed with release after the caches are put right, and read with acquire before they are used.
     state: AtomicU64,
-    loader: Loader,
+    finder: ObjectFinder,
     cache: RuleCache,
     modules: Modules,
 }
@@ -36,7 +37,7 @@ impl Unwinder {
     pub const fn new() -> Self {
         Self {
             state: AtomicU64::new(0),
-            loader: Loader::new(),
+            finder: ObjectFinder::new(),
             cache: RuleCache::new(),
             modules: Modules::new(),
         }
@@ -45,7 +46,7 @@ impl Unwinder {
     /// Looks for glibc's fast way to find modules. Walks work without it.
     /// This calls `dlvsym`, which locks and may allocate, so it belongs in a constructor.
     pub fn init(&self) {
-        self.loader.init();
+        self.finder.init();
     }
 
     /// Walks this thread's stack from `regs` and leaves the frames in `stack`. Returns how many of
@@ -135,7 +136,7 @@ impl Unwinder {
         // Asked first: a `dlclose` in flight may have seen this module gone before it was loaded
         // again, and mark it so after `locate`. Nothing would then flush its rules.
         let is_closing = self.is_closing();
-        let (module, rule) = match self.modules.locate(address, &self.loader, is_closing) {
+        let (module, rule) = match self.modules.locate(address, &self.finder, is_closing) {
             Some((module, tables)) => (module, tables.rule_for(address).unwrap_or(Rule::END)),
             None => (0, Rule::END),
         };
@@ -156,7 +157,7 @@ impl Unwinder {
 
     /// The index of the module that holds `address`, or 0. That module must stay loaded meanwhile.
     pub fn module_of(&self, address: u64) -> u16 {
-        self.modules.locate(address, &self.loader, self.is_closing()).map_or(0, |(index, _)| index)
+        self.modules.locate(address, &self.finder, self.is_closing()).map_or(0, |(index, _)| index)
     }
 
     /// Call before `dlclose`. Until [`Unwinder::after_dlclose`], walks trust nothing that they

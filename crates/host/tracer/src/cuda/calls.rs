@@ -14,6 +14,7 @@ use leakscan_protocol::{CudaChange, Event, MemoryKind, PinnedBlock, StackId};
 use super::functions::{Arguments, Effect, Function, Status};
 use super::providers::{self, Query};
 use super::thunks;
+use crate::arch::SavedCall;
 use crate::stacks::Walk;
 use crate::{session, sys, thread};
 
@@ -133,4 +134,23 @@ fn is_reset(device: u32) -> bool {
             transmute::<usize, GetState>(function)(device, &mut flags, &mut active) == SUCCESS && active == 0
         }
     })
+}
+
+/// Makes the call that an exported CUDA function received. Returns the address for its stub to jump
+/// to, which is that of a function that returns the status.
+///
+/// # Safety
+/// `call` was saved by the stub of `function`.
+pub unsafe fn answer(function: Function, call: &mut SavedCall) -> usize {
+    extern "C" fn first_argument(status: Status) -> Status {
+        status
+    }
+
+    let status = match providers::linked(function, call.return_address) {
+        // SAFETY: the provider defines this function, and the arguments are the caller's.
+        Some(real) => unsafe { make(function, real, call.arguments) },
+        None => function.status_without_driver(),
+    };
+    call.arguments[0] = status as usize;
+    first_argument as *const () as usize
 }

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::functions::Function;
 use super::{providers, thunks};
-use crate::arch::{SavedCall, observe_then_jump};
+use crate::arch::SavedCall;
 use crate::real::{self, Pointer};
 use crate::{sys, thread};
 
@@ -25,9 +25,11 @@ fn next() -> usize {
     NEXT.load(Relaxed)
 }
 
-observe_then_jump!(#[unsafe(no_mangle)] fn dlsym, route);
-
-unsafe extern "C" fn route(call: &mut SavedCall) -> usize {
+/// Returns the address of the function that is to answer a call of `dlsym`.
+///
+/// # Safety
+/// `call` was saved by the stub of `dlsym`.
+pub unsafe extern "C" fn route(call: &mut SavedCall) -> usize {
     let (handle, next) = (call.arguments[0] as Pointer, next());
     // SAFETY: the second argument is the name.
     let Some(function) = Function::exported_as(unsafe { sys::bytes_of(call.arguments[1] as *const c_char) })

@@ -43,7 +43,8 @@ pub enum Effect {
 }
 
 /// Calls `$then!` with the table.
-macro_rules! with_functions {
+#[macro_export]
+macro_rules! with_cuda_functions {
     ($then:ident) => {
         $then! {
             cudaHostAlloc: Allocate,
@@ -81,39 +82,39 @@ macro_rules! with_functions {
         }
     };
 }
-pub(super) use with_functions;
 
 macro_rules! define {
     ($($name:ident: $effect:ident,)*) => {
-        #[allow(non_camel_case_types)]
+        /// A CUDA function that is watched.
+        #[allow(non_camel_case_types, missing_docs)]
         #[derive(Clone, Copy, PartialEq)]
         #[repr(u8)]
         pub enum Function { $($name,)* }
 
         impl Function {
-            pub const ALL: &[Self] = &[$(Self::$name,)*];
+            pub(crate) const ALL: &[Self] = &[$(Self::$name,)*];
 
-            pub fn effect(self) -> Effect {
+            pub(crate) fn effect(self) -> Effect {
                 match self { $(Self::$name => Effect::$effect,)* }
             }
 
-            pub fn name(self) -> &'static CStr {
+            pub(crate) fn name(self) -> &'static CStr {
                 let name = match self { $(Self::$name => concat!(stringify!($name), "\0"),)* };
                 CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default()
             }
         }
     };
 }
-with_functions!(define);
+with_cuda_functions!(define);
 
 impl Function {
-    pub fn exported_as(name: &[u8]) -> Option<Self> {
+    pub(crate) fn exported_as(name: &[u8]) -> Option<Self> {
         let candidates = if name.starts_with(b"cu") { Self::ALL } else { &[] };
         candidates.iter().copied().find(|function| function.name().to_bytes() == name)
     }
 
     /// What `cuGetProcAddress` means by a name. Only one function's versions differ in what is read here.
-    pub fn looked_up_as(name: &[u8], version: u32) -> Option<Self> {
+    pub(crate) fn looked_up_as(name: &[u8], version: u32) -> Option<Self> {
         const WIDE_SIZES: u32 = 3020;
         match Self::exported_as(name)? {
             Self::cuMemAllocHost if version >= WIDE_SIZES => Some(Self::cuMemAllocHost_v2),
@@ -122,7 +123,7 @@ impl Function {
     }
 
     /// What CUDA itself answers when there is no driver.
-    pub fn status_without_driver(self) -> Status {
+    pub(crate) fn status_without_driver(self) -> Status {
         const INSUFFICIENT_DRIVER: Status = 35;
         const NOT_INITIALIZED: Status = 3;
         if self.name().to_bytes().starts_with(b"cuda") { INSUFFICIENT_DRIVER } else { NOT_INITIALIZED }

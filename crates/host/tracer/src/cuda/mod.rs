@@ -1,7 +1,7 @@
 //! CUDA's pinned host memory.
 //!
 //! A program reaches a CUDA function by linking to it, by `dlsym`, or by `cuGetProcAddress`. The
-//! first finds one of the `exports`, and the other two are handed one of the `thunks`. Either way
+//! first finds one of the shim's exports, and the other two are handed one of the `thunks`. Either way
 //! `calls` makes the real call and reports it.
 //!
 //! One block may be reported several times, by the driver's hook and then by the runtime's. The
@@ -9,14 +9,17 @@
 
 mod calls;
 mod dlsym;
-mod exports;
+
 mod functions;
 mod providers;
 mod thunks;
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub use providers::forget as after_dlclose;
+pub use calls::answer;
+pub use dlsym::route;
+pub use functions::Function;
+pub(crate) use providers::forget as after_dlclose;
 
 use crate::session;
 

@@ -5,13 +5,14 @@
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use leakscan_loader::loaded_objects;
 use leakscan_protocol::Text;
 
 use super::functions::Function;
 use crate::modules::{self, UNWINDER};
-use crate::{loaded, real, sys, thread};
+use crate::{arch, real, sys, thread};
 
-const KEY_SHIFT: u32 = 47;
+const KEY_SHIFT: u32 = arch::ADDRESS_BITS;
 const MODULE_BITS: u32 = 12;
 const _: () = assert!(Function::ALL.len() <= 1 << (usize::BITS - KEY_SHIFT - MODULE_BITS));
 
@@ -106,12 +107,10 @@ fn in_library(library: &CStr, name: &CStr) -> Option<usize> {
 
 /// The definition that the earliest library reaches.
 fn anywhere(name: &CStr) -> Option<usize> {
-    // SAFETY: the loader's names are strings, and so is a text.
-    unsafe {
-        let copy_name = |object: &libc::dl_phdr_info| Text::<1024>::of(&[sys::bytes_of(object.dlpi_name)]);
-        let mut libraries = (0..).map_while(|position| loaded::at(position, copy_name));
-        libraries.find_map(|library| in_library(CStr::from_ptr(library.as_ptr()), name))
-    }
+    // Each name is copied first, since another thread may unload its library.
+    let mut libraries = loaded_objects().filter_map(|object| Some(Text::<1024>::of(&[object.file_name()?])));
+    // SAFETY: a `Text` ends in a NUL.
+    libraries.find_map(|library| in_library(unsafe { CStr::from_ptr(library.as_ptr()) }, name))
 }
 
 /// Uses the loader and leaves no sign of it.

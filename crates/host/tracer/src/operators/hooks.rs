@@ -3,7 +3,7 @@
 use core::mem::transmute;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::x86_64::call_then_jump;
+use crate::arch::call_then_jump;
 use crate::blocks;
 use crate::real::Pointer;
 use crate::sampler::{self, Domain::Heap};

@@ -7,14 +7,12 @@
 //! it would have, with the hook in the allocator's place.
 
 mod hooks;
-mod linkage;
-mod x86_64;
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use hooks::{Hook, OBTAINING, RELEASING};
+use leakscan_loader::PinnedObject;
 use leakscan_protocol::{Event, NoticeKind};
-use linkage::Object;
 
 use crate::modules::{self, UNWINDER};
 use crate::{real, session};
@@ -22,7 +20,9 @@ use crate::{real, session};
 /// Called from the shim's constructor, when no other thread is loading libraries.
 pub fn start() {
     let Some(allocator) = real::foreign_allocator().and_then(|index| UNWINDER.module(index)) else { return };
-    let Some(allocator) = Object::all().find(|object| object.bias == allocator.bias as usize) else { return };
+    let Some(allocator) = start_up_objects().find(|object| object.bias == allocator.bias as usize) else {
+        return;
+    };
     // Releases come first: a block whose death is missed would look like a leak.
     let hooked =
         install(allocator, RELEASING) && keep_inner_calls_inside(allocator) && install(allocator, OBTAINING);
@@ -33,11 +33,16 @@ pub fn start() {
     }
 }
 
+fn start_up_objects() -> impl Iterator<Item = PinnedObject> {
+    // SAFETY: this runs in the shim's constructor, before the program can unload anything.
+    unsafe { PinnedObject::all() }
+}
+
 fn named<'a>(hooks: &'a [Hook], name: &[u8]) -> Option<&'a Hook> {
     hooks.iter().find(|hook| hook.name.as_bytes() == name)
 }
 
-fn install(allocator: Object, hooks: &[Hook]) -> bool {
+fn install(allocator: PinnedObject, hooks: &[Hook]) -> bool {
     // What is bound from now on.
     let redefined = allocator.functions().all(|function| {
         named(hooks, function.name).is_none_or(|hook| {
@@ -48,7 +53,7 @@ fn install(allocator: Object, hooks: &[Hook]) -> bool {
     });
     // What is bound already.
     redefined
-        && Object::all().filter(|object| object.bias != allocator.bias).all(|object| {
+        && start_up_objects().filter(|object| object.bias != allocator.bias).all(|object| {
             object.references().all(|reference| {
                 let hook = named(hooks, reference.name).filter(|hook| hook.is_for(reference.target()));
                 // SAFETY: as above.
@@ -58,7 +63,7 @@ fn install(allocator: Object, hooks: &[Hook]) -> bool {
 }
 
 /// An `operator new` that calls `malloc` by name would otherwise have its block sampled twice.
-fn keep_inner_calls_inside(allocator: Object) -> bool {
+fn keep_inner_calls_inside(allocator: PinnedObject) -> bool {
     const BUILDING_BLOCKS: [&[u8]; 4] = [b"malloc", b"aligned_alloc", b"memalign", b"posix_memalign"];
     if !allocator.functions().any(|function| named(OBTAINING, function.name).is_some()) {
         return true;
@@ -66,7 +71,7 @@ fn keep_inner_calls_inside(allocator: Object) -> bool {
     let is_entry = |name| BUILDING_BLOCKS.contains(&name) || named(OBTAINING, name).is_some();
     let shim = UNWINDER.module(modules::own()).map(|module| module.bias as usize);
     allocator.references().filter(|reference| is_entry(reference.name)).all(|reference| {
-        let mut others = Object::all().filter(|object| Some(object.bias) != shim);
+        let mut others = start_up_objects().filter(|object| Some(object.bias) != shim);
         let first = others
             .find_map(|object| Some((object, object.functions().find(|it| it.name == reference.name)?)));
         let own = first.filter(|(object, _)| object.bias == allocator.bias);

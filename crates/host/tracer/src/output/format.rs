@@ -4,7 +4,7 @@
 
 use core::ffi::{c_char, c_int};
 
-use super::x86_64::Arguments;
+use crate::arch::Arguments;
 
 pub fn decimal(mut number: u64, buffer: &mut [u8; 20]) -> &[u8] {
     let mut start = buffer.len();

@@ -1,12 +1,11 @@
 //! Epochs from what the host prints on its standard output and error.
 
+mod calls;
 mod format;
-mod hooks;
-mod x86_64;
 
-use core::cell::UnsafeCell;
+pub use calls::{Content, Target, observe};
 
-use leakscan_printed_epochs::{Epoch, Line, Pattern, Progress, Write};
+use leakscan_printed_epochs::{Epoch, Pattern, Progress, Write};
 use leakscan_protocol::{MarkerSource, Text};
 
 use crate::once::Once;
@@ -19,18 +18,13 @@ enum Stream {
     Error,
 }
 
-/// The unfinished line of each [`Stream`]. Valid when zeroed.
-pub struct PerThread(UnsafeCell<[Line; 2]>);
-
 /// The user's, if any. Nothing is followed until this is set.
 static PATTERN: Once<Option<Pattern>> = Once::new();
 /// A fork child keeps it, so that a worker's mention of the current epoch does not begin one.
 static PROGRESS: Progress = Progress::new();
 
 /// Called once, from the shim's constructor.
-pub fn start() {
-    // A first `write` may come from a signal handler, which is no place for `dlsym`.
-    hooks::find_real_functions();
+pub(crate) fn start() {
     if let Some(settings) = session::settings() {
         // The collector has refused a pattern that makes no sense.
         PATTERN.set(Pattern::parse(settings.epoch_pattern.as_bytes()).ok());
@@ -45,7 +39,7 @@ fn follow(stream: Stream, feed: impl FnOnce(&mut Write)) {
     let begun = {
         let _muted = thread::mute();
         // SAFETY: the lines are this thread's, and a signal handler that prints finds it muted.
-        let lines = unsafe { &mut *thread.output.0.get() };
+        let lines = unsafe { &mut *thread.output_lines.get() };
         let mut write = PROGRESS.write(&mut lines[stream as usize], pattern.as_ref());
         feed(&mut write);
         write.finish()

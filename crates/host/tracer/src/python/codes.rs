@@ -10,10 +10,9 @@ use leakscan_cpython::{Code, Text};
 use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
 
 use super::interpreter::{Dealloc, Interpreter};
+use crate::generation::Generation;
 use crate::once::Once;
-use crate::stacks::Generation;
-use crate::state::STATE;
-use crate::{session, sys};
+use crate::{session, state, sys};
 
 const CACHE_BITS: u32 = 12;
 const DEFINED_SLOTS: usize = 1 << 13;
@@ -38,7 +37,8 @@ static REAL_DEALLOC: Once<Dealloc> = Once::new();
 
 #[inline(always)]
 fn entry(address: usize) -> &'static Entry {
-    &STATE.python.codes.cache[address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - CACHE_BITS)]
+    &state::current().python.codes.cache
+        [address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - CACHE_BITS)]
 }
 
 /// Has the interpreter report the code objects that it destroys.
@@ -97,7 +97,7 @@ fn id_of(fingerprint: u64) -> u64 {
 #[inline(never)]
 fn define(code: Code, minor: u8, generation: Generation) -> u64 {
     let fingerprint = code.fingerprint();
-    let defined = &STATE.python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
+    let defined = &state::current().python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
     // The load pairs with the store, which follows the definition.
     if defined.load(Acquire) != fingerprint ^ generation.0 {
         let (mut name, mut file) = ([0; NAME_BYTES], [0; FILE_BYTES]);

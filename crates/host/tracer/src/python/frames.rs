@@ -57,7 +57,7 @@ fn read<'a>(
     // SAFETY: it is loaded.
     let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return (&[], 0) };
     injection::request(python);
-    super::holders::request(python, thread);
+    super::holder_scan::request(python, thread);
 
     let mut words = Words {
         room: &mut workspace.room,

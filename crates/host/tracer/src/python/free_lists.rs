@@ -10,10 +10,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use leakscan_cpython::Layout;
 use leakscan_protocol::NoticeKind;
+use leakscan_protocol::variables::{FREE_LISTS, parse_switch};
 
 use super::interpreter::{Dealloc, Interpreter};
 use super::notice;
 use crate::once::Once;
+use crate::{session, sys};
 
 const TUPLE: usize = 0;
 const LIST: usize = 1;
@@ -34,6 +36,9 @@ static BYPASSES: [Once<Bypass>; 4] = [const { Once::new() }; 4];
 /// # Safety
 /// The caller holds the GIL.
 pub unsafe fn bypass(python: &Interpreter) {
+    if !is_enabled() {
+        return;
+    }
     let api = &python.api;
     let types: [(usize, Dealloc); 4] = [
         (api.tuple_type, dealloc::<TUPLE>),
@@ -57,6 +62,24 @@ pub unsafe fn bypass(python: &Interpreter) {
         }
     }
     notice_what_escapes(python.layout.version.minor);
+}
+
+/// Reads `LEAKSCAN_FREE_LISTS`, and says in the report if it is off. A value that cannot be read
+/// counts as off, since whoever set it was probably trying to protect the job.
+fn is_enabled() -> bool {
+    let value = session::variable(FREE_LISTS).unwrap_or_default();
+    let setting = parse_switch(value, true);
+    if setting.is_none() {
+        sys::say(&[b"LEAKSCAN_FREE_LISTS=", value, b": set it to 1 or 0; taking it as 0"]);
+    }
+    let is_on = setting.unwrap_or(false);
+    if !is_on {
+        let text =
+            b"LEAKSCAN_FREE_LISTS was off, so CPython reused dead tuples, lists, dicts and floats. If \
+                     those are what leaks, the line shown may be one that made an earlier one.";
+        notice(NoticeKind::BlameMayShift, &[text]);
+    }
+    is_on
 }
 
 /// Specialized instructions recycle numbers without `tp_dealloc`, and so does a dict that grows with

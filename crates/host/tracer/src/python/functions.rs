@@ -104,7 +104,7 @@ unsafe extern "C" fn mark(_: *mut Object, source: *mut Object) -> *mut Object {
             _ => MarkerSource::Function,
         };
         session::marker(source, b"");
-        super::holders::look_if_wanted();
+        super::holder_scan::look_if_wanted();
         none(api)
     })
 }

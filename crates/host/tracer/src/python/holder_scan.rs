@@ -14,8 +14,7 @@ use super::interpreter::{self, Interpreter};
 use super::{injection, teardown};
 use crate::modules::UNWINDER;
 use crate::stacks::Walk;
-use crate::state::STATE;
-use crate::{real, session, sys, thread};
+use crate::{real, session, state, sys, thread};
 
 /// Of `interp` in a `PyThreadState`, after its two links.
 const INTERPRETER_OFFSET: usize = 16;
@@ -84,7 +83,7 @@ fn calls_any_thread(python: &Interpreter) -> bool {
 /// Has the interpreter call back between two instructions.
 #[cold]
 fn queue(python: &Interpreter, state: usize) {
-    let is_queued = &STATE.python.holders.is_queued;
+    let is_queued = &state::current().python.holders.is_queued;
     // SAFETY: none of these needs the GIL, and nothing allocates or prints while holding their lock.
     unsafe {
         if (python.api.is_initialized)() == 0 || is_queued.swap(true, Relaxed) {
@@ -103,7 +102,7 @@ fn queue(python: &Interpreter, state: usize) {
 }
 
 extern "C" fn called_back(_: *mut c_void) -> c_int {
-    STATE.python.holders.is_queued.store(false, Relaxed);
+    state::current().python.holders.is_queued.store(false, Relaxed);
     // SAFETY: pending calls run with the GIL, between two instructions.
     unsafe { look_if_wanted() };
     0

@@ -7,11 +7,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use leakscan_cpython::{Layout, Version};
+use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::NoticeKind;
 
 use super::api::Api;
-use super::{link_map, notice};
-use crate::dynamic::Dynamic;
+use super::notice;
+
 use crate::modules::UNWINDER;
 use crate::once::Once;
 use crate::sys;
@@ -29,7 +30,7 @@ pub struct Interpreter {
     pub module: u16,
     /// The code of `_PyEval_EvalFrameDefault`.
     pub evaluator: Range<usize>,
-    exports: Dynamic,
+    exports: DynamicSection,
     finalizing: Finalizing,
     /// `dlclose` cannot remove it. Otherwise it is only known to be there when it is on the stack.
     stays_loaded: AtomicBool,
@@ -50,7 +51,7 @@ pub fn get() -> Option<&'static Interpreter> {
 }
 
 /// Follows the module if it is CPython. It must have been relocated.
-pub fn consider(exports: Dynamic, stays_loaded: bool) {
+pub fn consider(exports: DynamicSection, stays_loaded: bool) {
     let Some(get_version) = exports.find(c"Py_GetVersion") else { return };
     // A program that loads Python itself may give that name to a pointer, or to a stub that calls one.
     if !get_version.is_function || exports.find(c"PyCode_Type").is_none() || SEEN.swap(true, Relaxed) {
@@ -79,10 +80,11 @@ pub fn consider(exports: Dynamic, stays_loaded: bool) {
 }
 
 impl Interpreter {
-    fn bind(exports: Dynamic, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
+    fn bind(exports: DynamicSection, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
         let function = |name: &CStr| Some(exports.find(name)?.addresses.start);
         // A program that refers to a library's variable holds the only live copy of it.
-        let program = link_map::program()?;
+        // SAFETY: the first object is the program, which is never unloaded.
+        let program = unsafe { loaded_objects().next()?.dynamic_section() }?;
         let datum = |name: &CStr| Some(program.find(name).or_else(|| exports.find(name))?.addresses.start);
         // SAFETY: the module is a CPython of a supported version.
         let api = unsafe { Api::resolve(function, datum) }?;

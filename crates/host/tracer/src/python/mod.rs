@@ -12,34 +12,34 @@ mod codes;
 mod frames;
 mod free_lists;
 mod functions;
-mod holders;
+mod holder_scan;
 mod injection;
 mod interpreter;
-mod link_map;
+
 mod scripts;
 mod teardown;
 
 pub use frames::{MAX_WORDS, Workspace, stack};
-pub use holders::after_marker;
+pub use holder_scan::after_marker;
 pub use injection::is_starting;
+use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::{Event, NoticeKind, Text};
 use leakscan_unwind::ModuleInfo;
 pub use teardown::before_release;
 
-use crate::dynamic::Dynamic;
 use crate::session;
 
 /// Valid when zeroed, as it is again in a fork child.
 pub struct PerProcess {
     codes: codes::Codes,
-    holders: holders::Holders,
+    holders: holder_scan::Holders,
 }
 
 /// Looks for an interpreter among the modules that the program was linked with. Called from the
 /// shim's constructor when the process is traced.
 pub fn start() {
     // SAFETY: constructors run after relocation, and before the program can load or unload anything.
-    for exports in unsafe { link_map::modules() } {
+    for exports in loaded_objects().filter_map(|object| unsafe { object.dynamic_section() }) {
         interpreter::consider(exports, true);
     }
 }
@@ -53,7 +53,7 @@ pub fn is_present() -> bool {
 /// Looks for an interpreter in a module of the calling thread's stack.
 pub fn module_seen(module: &ModuleInfo) {
     // SAFETY: a module that is running is loaded.
-    let exports = unsafe { Dynamic::new(module.bias as usize, module.dynamic as usize) };
+    let exports = unsafe { DynamicSection::new(module.bias as usize, module.dynamic as usize) };
     interpreter::consider(exports, false);
 }
 

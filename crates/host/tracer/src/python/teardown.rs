@@ -9,8 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::injection;
 use super::interpreter::{self, Interpreter};
-use crate::state::STATE;
-use crate::{session, stacks, sys};
+use crate::{session, stacks, state, sys};
 
 /// Set with release once the waiting is over, and read with acquire before `is_finalizing`.
 static HANDLED: AtomicBool = AtomicBool::new(false);
@@ -32,8 +31,8 @@ pub unsafe fn living_thread(python: &Interpreter) -> Option<usize> {
         injection::rearm();
     }
     // Freeing the state must come by `before_release`, even if it was not sampled.
-    if !STATE.sampled.may_hold(thread) {
-        STATE.sampled.insert(thread);
+    if !state::current().sampled.may_hold(thread) {
+        state::current().sampled.insert(thread);
     }
     Some(thread)
 }

@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::{MALLOC, Pointer, Real};
+use super::{MALLOC, Pointer};
 use crate::sys::{set_errno, syscall};
 
 const ARENA_BYTES: usize = 8 << 10;
@@ -30,10 +30,10 @@ type Realloc = unsafe extern "C" fn(Pointer, usize) -> Pointer;
 
 /// If blocks of the arena are still in use, puts a check for them in front of the real functions.
 /// Recent glibc leaves none, and then pays nothing.
-pub fn keep_its_blocks_from(real_free: &Real<Free>, real_realloc: &Real<Realloc>) {
+pub fn keep_its_blocks_from(real_free: &AtomicPtr<c_void>, real_realloc: &AtomicPtr<c_void>) {
     if LIVE.load(Relaxed) > 0 {
-        NEXT_FREE.store(real_free.0.swap(free as Pointer, Relaxed), Relaxed);
-        NEXT_REALLOC.store(real_realloc.0.swap(realloc as Pointer, Relaxed), Relaxed);
+        NEXT_FREE.store(real_free.swap(free as Pointer, Relaxed), Relaxed);
+        NEXT_REALLOC.store(real_realloc.swap(realloc as Pointer, Relaxed), Relaxed);
     }
 }
 

@@ -3,45 +3,56 @@
 mod bootstrap;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::marker::PhantomData;
+
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicUsize};
 
 use leakscan_protocol::{Event, NoticeKind, Text};
 use libc::{off_t, pid_t, pthread_attr_t, pthread_t};
 
 use crate::modules::{self, UNWINDER};
-use crate::{session, sys, thread};
+use crate::{arch, session, sys, thread};
 
+/// A `void *`.
 pub type Pointer = *mut c_void;
+/// A list of C strings that ends with null, such as an environment.
 pub type Strings = *const *const c_char;
-
-/// A function pointer of type `F` that is never null.
-pub struct Real<F>(AtomicPtr<c_void>, PhantomData<F>);
-
-impl<F: Copy> Real<F> {
-    #[inline(always)]
-    pub fn get(&self) -> F {
-        // SAFETY: `real!` only stores functions of type `F`. Code needs no ordering.
-        unsafe { core::mem::transmute_copy(&self.0.load(Relaxed)) }
-    }
-
-    pub fn address(&self) -> usize {
-        self.0.load(Relaxed) as usize
-    }
-}
 
 /// Declares the real functions, each with what stands in for it while `dlsym` is looking.
 macro_rules! real {
     ($($name:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?, $stand_in:path;)*) => {
-        $(pub static $name: Real<unsafe extern "C" fn($($argument),*) $(-> $result)?> =
-            Real(AtomicPtr::new($stand_in as *mut c_void), PhantomData);)*
+        /// The address of each function. It is never null, and as it points at code it needs no ordering.
+        mod slots {
+            use super::*;
+            $(pub static $name: AtomicPtr<c_void> = AtomicPtr::new($stand_in as *mut c_void);)*
+        }
+
+        $(
+            /// The real function of this name. Each has a type of its own, so that a hook loads its
+            /// address with one instruction.
+            #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+            pub struct $name;
+
+            impl $name {
+                /// The function.
+                #[inline(always)]
+                pub fn get(self) -> unsafe extern "C" fn($($argument),*) $(-> $result)? {
+                    // SAFETY: the slot is an `AtomicPtr`, and only ever holds a function of this type.
+                    unsafe { core::mem::transmute(arch::load_static_pointer!(slots::$name)) }
+                }
+
+                /// Its address.
+                pub fn address(self) -> usize {
+                    self.get() as usize
+                }
+            }
+        )*
 
         /// Switches only when all are known, since `dlsym` may allocate and free in between.
         fn look_up_all() {
             let found = [$(look_up(libc::RTLD_NEXT, $symbol)),*];
-            for (slot, function) in [$(&$name.0),*].into_iter().zip(found) {
+            for (slot, function) in [$(&slots::$name),*].into_iter().zip(found) {
                 if !function.is_null() {
                     slot.store(function, Relaxed);
                 }
@@ -105,7 +116,7 @@ fn resolve_now() {
     UNWINDER.init();
     let in_glibc = look_up(libc::RTLD_NEXT, c"gnu_get_libc_version");
     look_up_all();
-    bootstrap::keep_its_blocks_from(&FREE, &REALLOC);
+    bootstrap::keep_its_blocks_from(&slots::FREE, &slots::REALLOC);
     let allocator = UNWINDER.module_of(MALLOC.address() as u64);
     ALLOCATOR_MODULE.store(allocator, Relaxed);
     ALLOCATOR_IS_GLIBC.store(allocator == UNWINDER.module_of(in_glibc as u64), Relaxed);
@@ -113,11 +124,11 @@ fn resolve_now() {
 }
 
 /// The address of the real `dlsym`.
-pub fn dlsym_address() -> usize {
+pub(crate) fn dlsym_address() -> usize {
     if DLSYM.load(Relaxed).is_null() {
-        // SAFETY: the names are strings. This version exists in every glibc for x86-64.
+        // SAFETY: the names are strings.
         DLSYM.store(
-            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) },
+            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), arch::DLSYM_VERSION.as_ptr()) },
             Relaxed,
         );
     }
@@ -126,7 +137,7 @@ pub fn dlsym_address() -> usize {
 
 /// The real `dlsym`. It takes the loader's lock and may allocate, and a miss sets `dlerror`.
 #[inline(never)]
-pub fn look_up(handle: Pointer, name: &CStr) -> Pointer {
+pub(crate) fn look_up(handle: Pointer, name: &CStr) -> Pointer {
     // SAFETY: the address is that of `dlsym`.
     let dlsym: unsafe extern "C" fn(Pointer, *const c_char) -> Pointer =
         unsafe { core::mem::transmute(dlsym_address()) };
@@ -135,17 +146,17 @@ pub fn look_up(handle: Pointer, name: &CStr) -> Pointer {
 }
 
 #[inline(always)]
-pub fn allocator_is_glibc() -> bool {
+pub(crate) fn allocator_is_glibc() -> bool {
     ALLOCATOR_IS_GLIBC.load(Relaxed)
 }
 
 /// The module that provides `malloc`, unless that is glibc.
-pub fn foreign_allocator() -> Option<u16> {
+pub(crate) fn foreign_allocator() -> Option<u16> {
     Some(ALLOCATOR_MODULE.load(Relaxed)).filter(|module| *module != 0 && !allocator_is_glibc())
 }
 
 /// Says so in the report when a `malloc` comes before the shim's, which then sees no heap.
-pub fn notice_rival_allocator() {
+pub(crate) fn notice_rival_allocator() {
     const SYMBOL_ENTRY: c_int = 1;
     let first = look_up(libc::RTLD_DEFAULT, c"malloc");
     if UNWINDER.module_of(first as u64) == modules::own() {
@@ -168,4 +179,21 @@ pub fn notice_rival_allocator() {
         ]);
         session::emit(&Event::Notice { kind: NoticeKind::Information, text: text.as_bytes() });
     }
+}
+
+/// The address in `slot`, which is code and so needs no ordering.
+#[inline(always)]
+pub fn found(slot: &AtomicUsize, name: &str) -> usize {
+    #[cold]
+    fn find(slot: &AtomicUsize, name: &str) {
+        resolve();
+        let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+        let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
+        slot.store(look_up(libc::RTLD_NEXT, name) as usize, Relaxed);
+    }
+
+    if slot.load(Relaxed) == 0 {
+        find(slot, name);
+    }
+    slot.load(Relaxed)
 }

@@ -10,8 +10,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use leakscan_protocol::Interval;
 
 use super::{DOMAINS, Domain, SAMPLED_CLASSES};
-use crate::sampled::Sampled;
-use crate::state::STATE;
+use crate::sampled_blocks::Sampled;
+use crate::state;
 use crate::sys;
 
 const BURST: u64 = 1_000_000;
@@ -62,7 +62,7 @@ pub fn spend(domain: Domain, class: usize, effort: u32) -> Interval {
 /// A slow leak never exhausts the budget, but its samples would fill the table.
 fn interval_for_room() -> u64 {
     const BLOCKS_PER_DOUBLING: usize = 8192;
-    let excess = STATE.sampled.live().checked_sub(Sampled::COMFORTABLE);
+    let excess = state::current().sampled.live().checked_sub(Sampled::COMFORTABLE);
     excess.map_or(0, |excess| 256 << (excess / BLOCKS_PER_DOUBLING).min(16))
 }
 

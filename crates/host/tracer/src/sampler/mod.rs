@@ -9,7 +9,7 @@ mod random;
 
 use core::cell::Cell;
 
-pub use budget::replenish;
+pub(crate) use budget::replenish;
 use leakscan_protocol::{Interval, LARGE_BLOCK, Sampling};
 use random::Random;
 
@@ -18,7 +18,9 @@ use crate::{session, thread};
 /// An allocator whose blocks are sampled.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Domain {
+    /// `malloc` and its family.
     Heap,
+    /// CPython's allocator for small objects.
     Python,
 }
 
@@ -28,7 +30,7 @@ const SAMPLED_CLASSES: usize = LARGE_BLOCK.ilog2() as usize;
 
 /// Valid when zeroed: the next block of each class is then recorded for certain.
 #[repr(C)]
-pub struct Countdowns {
+pub(crate) struct Countdowns {
     left: [[Cell<usize>; usize::BITS as usize]; DOMAINS],
     intervals: [[Cell<Interval>; SAMPLED_CLASSES]; DOMAINS],
     random: Random,

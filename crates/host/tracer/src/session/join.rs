@@ -3,12 +3,15 @@
 use core::ffi::c_int;
 use core::time::Duration;
 
+use leakscan_loader::{LoadedObject, loaded_objects};
 use leakscan_protocol::variables::RunAddress;
 use leakscan_protocol::{ANALYZER_NOTE, BACKLOG, Channel, Hello, REPLY_BYTES, RunPage, RunState, Text};
 
-use super::{PATIENCE, Stopwatch, environment, launch};
+use super::error::{Refusal, refusal};
+use super::timeout::{PATIENCE, Stopwatch};
+use super::{environment, launch};
 use crate::sys::{self, Descriptor, syscall};
-use crate::{modules, real};
+use crate::{arch, modules, real};
 
 /// Starting includes waiting for an earlier run's collector to finish its file.
 const START_PATIENCE: Duration = Duration::from_secs(45);
@@ -17,13 +20,6 @@ pub struct Welcome {
     pub run: &'static RunPage,
     pub channel: *mut Channel,
     pub channel_bytes: usize,
-}
-
-/// Why a process is not traced. Empty when its run is over or never began, which is no news.
-pub type Refusal = Text<REPLY_BYTES>;
-
-pub fn refusal(reason: &str) -> Refusal {
-    Text::of(&[reason.as_bytes()])
 }
 
 /// Joins the run, which it starts if this is the first process. A fork child passes the page that
@@ -86,18 +82,9 @@ pub fn turn_others_away() -> bool {
 
 /// Whether the main program carries leakscan's note.
 fn is_analyzer() -> bool {
-    // SAFETY: the kernel's auxiliary vector describes the program's headers, and its notes are mapped.
-    unsafe {
-        let first = libc::getauxval(libc::AT_PHDR) as *const libc::Elf64_Phdr;
-        let headers = core::slice::from_raw_parts(first, libc::getauxval(libc::AT_PHNUM) as usize);
-        let Some(table) = headers.iter().find(|header| header.p_type == libc::PT_PHDR) else { return false };
-        let bias = (first as u64).wrapping_sub(table.p_vaddr);
-        headers.iter().filter(|header| header.p_type == libc::PT_NOTE).any(|header| {
-            let start = bias.wrapping_add(header.p_vaddr) as *const u8;
-            let notes = core::slice::from_raw_parts(start, header.p_memsz as usize);
-            notes.windows(ANALYZER_NOTE.0.len()).any(|note| note == ANALYZER_NOTE.0)
-        })
-    }
+    let headers = loaded_objects().next().and_then(LoadedObject::program_headers);
+    let mut segments = headers.into_iter().flat_map(|headers| headers.contents_of(libc::PT_NOTE));
+    segments.any(|(notes, _)| notes.windows(ANALYZER_NOTE.0.len()).any(|note| note == ANALYZER_NOTE.0))
 }
 
 fn open_socket() -> Option<Descriptor> {
@@ -158,8 +145,7 @@ fn receive(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], Refusa
 
     let mut waited = Stopwatch::new();
     let mut ready = libc::pollfd { fd: socket.0, events: libc::POLLIN, revents: 0 };
-    // SAFETY: the kernel reads and writes the one entry.
-    while unsafe { syscall!(SYS_poll, &raw mut ready, 1, 100) } <= 0 {
+    while arch::poll_descriptor(&mut ready, 100) <= 0 {
         if waited.read() > if is_root { START_PATIENCE } else { PATIENCE } {
             send(socket, b"gave up");
             return Err(refusal(if turn_others_away() { "the collector does not answer" } else { "" }));

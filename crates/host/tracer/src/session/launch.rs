@@ -6,7 +6,7 @@ use leakscan_protocol::variables::BINARY;
 use leakscan_protocol::{COLLECT_COMMAND, LISTENER_FD, Text};
 
 use super::environment::{self, PRELOAD, variable};
-use super::join::{Refusal, refusal};
+use super::error::{Refusal, refusal};
 use crate::sys::{self, Descriptor, syscall};
 use crate::{arch, modules};
 

@@ -1,29 +1,27 @@
 //! This process's part in a run: joining it, writing events, and giving up when it must.
 
 mod environment;
+mod error;
 #[expect(clippy::result_large_err, reason = "there is no heap to put a refusal in")]
 mod join;
 #[expect(clippy::result_large_err, reason = "there is no heap to put a refusal in")]
 mod launch;
-mod rendezvous;
+mod sync_points;
+mod timeout;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 use core::time::Duration;
 
-pub use environment::{keeps_tracing, publish_run, variable};
+pub(crate) use environment::{keeps_tracing, publish_run, variable};
 use leakscan_protocol::{Channel, Event, Question, Record, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::Bundle;
-pub use rendezvous::{exiting, flush, looked, looking, marker, teardown};
+pub use sync_points::{exiting, flush, marker};
+pub(crate) use sync_points::{looked, looking, teardown};
+use timeout::{BUSY_PATIENCE, PATIENCE, Stopwatch};
 
-use crate::state::{self, STATE};
 use crate::sys::{self, syscall};
-use crate::{modules, real, stacks, thread};
-
-/// How long a collector that lives but does not move is waited for.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// How long one is waited for that works on something else, as on a busy machine or a slow disk.
-const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+use crate::{modules, real, state, thread};
 
 const UNJOINED: u8 = 0;
 const JOINING: u8 = 1;
@@ -31,10 +29,10 @@ const TRACING: u8 = 2;
 const OFF: u8 = 3;
 
 /// Valid when zeroed. `phase` publishes the other fields.
-pub struct Session {
+pub(crate) struct Session {
     phase: AtomicU8,
     pid: AtomicU32,
-    waits: rendezvous::Waits,
+    waits: sync_points::Waits,
 }
 
 // A fork child inherits these, and replaces them when it joins.
@@ -54,7 +52,7 @@ struct Link {
 #[inline(always)]
 fn link() -> Option<Link> {
     // Pairs with the store in `start`.
-    if STATE.session.phase.load(Acquire) != TRACING {
+    if state::current().session.phase.load(Acquire) != TRACING {
         return None;
     }
     let channel = CHANNEL.load(Relaxed);
@@ -68,7 +66,7 @@ fn link() -> Option<Link> {
 /// Whether events are being recorded. The first call finds the real functions and joins the run.
 #[inline(always)]
 pub fn is_tracing() -> bool {
-    match STATE.session.phase.load(Acquire) {
+    match state::current().session.phase.load(Acquire) {
         TRACING => true,
         UNJOINED => start(),
         _ => false,
@@ -76,12 +74,12 @@ pub fn is_tracing() -> bool {
 }
 
 /// Whether this process will never record again.
-pub fn is_off() -> bool {
-    STATE.session.phase.load(Acquire) == OFF
+pub(crate) fn is_off() -> bool {
+    state::current().session.phase.load(Acquire) == OFF
 }
 
 /// The last chance to tell the user of a collector that died, before this program ends.
-pub fn check_collector() {
+pub(crate) fn check_collector() {
     link().map(Link::is_served);
 }
 
@@ -92,25 +90,25 @@ pub fn settings() -> Option<&'static Settings> {
 }
 
 /// See [`Channel::generation`].
-pub fn generation() -> u32 {
+pub(crate) fn generation() -> u32 {
     link().map_or(0, |link| link.channel.generation.load(Relaxed))
 }
 
 /// What the collector asks of this process, with `--holders`.
 #[inline(always)]
-pub fn question() -> Option<&'static Question> {
+pub(crate) fn question() -> Option<&'static Question> {
     link().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.question)
 }
 
 #[inline(always)]
-pub fn sampling() -> Sampling {
+pub(crate) fn sampling() -> Sampling {
     settings().map_or(Sampling::Exact, Settings::sampling)
 }
 
 #[cold]
 fn start() -> bool {
     real::resolve();
-    let session = &STATE.session;
+    let session = &state::current().session;
     if thread::current().activity() != thread::Activity::Outside
         || (RUN.load(Relaxed).is_null() && !environment::is_ready())
         || session.phase.compare_exchange(UNJOINED, JOINING, Relaxed, Relaxed).is_err()
@@ -121,7 +119,7 @@ fn start() -> bool {
     state::isolate();
     // In any copy of a process, even a raw `clone`, the workspaces are dealt out anew.
     thread::current().workspace.set(0);
-    stacks::find_main_stack();
+    thread::find_main_stack();
     // SAFETY: only a fork child has it, and inherited its mapping.
     let inherited = unsafe { RUN.load(Relaxed).as_ref() };
     let welcome = if GAVE_UP.load(Relaxed) { None } else { join::join(inherited) };
@@ -134,10 +132,10 @@ fn start() -> bool {
     CHANNEL_BYTES.store(welcome.channel_bytes, Relaxed);
     session.pid.store(sys::pid(), Relaxed);
     session.waits.start();
-    STATE.sampled.start(welcome.run.settings.sampling() == Sampling::Exact);
+    state::current().sampled.start(welcome.run.settings.sampling() == Sampling::Exact);
     session.phase.store(TRACING, Release);
     emit(&Event::Joined {
-        own_memory: [extent(&STATE), extent(&modules::UNWINDER)].as_flattened(),
+        own_memory: [extent(state::current()), extent(&modules::UNWINDER)].as_flattened(),
         channel: welcome.channel as u64,
         own_module: modules::own(),
     });
@@ -149,7 +147,7 @@ fn extent<T>(value: &T) -> [u64; 2] {
 }
 
 /// Leaves the parent's ring behind and joins with a new one.
-pub fn rejoin_after_fork() {
+pub(crate) fn rejoin_after_fork() {
     state::wipe();
     // After a fork from a signal handler, the interrupted hook may still write to the old ring.
     if thread::current().activity() == thread::Activity::Outside && !CHANNEL.load(Relaxed).is_null() {
@@ -163,13 +161,13 @@ pub fn rejoin_after_fork() {
 
 fn stop() {
     GAVE_UP.store(true, Relaxed);
-    STATE.session.phase.store(OFF, Release);
-    STATE.sampled.stop();
+    state::current().session.phase.store(OFF, Release);
+    state::current().sampled.stop();
 }
 
 /// Writes an event, if the process is tracing. Safe in any context, and keeps `errno`.
 #[inline(always)]
-pub fn emit(event: &impl Record) {
+pub(crate) fn emit(event: &impl Record) {
     let Some(link) = link() else { return };
     match event.write(link.rings) {
         Ok(written) if written.wake_consumer => wake_collector(),
@@ -234,27 +232,5 @@ impl Link {
         if self.run.claim_telling() {
             sys::say(&[b"tracing stopped, and the trace is incomplete: ", reason]);
         }
-    }
-}
-
-/// Measures a wait, leaving out time for which the whole job was suspended.
-struct Stopwatch {
-    last: Duration,
-    total: Duration,
-}
-
-impl Stopwatch {
-    /// Waits must read the watch more often than this.
-    const LONGEST_STEP: Duration = Duration::from_millis(200);
-
-    fn new() -> Self {
-        Self { last: sys::now(), total: Duration::ZERO }
-    }
-
-    fn read(&mut self) -> Duration {
-        let now = sys::now();
-        self.total = self.total.saturating_add(now.saturating_sub(self.last).min(Self::LONGEST_STEP));
-        self.last = now;
-        self.total
     }
 }

@@ -6,9 +6,9 @@ use core::time::Duration;
 
 use leakscan_protocol::{Event, MarkerSource, futex};
 
-use super::{PATIENCE, Stopwatch, emit, is_tracing, link, wake_collector};
-use crate::state::STATE;
-use crate::{sampler, sys};
+use super::timeout::{PATIENCE, Stopwatch};
+use super::{emit, is_tracing, link, wake_collector};
+use crate::{sampler, state, sys};
 
 /// Markers that wait whatever it costs. An epoch often has two: a hook's and a printed line's.
 const FREE_MARKERS: u32 = 64;
@@ -47,7 +47,7 @@ pub fn marker(source: MarkerSource, label: &[u8]) {
     if !is_tracing() {
         return;
     }
-    let (_errno, waits, now) = (sys::KeepErrno::new(), &STATE.session.waits, now_ns());
+    let (_errno, waits, now) = (sys::KeepErrno::new(), &state::current().session.waits, now_ns());
     let event = |ticket| Event::Marker { source, ticket, label: sys::at_most(label, LABEL_BYTES) };
     let earlier = waits.markers.load(Relaxed);
     waits.markers.store(earlier.saturating_add(1), Relaxed);
@@ -70,7 +70,7 @@ pub fn marker(source: MarkerSource, label: &[u8]) {
 /// Waits until everything so far is in the file.
 pub fn flush() {
     // Whoever reads the trace in parts needs the first markers of each to be exact.
-    STATE.session.waits.markers.fetch_min(1, Relaxed);
+    state::current().session.waits.markers.fetch_min(1, Relaxed);
     meet(|ticket| Event::Flush { ticket }, PATIENCE);
 }
 
@@ -93,7 +93,7 @@ pub fn teardown() {
 pub fn exiting(code: u8, orderly: bool) {
     let pid = sys::pid();
     // A vfork child shares its parent's memory, but not its end.
-    if pid != STATE.session.pid.load(Relaxed) {
+    if pid != state::current().session.pid.load(Relaxed) {
         return;
     }
     let event = |ticket| Event::Exiting { code, ticket };
@@ -106,7 +106,7 @@ pub fn exiting(code: u8, orderly: bool) {
 }
 
 fn meet_unless_young(event: impl Fn(u32) -> Event<'static>) {
-    let waits = &STATE.session.waits;
+    let waits = &state::current().session.waits;
     let age = Duration::from_nanos(now_ns().saturating_sub(waits.joined_ns.load(Relaxed)));
     let is_root = link().is_some_and(|link| link.channel.is_root.load(Relaxed) != 0);
     if !is_root && age < SHORT_LIFE && waits.markers.load(Relaxed) == 0 {
@@ -119,7 +119,7 @@ fn meet_unless_young(event: impl Fn(u32) -> Event<'static>) {
 /// Writes an event with a new ticket, and waits until the collector has served it.
 fn meet<'a>(event: impl Fn(u32) -> Event<'a>, patience: Duration) {
     let Some(link) = link() else { return };
-    let (_errno, waits) = (sys::KeepErrno::new(), &STATE.session.waits);
+    let (_errno, waits) = (sys::KeepErrno::new(), &state::current().session.waits);
     let acknowledged = &link.channel.acknowledged;
     if waits.stalled.load(Relaxed) && acknowledged.load(Relaxed) < waits.tickets.load(Relaxed) {
         return emit(&event(0));

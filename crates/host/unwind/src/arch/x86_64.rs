@@ -1,4 +1,4 @@
-//! Registers, frame layout and system calls of x86-64 Linux.
+//! Registers and frame layout of x86-64 Linux.
 
 use core::arch::asm;
 
@@ -9,9 +9,11 @@ pub(crate) const DWARF_FP: u64 = 6;
 pub(crate) const DWARF_SP: u64 = 7;
 pub(crate) const DWARF_RETURN_ADDRESS: u64 = 16;
 
+/// A call leaves its return address this many bytes from the caller's stack pointer.
+pub(crate) const RETURN_ADDRESS_OFFSET: i64 = -8;
+
 /// User addresses have this many bits, unless a program asks the kernel for more.
 pub(crate) const ADDRESS_BITS: u32 = 47;
-pub(crate) const SMALLEST_PAGE: u64 = 4096;
 
 /// The state of a function at a call that it makes.
 #[repr(C)]
@@ -84,7 +86,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
 
 #[inline(always)]
 pub(crate) fn return_address_slot(caller_sp: u64) -> u64 {
-    caller_sp.wrapping_sub(8)
+    caller_sp.wrapping_add_signed(RETURN_ADDRESS_OFFSET)
 }
 
 /// Where a function that realigned its stack keeps its caller's stack pointer.
@@ -101,27 +103,4 @@ pub(crate) fn fp_slot(rule: Rule, fp: u64, caller_sp: u64) -> Option<u64> {
         (_, 0) => None,
         (_, words) => Some(caller_sp.wrapping_sub(8 * u64::from(words))),
     }
-}
-
-/// Has the kernel compare the word at `address` with `value`, by moving no waiters of a futex.
-/// Returns zero or a negated error number.
-pub(crate) fn futex_compare(address: u64, value: u32) -> i64 {
-    let result;
-    // SAFETY: with both counts zero the call only reads `address`, and reports a bad one.
-    unsafe {
-        asm!(
-            "syscall",
-            inlateout("rax") libc::SYS_futex => result,
-            in("rdi") address,
-            in("rsi") i64::from(libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG),
-            in("rdx") 0u64,
-            in("r10") 0u64,
-            in("r8") address,
-            in("r9") u64::from(value),
-            lateout("rcx") _,
-            lateout("r11") _,
-            options(nostack, readonly),
-        );
-    }
-    result
 }

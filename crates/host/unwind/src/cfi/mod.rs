@@ -3,7 +3,7 @@
 mod program;
 mod reader;
 
-pub(crate) use reader::Reader;
+use reader::Reader;
 
 use crate::rule::Rule;
 

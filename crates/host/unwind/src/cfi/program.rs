@@ -1,7 +1,7 @@
 //! Runs DWARF call frame instructions, following only the registers that a walk needs.
 
 use super::{Common, Reader};
-use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP};
+use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP, RETURN_ADDRESS_OFFSET};
 use crate::rule::{Base, Rule};
 
 /// These three carry an operand in their low six bits.
@@ -159,7 +159,7 @@ impl Row {
     }
 
     fn rule(self) -> Option<Rule> {
-        if self.return_address != Saved::AtCfa(-8) {
+        if self.return_address != Saved::AtCfa(RETURN_ADDRESS_OFFSET) {
             return None;
         }
         let (base, offset) = match (self.cfa, self.register) {

@@ -27,10 +27,6 @@ impl Reader {
         Some(taken)
     }
 
-    pub fn align(&mut self, alignment: u64) -> Option<()> {
-        self.take(self.address().wrapping_neg() & alignment.wrapping_sub(1)).map(drop)
-    }
-
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.take(N as u64)?.try_into().ok()
     }

@@ -1,27 +1,72 @@
 //! Thread-local storage, stubs and system calls on x86-64.
 
-use core::arch::{asm, global_asm};
+mod va_list;
 
-use crate::thread::Thread;
+use core::arch::asm;
+use core::ffi::CStr;
 
+pub(crate) use va_list::Arguments;
+
+/// The size of a page.
 pub const PAGE: usize = 4096;
+/// User addresses have this many bits, unless a program asks the kernel for more.
+pub(crate) const ADDRESS_BITS: u32 = 47;
+/// A symbol version of `dlsym` that every glibc for this architecture has.
+pub(crate) const DLSYM_VERSION: &CStr = c"GLIBC_2.2.5";
 
-// Stable Rust cannot ask for the initial-exec model, the only one whose accesses never allocate.
-global_asm!(
-    ".pushsection .tbss,\"awT\",@nobits",
-    ".balign {align}",
-    ".globl leakscan_thread",
-    ".hidden leakscan_thread",
-    ".type leakscan_thread,@object",
-    "leakscan_thread: .zero {size}",
-    ".popsection",
-    align = const align_of::<Thread>(),
-    size = const size_of::<Thread>(),
-);
+/// The address of a static. Rust reaches a static that two crates use through the global offset
+/// table, which would add a load to every `malloc` and `free`.
+macro_rules! address_of_static {
+    ($name:path) => {{
+        let address: *const ();
+        core::arch::asm!(
+            "lea {}, [rip + {}]",
+            out(reg) address,
+            sym $name,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+        address
+    }};
+}
+pub(crate) use address_of_static;
+
+/// A relaxed load of a static `AtomicPtr`, which likewise avoids the global offset table.
+macro_rules! load_static_pointer {
+    ($name:path) => {{
+        let value: *mut core::ffi::c_void;
+        core::arch::asm!(
+            "mov {}, qword ptr [rip + {}]",
+            out(reg) value,
+            sym $name,
+            options(readonly, nostack, preserves_flags),
+        );
+        value
+    }};
+}
+pub(crate) use load_static_pointer;
+
+/// Reserves a zeroed `$type` for each thread, which [`thread_slot`] finds. Stable Rust cannot ask for
+/// the initial-exec model of thread-local storage, the only one whose accesses never allocate.
+macro_rules! define_thread_slot {
+    ($type:ty) => {
+        core::arch::global_asm!(
+            ".pushsection .tbss,\"awT\",@nobits",
+            ".balign {align}",
+            ".globl leakscan_thread",
+            ".hidden leakscan_thread",
+            ".type leakscan_thread,@object",
+            "leakscan_thread: .zero {size}",
+            ".popsection",
+            align = const align_of::<$type>(),
+            size = const size_of::<$type>(),
+        );
+    };
+}
+pub(crate) use define_thread_slot;
 
 /// The calling thread's state, zeroed when the thread starts.
 #[inline(always)]
-pub fn thread_slot() -> *const Thread {
+pub(crate) fn thread_slot() -> *const () {
     let slot;
     // SAFETY: it reads the thread pointer and a GOT entry, both constant for a thread.
     unsafe {
@@ -39,11 +84,17 @@ pub fn thread_slot() -> *const Thread {
 ///
 /// # Safety
 /// The child may only make system calls, and must not return from the caller.
-pub unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
+pub(crate) unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
     // SAFETY: with no flags and no stack, `clone` copies the process.
     unsafe {
         libc::syscall(libc::SYS_clone, exit_signal as usize, 0usize, 0usize, 0usize, 0usize) as libc::pid_t
     }
+}
+
+/// `poll` for one descriptor, without being a cancellation point. Newer architectures have only `ppoll`.
+pub(crate) fn poll_descriptor(entry: &mut libc::pollfd, timeout_ms: usize) -> libc::c_long {
+    // SAFETY: the kernel reads and writes the one entry.
+    unsafe { libc::syscall(libc::SYS_poll, core::ptr::from_mut(entry), 1usize, timeout_ms) }
 }
 
 /// A call as [`observe_then_jump`] saved it. The first two fields are laid out as the register save
@@ -52,14 +103,16 @@ pub unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
 pub struct SavedCall {
     /// The integer and pointer arguments. Changes to them are passed on.
     pub arguments: [usize; 6],
-    pub vectors: [[u64; 2]; 8],
+    vectors: [[u64; 2]; 8],
     vector_count: usize,
+    /// Where the call returns to.
     pub return_address: usize,
 }
 
 /// Defines a function that calls `observer: unsafe extern "C" fn(&mut SavedCall) -> usize`, and
 /// then jumps to the address that it returns. No frame of the shim stays on the stack, so variadic
 /// arguments, the caller's identity, exceptions and cancellation all pass through untouched.
+#[macro_export]
 macro_rules! observe_then_jump {
     ($(#[$attribute:meta])* $visibility:vis fn $name:ident, $observer:path) => {
         $(#[$attribute])*
@@ -92,4 +145,27 @@ macro_rules! observe_then_jump {
     };
 }
 
-pub(crate) use observe_then_jump;
+pub use observe_then_jump;
+
+/// A function body that calls the address in `$real`, and then jumps to
+/// `$after: extern "C" fn(result, first_argument) -> result`. An exception from the call meets no
+/// Rust frame and leaves nothing half done.
+macro_rules! call_then_jump {
+    ($real:path, $after:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "push rdi",
+            ".cfi_def_cfa_offset 16",
+            "call [rip + {real}]",
+            "pop rsi",
+            ".cfi_def_cfa_offset 8",
+            "mov rdi, rax",
+            "jmp {after}",
+            ".cfi_endproc",
+            real = sym $real,
+            after = sym $after,
+        )
+    };
+}
+
+pub(crate) use call_then_jump;

@@ -1,6 +1,6 @@
-//! Variadic arguments, and the stubs that let other files pass, on x86-64.
+//! Variadic arguments on x86-64.
 
-use crate::arch::SavedCall;
+use super::SavedCall;
 
 const INTEGERS_END: u32 = 48;
 const VECTORS_END: u32 = 176;
@@ -53,34 +53,3 @@ impl Arguments {
         unsafe { place.read() }
     }
 }
-
-/// A function body that jumps to the address in `$real`, unless that is still zero or the call is
-/// for a standard stream. Then it jumps to `$observed`.
-#[rustfmt::skip]
-macro_rules! pass_other_files {
-    (Stdout, $($rest:tt)*) => { pass_other_files!(["jmp {observed}"], $($rest)*) };
-    (Descriptor, $($rest:tt)*) => {
-        pass_other_files!(["lea r11d, [rdi - 1]", "cmp r11d, 2", "jb {observed}"], $($rest)*)
-    };
-    (File(0), $($rest:tt)*) => { pass_other_files!("cmp rdi, [r11]", $($rest)*) };
-    (File(1), $($rest:tt)*) => { pass_other_files!("cmp rsi, [r11]", $($rest)*) };
-    (File(3), $($rest:tt)*) => { pass_other_files!("cmp rcx, [r11]", $($rest)*) };
-    ($compare:literal, $($rest:tt)*) => {
-        pass_other_files!([
-            "mov r11, [rip + stdout@GOTPCREL]", $compare, "je {observed}",
-            "mov r11, [rip + stderr@GOTPCREL]", $compare, "je {observed}"
-        ], $($rest)*)
-    };
-    ([$($test:literal),*], $real:path, $observed:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            $($test,)*
-            "mov r11, [rip + {real}]", "test r11, r11", "jz {observed}", "jmp r11",
-            ".cfi_endproc",
-            real = sym $real,
-            observed = sym $observed,
-        )
-    };
-}
-
-pub(super) use pass_other_files;
