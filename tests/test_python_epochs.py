@@ -59,7 +59,11 @@ def test_a_framework_run_reports_its_epochs(tmp_path, source, program, piped, on
 
 
 def test_every_shape_of_pytorch_loop_gives_one_marker_an_epoch():
-    argv = [pythons.frameworks(), HERE / "count_torch_marks.py", ROOT / "crates/host/tracer/src/python/injected"]
+    argv = [
+        pythons.frameworks(),
+        HERE / "count_torch_marks.py",
+        ROOT / "crates/host/tracer/src/python/injected",
+    ]
     marks = dict(line.split() for line in execute(argv).stdout.splitlines())
     assert len(marks) == 11 and marks == dict.fromkeys(marks, "5")
 

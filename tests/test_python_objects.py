@@ -44,6 +44,38 @@ def test_free_lists_do_not_move_the_blame(tmp_path, version):
     check_the_only_leak(report, kept + 8 * 1000 * version.endswith("t"))
 
 
+DESTRUCTOR_PROBE = """
+import ctypes
+kept = []
+def train_epoch():
+    kept.extend([[n] for n in range(20000)])
+for _ in range(8):
+    train_epoch()
+# Without the bypass, the type's destructor is the interpreter's own, and not a function of the shim.
+dealloc = ctypes.c_void_p.from_address(id(list) + 48)
+info = (ctypes.c_char_p * 4)()
+ctypes.CDLL(None).dladdr(dealloc, info)
+print(info[0].decode())
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "is_on", "is_valid"),
+    [("", True, True), ("1", True, True), ("0", False, True), (" Off", False, True), ("nope", False, False)],
+)
+def test_the_free_list_bypass_can_be_turned_off_alone(tmp_path, value, is_on, is_valid):
+    program = tmp_path / "probe.py"
+    program.write_text(DESTRUCTOR_PROBE)
+    argv = [pythons.interpreter("3.11"), program]
+    recording = record(tmp_path, argv, env={**EPOCHS, "LEAKSCAN_FREE_LISTS": value})
+    report = recording.report()
+    assert ("leakshim" in recording.host.stdout) == is_on
+    assert ("set it to 1 or 0" not in recording.host.stderr) == is_valid
+    assert (report["epochs"]["count"], report["findings"][0]["memory"]) == (8, "python")
+    [notice] = [notice for notice in report["notices"] if notice["kind"] == "blame-may-shift"]
+    assert ("LEAKSCAN_FREE_LISTS" not in notice["text"]) == is_on
+
+
 def test_nor_when_sampling_and_the_report_names_the_lists_that_remain(tmp_path):
     report, kept = run(tmp_path, pythons.interpreter("3.11"), "containers", ["--sample", "4k"])
     check_the_only_leak(report, kept)

@@ -21,5 +21,5 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 extern "C" fn construct() {
     // A first `write` may come from a signal handler, where `dlsym` is not safe to call.
     hooks::output::find_real_functions();
-    leakscan_tracer::process::start();
+    leakscan_tracer::process::start_tracing();
 }

@@ -11,7 +11,7 @@ unsafe extern "C" {}
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
     let file = info.location().map_or("", |location| location.file());
-    leakscan_tracer::sys::say(&[b"internal error in ", file.as_bytes()]);
+    leakscan_tracer::sys::print_warning(&[b"internal error in ", file.as_bytes()]);
     // SAFETY: it has no preconditions.
     unsafe { libc::abort() }
 }

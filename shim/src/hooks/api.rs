@@ -10,7 +10,7 @@ use leakscan_tracer::{session, sys};
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leakscan_epoch(label: *const c_char) {
     // SAFETY: the caller passes null or a string.
-    session::marker(MarkerSource::Api, unsafe { sys::bytes_of(label) });
+    session::emit_marker(MarkerSource::Api, unsafe { sys::bytes_of(label) });
 }
 
 /// The trace's absolute path, or null when this process is not traced.
@@ -29,5 +29,5 @@ extern "C" fn __asan_default_options() -> *const c_char {
 /// Waits until everything so far is in the trace.
 #[unsafe(no_mangle)]
 extern "C" fn leakscan_flush() {
-    session::flush();
+    session::flush_trace();
 }

@@ -2,10 +2,10 @@
 //! programs that look them up.
 
 use leakscan_tracer::arch::{SavedCall, observe_then_jump};
-use leakscan_tracer::cuda::{self, Function};
+use leakscan_tracer::cuda::{self, CudaFunction};
 use leakscan_tracer::with_cuda_functions;
 
-observe_then_jump!(#[unsafe(no_mangle)] fn dlsym, cuda::route);
+observe_then_jump!(#[unsafe(no_mangle)] fn dlsym, cuda::route_dlsym);
 
 macro_rules! export {
     ($($name:ident: $effect:ident,)*) => {$(
@@ -15,7 +15,7 @@ macro_rules! export {
 
             unsafe extern "C" fn observer(call: &mut SavedCall) -> usize {
                 // SAFETY: the stub below saved the call.
-                unsafe { cuda::answer(Function::$name, call) }
+                unsafe { cuda::handle_exported_call(CudaFunction::$name, call) }
             }
 
             observe_then_jump!(#[unsafe(no_mangle)] fn $name, observer);

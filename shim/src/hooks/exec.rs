@@ -13,14 +13,14 @@ macro_rules! executors {
         observe_then_jump!(#[unsafe(no_mangle)] fn $name, $observer);
 
         unsafe extern "C" fn $observer(call: &mut SavedCall) -> usize {
-            real::resolve();
+            real::resolve_functions();
             let environment: Option<usize> = $environment;
             let environment = environment.map(|index| call.arguments[index] as Strings);
-            // A bad pointer is an error to `exec`, not a crash.
+            // `exec` answers a bad pointer with an error, so the hook must not crash on one.
             let is_valid = |pointer: usize| pointer == 0 || sys::is_readable(pointer as u64, 1);
             if is_valid(call.arguments[0]) && environment.is_none_or(|list| is_valid(list as usize)) {
                 // SAFETY: the first argument is the file, and that one the environment.
-                unsafe { exec::announce(sys::pid(), call.arguments[0] as *const c_char, $search, environment) };
+                unsafe { exec::report_exec(sys::pid(), call.arguments[0] as *const c_char, $search, environment) };
             }
             real::$real.address()
         }
@@ -47,14 +47,14 @@ macro_rules! spawners {
             arguments: Strings,
             environment: Strings,
         ) -> c_int {
-            real::resolve();
+            real::resolve_functions();
             let mut unwanted = 0;
             let pid = if pid.is_null() { &raw mut unwanted } else { pid };
             // SAFETY: the arguments are the caller's, and on success the pid is set.
             unsafe {
                 let error = real::$real.get()(pid, file, actions, attributes, arguments, environment);
                 if error == 0 {
-                    exec::announce(*pid as u32, file, $search, Some(environment));
+                    exec::report_exec(*pid as u32, file, $search, Some(environment));
                 }
                 error
             }

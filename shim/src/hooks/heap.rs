@@ -15,10 +15,10 @@ macro_rules! allocators {
             #[inline(never)]
             extern "C" fn sampled($($argument: usize),*) -> Pointer {
                 // SAFETY: the arguments are the caller's.
-                blocks::allocate(Heap, $size, || unsafe { real::$real.get()($($argument),*) })
+                blocks::allocate_and_record(Heap, $size, || unsafe { real::$real.get()($($argument),*) })
             }
 
-            if sampler::skips(Heap, $size) {
+            if sampler::skips_allocation(Heap, $size) {
                 // SAFETY: the arguments are the caller's.
                 unsafe { real::$real.get()($($argument),*) }
             } else {
@@ -44,14 +44,14 @@ unsafe extern "C" fn posix_memalign(result: *mut Pointer, alignment: usize, size
     unsafe extern "C" fn sampled(result: *mut Pointer, alignment: usize, size: usize) -> c_int {
         let mut error = 0;
         // SAFETY: the arguments are the caller's, and on success the result is set.
-        blocks::allocate(Heap, size, || unsafe {
+        blocks::allocate_and_record(Heap, size, || unsafe {
             error = real::POSIX_MEMALIGN.get()(result, alignment, size);
             if error == 0 { *result } else { null_mut() }
         });
         error
     }
 
-    let function = if sampler::skips(Heap, size) { real::POSIX_MEMALIGN.get() } else { sampled };
+    let function = if sampler::skips_allocation(Heap, size) { real::POSIX_MEMALIGN.get() } else { sampled };
     // SAFETY: the arguments are the caller's.
     unsafe { function(result, alignment, size) }
 }
@@ -72,22 +72,23 @@ unsafe extern "C" fn reallocarray(block: Pointer, count: usize, size: usize) -> 
     unsafe { resize(block, size) }
 }
 
-/// The whole block moves to the new stack, and is sampled anew.
+/// `realloc` counts as a free and a new allocation: the whole block is sampled anew, and blamed on the new
+/// stack.
 #[inline(always)]
 unsafe fn resize(block: Pointer, size: usize) -> Pointer {
     #[inline(never)]
     unsafe extern "C" fn recorded(block: Pointer, size: usize, skip: bool) -> Pointer {
         // SAFETY: the arguments are the caller's.
         let call = || unsafe { real::REALLOC.get()(block, size) };
-        blocks::resize(block, || {
-            let moved = if skip { call() } else { blocks::allocate(Heap, size, call) };
+        blocks::resize_and_record(block, || {
+            let moved = if skip { call() } else { blocks::allocate_and_record(Heap, size, call) };
             // With size zero, null means that the block was freed.
             (moved, moved.is_null() && size != 0)
         })
     }
 
     thread::count_realloc();
-    let skip = sampler::skips(Heap, size);
+    let skip = sampler::skips_allocation(Heap, size);
     // SAFETY: the arguments are the caller's.
     unsafe {
         if skip && !blocks::may_be_recorded(block) {
@@ -115,7 +116,8 @@ macro_rules! releasers {
     )*};
 }
 
-// C23's sized frees are hints, and only recent allocators have them.
+// C23's sized frees go to plain `free`. The size is only a hint, and only recent allocators have those
+// functions.
 releasers! {
     fn free();
     fn free_sized(_size);
@@ -124,7 +126,7 @@ releasers! {
 
 #[inline(never)]
 unsafe extern "C" fn free_recorded(block: Pointer) {
-    blocks::release(block);
+    blocks::record_release(block);
     // SAFETY: the block is the caller's.
     unsafe { real::FREE.get()(block) }
 }

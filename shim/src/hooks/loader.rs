@@ -8,7 +8,7 @@ use leakscan_tracer::real::{self, Pointer};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: Pointer) -> c_int {
-    real::resolve();
+    real::resolve_functions();
     modules::before_dlclose();
     // SAFETY: the handle is the caller's.
     let result = unsafe { real::DLCLOSE.get()(handle) };

@@ -40,7 +40,7 @@ unsafe extern "C" fn mmap64(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn munmap(at: Pointer, length: usize) -> c_int {
-    let announced = mappings::announce_unmap(at, length);
+    let announced = mappings::record_unmap(at, length);
     // SAFETY: the arguments are the caller's.
     let result = unsafe { real::MUNMAP.get()(at, length) };
     if announced && result != 0 {
@@ -58,7 +58,7 @@ unsafe extern "C" fn mremap(
     flags: c_int,
     to: Pointer,
 ) -> Pointer {
-    let announced = mappings::announce_unmap(from, old_length);
+    let announced = mappings::record_unmap(from, old_length);
     // SAFETY: the arguments are the caller's.
     let address = unsafe { real::MREMAP.get()(from, old_length, length, flags, to) };
     if announced && address != MAP_FAILED {
@@ -70,7 +70,8 @@ unsafe extern "C" fn mremap(
     address
 }
 
-/// glibc's `malloc` does not come through here. Whatever does would pass for its fragmentation.
+/// glibc's `malloc` does not call this hook. Memory that other code takes with `sbrk` lies in the same
+/// heap, and unless it is recorded it would look like `malloc`'s fragmentation.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sbrk(increment: isize) -> Pointer {
     let tracing = session::is_tracing();

@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 
 use leakscan_tracer::arch::{SavedCall, observe_then_jump};
-use leakscan_tracer::output::{Content, Target, observe};
+use leakscan_tracer::output::{Content, OutputTarget, observe_print_call};
 use leakscan_tracer::real;
 
 use crate::arch::pass_other_files;
@@ -21,13 +21,13 @@ macro_rules! printers {
 
             #[inline(always)]
             pub fn real() -> usize {
-                real::found(&REAL, concat!(stringify!($name), "\0"))
+                real::cached_address(&REAL, concat!(stringify!($name), "\0"))
             }
 
             unsafe extern "C" fn observer(call: *const SavedCall) -> usize {
                 use Content::*;
                 // SAFETY: the table says what the arguments are.
-                unsafe { observe(call, Target::$target $(($position))?, $content) };
+                unsafe { observe_print_call(call, OutputTarget::$target $(($position))?, $content) };
                 real()
             }
 

@@ -18,7 +18,7 @@ unsafe extern "C" fn pthread_create(
 
 #[unsafe(no_mangle)]
 extern "C" fn _exit(code: c_int) {
-    session::exiting(code as u8, false);
+    session::report_exit(code as u8, false);
     // SAFETY: the argument is the caller's.
     unsafe { real::EXIT.get()(code) }
 }

@@ -92,8 +92,8 @@ impl Layout {
     ///
     /// # Safety
     /// `code_type` is the address of the interpreter's `PyCode_Type`.
-    pub unsafe fn fits(&self, code_type: usize) -> bool {
+    pub unsafe fn matches_interpreter(&self, code_type: usize) -> bool {
         // SAFETY: the offset lies inside a type object of any build.
-        unsafe { crate::memory::read::<usize>(code_type, self.type_basic_size) == self.code_basic_size }
+        unsafe { crate::memory::read_field::<usize>(code_type, self.type_basic_size) == self.code_basic_size }
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! Inside a host:
 //! 1. [`Version::parse`] reads `Py_GetVersion()`, and [`Layout::of`] gives that version's offsets.
-//! 2. [`Layout::walk`] visits the calling thread's frames, innermost first, as [`Step`]s. It needs no
+//! 2. [`Layout::walk_frames`] visits the calling thread's frames, innermost first, as [`FrameStep`]s. It needs no
 //!    GIL, since a thread's frames change only while that thread runs Python.
-//! 3. A frame's [`Code`] gives its names as [`Text`], its line table, and a hash of them all.
+//! 3. A frame's [`CodeObject`] gives its names as [`PyStr`], its line table, and a hash of them all.
 //!
 //! Later, in any process, [`line_at`] turns a line table and a frame's offset into a line number.
 //!
@@ -22,9 +22,9 @@ mod text;
 mod version;
 mod walk;
 
-pub use code::Code;
+pub use code::CodeObject;
 pub use layout::Layout;
 pub use lines::line_at;
-pub use text::Text;
+pub use text::PyStr;
 pub use version::Version;
-pub use walk::Step;
+pub use walk::FrameStep;

@@ -5,7 +5,7 @@
 /// # Safety
 /// Those bytes are readable, and any bit pattern is a `T`.
 #[inline(always)]
-pub(crate) unsafe fn read<T: Copy>(address: usize, offset: usize) -> T {
+pub(crate) unsafe fn read_field<T: Copy>(address: usize, offset: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { (address.wrapping_add(offset) as *const T).read_unaligned() }
 }

@@ -1,16 +1,16 @@
 //! The characters of a `str`.
 
 use crate::Layout;
-use crate::memory::{is_plausible, read};
+use crate::memory::{is_plausible, read_field};
 
 /// A string as CPython stores it: one, two or four bytes for every character.
 #[derive(Clone, Copy, Debug)]
-pub struct Text<'a> {
+pub struct PyStr<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) width: usize,
 }
 
-impl Text<'_> {
+impl PyStr<'_> {
     /// No path or function name is longer. It bounds the work done for one.
     const MAX_CHARACTERS: usize = 4096;
     const EMPTY: Self = Self { bytes: &[], width: 1 };
@@ -19,23 +19,23 @@ impl Text<'_> {
     ///
     /// # Safety
     /// `object` is null, or a `str` of that layout that outlives the result.
-    pub unsafe fn of(layout: &Layout, object: usize) -> Self {
+    pub unsafe fn from_object(layout: &Layout, object: usize) -> Self {
         if !is_plausible(object) {
             return Self::EMPTY;
         }
         // SAFETY: these are the fields of a `str`, which holds `length` characters at `data`.
         unsafe {
-            let state: u32 = read(object, layout.text_state);
+            let state: u32 = read_field(object, layout.text_state);
             let width = (state >> layout.text_kind_bit & 7) as usize;
             let data = match (state >> layout.text_compact_bit & 1, state >> layout.text_ascii_bit & 1) {
-                (0, _) => read(object, layout.text_data),
+                (0, _) => read_field(object, layout.text_data),
                 (_, 0) => object + layout.text_data,
                 _ => object + layout.text_ascii_data,
             };
             if data == 0 || !matches!(width, 1 | 2 | 4) {
                 return Self::EMPTY;
             }
-            let length = read::<usize>(object, layout.text_length).min(Self::MAX_CHARACTERS);
+            let length = read_field::<usize>(object, layout.text_length).min(Self::MAX_CHARACTERS);
             Self { bytes: core::slice::from_raw_parts(data as *const u8, length * width), width }
         }
     }
@@ -66,8 +66,8 @@ impl Layout {
     pub unsafe fn utf8_buffer(&self, object: usize) -> Option<usize> {
         // SAFETY: such a string has the buffer's length and address where an ASCII one has its text.
         unsafe {
-            let is_ascii = read::<u32>(object, self.text_state) >> self.text_ascii_bit & 1 != 0;
-            (!is_ascii).then(|| read(object, self.text_ascii_data + size_of::<usize>()))
+            let is_ascii = read_field::<u32>(object, self.text_state) >> self.text_ascii_bit & 1 != 0;
+            (!is_ascii).then(|| read_field(object, self.text_ascii_data + size_of::<usize>()))
         }
     }
 }
@@ -77,7 +77,7 @@ mod tests {
     use super::*;
 
     fn converts(bytes: &[u8], width: usize, expected: &[u8]) -> bool {
-        Text { bytes, width }.utf8().eq(expected.iter().copied())
+        PyStr { bytes, width }.utf8().eq(expected.iter().copied())
     }
 
     #[test]

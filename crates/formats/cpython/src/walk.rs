@@ -2,8 +2,8 @@
 
 use core::ops::ControlFlow;
 
-use crate::memory::{is_plausible, read};
-use crate::{Code, Layout};
+use crate::memory::{is_plausible, read_field};
+use crate::{CodeObject, Layout};
 
 /// Bounds a walk, in case the frames' links form a cycle.
 const MAX_LINKS: usize = 1 << 14;
@@ -13,11 +13,11 @@ const INSTRUCTION_BYTES: usize = 2;
 
 /// What a walk finds, from the innermost frame outwards.
 #[derive(Clone, Copy, Debug)]
-pub enum Step<'a> {
+pub enum FrameStep<'a> {
     /// A running Python function.
     Frame {
         /// Its code.
-        code: Code<'a>,
+        code: CodeObject<'a>,
         /// How many bytes into the bytecode it is, if it has begun.
         offset: Option<u32>,
         /// Where the frame is.
@@ -36,23 +36,23 @@ impl Layout {
     /// # Safety
     /// `thread` is the calling or a stopped thread's `PyThreadState`, in an interpreter of this layout whose
     /// `PyCode_Type` is at `code_type`. No other thread frees it meanwhile, as finalization does, and
-    /// no [`Code`] is kept past the visit.
+    /// no [`CodeObject`] is kept past the visit.
     #[inline(always)]
-    pub unsafe fn walk(
+    pub unsafe fn walk_frames(
         &self,
         thread: usize,
         code_type: usize,
-        visit: impl FnMut(Step<'_>) -> ControlFlow<()>,
+        visit: impl FnMut(FrameStep<'_>) -> ControlFlow<()>,
     ) {
-        let mut walk = Walk { layout: self, code_type, visit };
+        let mut walk = FrameWalker { layout: self, code_type, visit };
         // SAFETY: the caller's promise, and each version's own kind of link.
         unsafe {
-            let top = read(thread, self.thread_frame);
+            let top = read_field(thread, self.thread_frame);
             let _ = match self.version.minor {
                 ..=10 => walk.frame_objects(top),
                 11 | 12 if !is_plausible(top) => return,
-                11 => walk.cframes(top),
-                12 => walk.entry_frames(read(top, self.cframe_frame)),
+                11 => walk.walk_cframes(top),
+                12 => walk.entry_frames(read_field(top, self.cframe_frame)),
                 _ => walk.entry_frames(top),
             };
         }
@@ -60,13 +60,13 @@ impl Layout {
 }
 
 /// Its methods are unsafe because they take the address of a live frame of the calling thread.
-struct Walk<'a, Visit> {
+struct FrameWalker<'a, Visit> {
     layout: &'a Layout,
     code_type: usize,
     visit: Visit,
 }
 
-impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
+impl<'a, Visit: FnMut(FrameStep<'_>) -> ControlFlow<()>> FrameWalker<'a, Visit> {
     /// Up to 3.10.
     #[inline(always)]
     unsafe fn frame_objects(&mut self, mut frame: usize) -> ControlFlow<()> {
@@ -76,11 +76,11 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
             // SAFETY: a live frame links to a live frame or to null.
             unsafe {
                 let code = self.code_of(frame)?;
-                let index = u32::try_from(read::<i32>(frame, self.layout.frame_instruction));
-                (self.visit)(Step::Frame { code, offset: index.ok().map(|index| index * unit), frame })?;
-                frame = read(frame, self.layout.frame_previous);
+                let index = u32::try_from(read_field::<i32>(frame, self.layout.frame_instruction));
+                (self.visit)(FrameStep::Frame { code, offset: index.ok().map(|index| index * unit), frame })?;
+                frame = read_field(frame, self.layout.frame_previous);
             }
-            (self.visit)(Step::Entry(None))?;
+            (self.visit)(FrameStep::Entry(None))?;
         }
         ControlFlow::Continue(())
     }
@@ -88,20 +88,20 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
     /// 3.11, where each native call has a `_PyCFrame`. A call's frames end where its caller's begin:
     /// the `is_entry` flag is wrong while an exception is thrown into a generator.
     #[inline(always)]
-    unsafe fn cframes(&mut self, mut cframe: usize) -> ControlFlow<()> {
+    unsafe fn walk_cframes(&mut self, mut cframe: usize) -> ControlFlow<()> {
         let layout = self.layout;
         // SAFETY: live frames and cframes link to live ones or to null.
         unsafe {
-            let mut frame = read(cframe, layout.cframe_frame);
+            let mut frame = read_field(cframe, layout.cframe_frame);
             for _ in 0..MAX_LINKS {
-                let outer = read(cframe, layout.cframe_previous);
-                if is_plausible(outer) && frame == read(outer, layout.cframe_frame) {
-                    (self.visit)(Step::Entry(Some(cframe)))?;
+                let outer = read_field(cframe, layout.cframe_previous);
+                if is_plausible(outer) && frame == read_field(outer, layout.cframe_frame) {
+                    (self.visit)(FrameStep::Entry(Some(cframe)))?;
                     cframe = outer;
                 } else {
                     proceed_if(is_plausible(frame))?;
                     self.interpreter_frame(frame)?;
-                    frame = read(frame, layout.frame_previous);
+                    frame = read_field(frame, layout.frame_previous);
                 }
             }
         }
@@ -115,12 +115,12 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
             proceed_if(is_plausible(frame))?;
             // SAFETY: a live frame links to a live frame or to null.
             unsafe {
-                if read::<u8>(frame, self.layout.frame_owner) > self.layout.last_python_owner {
-                    (self.visit)(Step::Entry(Some(frame)))?;
+                if read_field::<u8>(frame, self.layout.frame_owner) > self.layout.last_python_owner {
+                    (self.visit)(FrameStep::Entry(Some(frame)))?;
                 } else {
                     self.interpreter_frame(frame)?;
                 }
-                frame = read(frame, self.layout.frame_previous);
+                frame = read_field(frame, self.layout.frame_previous);
             }
         }
         ControlFlow::Continue(())
@@ -134,43 +134,43 @@ impl<'a, Visit: FnMut(Step<'_>) -> ControlFlow<()>> Walk<'a, Visit> {
         // SAFETY: fields of a live frame and of its code.
         unsafe {
             let code = self.code_of(frame)?;
-            let instruction: usize = read(frame, layout.frame_instruction);
-            let offset = instruction.wrapping_sub(self.bytecode(frame, code.address)) as isize;
+            let instruction: usize = read_field(frame, layout.frame_instruction);
+            let offset = instruction.wrapping_sub(self.bytecode_start(frame, code.address)) as isize;
             let index = offset.div_euclid(INSTRUCTION_BYTES as isize);
-            let first_traceable = read::<i32>(code.address, layout.code_first_traceable) as isize;
+            let first_traceable = read_field::<i32>(code.address, layout.code_first_traceable) as isize;
             if (-1..first_traceable).contains(&index)
-                && read::<u8>(frame, layout.frame_owner) != layout.owned_by_generator
+                && read_field::<u8>(frame, layout.frame_owner) != layout.owned_by_generator
             {
                 return ControlFlow::Continue(());
             }
-            let inside = (0..read(code.address, layout.object_size)).contains(&index);
-            (self.visit)(Step::Frame { code, offset: inside.then_some(offset as u32), frame })
+            let inside = (0..read_field(code.address, layout.object_size)).contains(&index);
+            (self.visit)(FrameStep::Frame { code, offset: inside.then_some(offset as u32), frame })
         }
     }
 
     #[inline(always)]
-    unsafe fn code_of(&self, frame: usize) -> ControlFlow<(), Code<'a>> {
+    unsafe fn code_of(&self, frame: usize) -> ControlFlow<(), CodeObject<'a>> {
         // SAFETY: a live frame holds a reference to this object.
         unsafe {
-            let address = read::<usize>(frame, self.layout.frame_code) & !POINTER_TAG;
+            let address = read_field::<usize>(frame, self.layout.frame_code) & !POINTER_TAG;
             proceed_if(is_plausible(address))?;
-            proceed_if(read::<usize>(address, self.layout.object_type) == self.code_type)?;
-            ControlFlow::Continue(Code { layout: self.layout, address })
+            proceed_if(read_field::<usize>(address, self.layout.object_type) == self.code_type)?;
+            ControlFlow::Continue(CodeObject { layout: self.layout, address })
         }
     }
 
     /// The start of the bytecode that the frame runs.
     #[inline(always)]
-    unsafe fn bytecode(&self, frame: usize, code: usize) -> usize {
+    unsafe fn bytecode_start(&self, frame: usize, code: usize) -> usize {
         let layout = self.layout;
         if layout.frame_copy_index != 0 {
             // SAFETY: the array begins with its length. If another thread replaces it, the old one
             // goes back to an allocator that keeps it mapped, and the caller checks the result.
             unsafe {
-                let index = read::<u32>(frame, layout.frame_copy_index) as usize;
-                let copies = read(code, layout.code_copies);
-                if index != 0 && is_plausible(copies) && index < read(copies, 0) {
-                    return read(copies, layout.copies_entries + index * size_of::<usize>());
+                let index = read_field::<u32>(frame, layout.frame_copy_index) as usize;
+                let copies = read_field(code, layout.code_copies);
+                if index != 0 && is_plausible(copies) && index < read_field(copies, 0) {
+                    return read_field(copies, layout.copies_entries + index * size_of::<usize>());
                 }
             }
         }

@@ -6,44 +6,44 @@ use leakscan_protocol::{
     BLOCKS_PER_GROUP, BlockGroup, Event, HolderState, HolderTexts, Text, UNKNOWN_LENGTH,
 };
 
-use crate::classes::Kind;
-use crate::graph::{Graph, Status};
+use crate::classes::TypeKind;
+use crate::graph::{Graph, Reachability};
 use crate::memory::WORD;
 use crate::object::Object;
-use crate::path::{Chain, Path};
-use crate::references::{length, namespace};
-use crate::shape::{NumpyArray, Shape};
-use crate::targets::{Claim, Tie};
+use crate::path::{Chain, HolderPath};
+use crate::references::{instance_dict, item_count};
+use crate::shape::{ArrayShape, NumpyArray};
+use crate::targets::{Claim, Ownership};
 
-/// More of a cycle than this is not looked at, and fewer types are named.
+/// At most this many objects of a cycle are examined, and at most `CYCLE_TYPES` of their types are named.
 const CYCLE_STEPS: usize = 256;
 const CYCLE_TYPES: usize = 6;
 
 /// A bit for each block of a group.
-type Blocks = u8;
+type BlockSet = u8;
 type Claims = [Option<Claim>; BLOCKS_PER_GROUP];
 
 /// What holds a group of blocks.
-pub struct Answer {
+pub struct HolderAnswer {
     state: HolderState,
-    agreeing: Blocks,
-    path: Path,
+    agreeing: BlockSet,
+    path: HolderPath,
     container: Option<(&'static [u8], Option<u64>)>,
     object: &'static [u8],
-    shape: Option<Shape>,
+    shape: Option<ArrayShape>,
     cycle: [&'static [u8]; CYCLE_TYPES],
     note: Text<640>,
 }
 
-impl Answer {
-    fn new(state: HolderState, agreeing: Blocks) -> Self {
-        let (path, note) = (Path::EMPTY, Text::EMPTY);
+impl HolderAnswer {
+    fn new(state: HolderState, agreeing: BlockSet) -> Self {
+        let (path, note) = (HolderPath::EMPTY, Text::EMPTY);
         Self { state, agreeing, path, container: None, object: b"", shape: None, cycle: [b""; _], note }
     }
 
-    pub(crate) fn refusal() -> Self {
-        let mut answer = Self::new(HolderState::Unknown, Blocks::MAX);
-        answer.remark(&[
+    pub(crate) fn scan_not_started() -> Self {
+        let mut answer = Self::new(HolderState::Unknown, BlockSet::MAX);
+        answer.add_note(&[
             b"the scan could not start: it was refused memory, process_vm_readv or a quiet moment",
         ]);
         answer
@@ -64,12 +64,12 @@ impl Answer {
             state: self.state,
             agreeing: self.agreeing,
             length: length.unwrap_or(UNKNOWN_LENGTH),
-            shape: self.shape.as_ref().map_or(&[], Shape::sides),
+            shape: self.shape.as_ref().map_or(&[], ArrayShape::dimensions),
             texts: texts.pack(&self.cycle).as_bytes(),
         });
     }
 
-    fn remark(&mut self, parts: &[&[u8]]) {
+    fn add_note(&mut self, parts: &[&[u8]]) {
         if !self.note.as_bytes().is_empty() {
             self.note.push(b"; ");
         }
@@ -77,135 +77,142 @@ impl Answer {
     }
 
     fn name_container(&mut self, graph: &mut Graph, container: Object) {
-        let class = graph.classes.of(container);
-        let elements =
-            NumpyArray::new(container, class).map(|array| array.sides().iter().product::<usize>() as u64);
-        self.container = Some((container.class().name(), length(container, class.kind).or(elements)));
+        let class = graph.classes.class_of(container);
+        let elements = NumpyArray::new(container, class)
+            .map(|array| array.dimensions().iter().product::<usize>() as u64);
+        self.container = Some((container.class().name(), item_count(container, class.kind).or(elements)));
     }
 
     fn name_owner(&mut self, graph: &mut Graph, claim: Claim) {
-        let Some((owner, _)) = graph.node(claim.node) else { return };
-        let class = graph.classes.of(owner);
+        let Some((owner, _)) = graph.node_at(claim.node) else { return };
+        let class = graph.classes.class_of(owner);
         self.object = owner.class().name();
-        match claim.tie {
-            // The shape would be that of the result, which is not what takes the memory.
-            Tie::Saved => return self.remark(&[b"its autograd graph holds the memory"]),
-            Tie::LeadsTo(_) if class.kind != Kind::Tensor => {
-                self.remark(&[b"its native part points at the memory"])
+        match claim.ownership {
+            // No shape is given: it would be that of the result, not of the saved tensors that take the
+            // memory.
+            Ownership::SavedByAutograd => return self.add_note(&[b"its autograd graph holds the memory"]),
+            Ownership::LeadsTo(_) if class.kind != TypeKind::Tensor => {
+                self.add_note(&[b"its native part points at the memory"])
             }
             _ => {}
         }
-        self.shape = Shape::of(owner, class);
+        self.shape = ArrayShape::from_object(owner, class);
     }
 }
 
-fn members(blocks: Blocks) -> impl Iterator<Item = usize> {
+fn indexes_in(blocks: BlockSet) -> impl Iterator<Item = usize> {
     (0..BLOCKS_PER_GROUP).filter(move |index| blocks >> index & 1 != 0)
 }
 
-fn those(blocks: Blocks, mut test: impl FnMut(usize) -> bool) -> Blocks {
-    members(blocks).filter(|index| test(*index)).fold(0, |set, index| set | 1 << index)
+fn filter_blocks(blocks: BlockSet, mut test: impl FnMut(usize) -> bool) -> BlockSet {
+    indexes_in(blocks).filter(|index| test(*index)).fold(0, |set, index| set | 1 << index)
 }
 
 /// The largest set of blocks with the same key. Of equal ones, that with the oldest block.
-fn largest<K: PartialEq>(blocks: Blocks, keys: &[K; BLOCKS_PER_GROUP]) -> Blocks {
-    let sets = members(blocks).map(|one| those(blocks, |other| keys[one] == keys[other]));
+fn largest_agreeing_set<K: PartialEq>(blocks: BlockSet, keys: &[K; BLOCKS_PER_GROUP]) -> BlockSet {
+    let sets = indexes_in(blocks).map(|one| filter_blocks(blocks, |other| keys[one] == keys[other]));
     sets.min_by_key(|set| set.count_zeros()).unwrap_or(0)
 }
 
-pub fn of_group(graph: &mut Graph, index: usize, group: &BlockGroup) -> Answer {
-    let (claims, shortfall) = (graph.targets.claims_of(index), graph.budget.shortfall());
+pub fn answer_group(graph: &mut Graph, index: usize, group: &BlockGroup) -> HolderAnswer {
+    let (claims, incomplete) = (graph.targets.claims_of(index), graph.budget.incomplete_reason());
     let states = claims.map(|claim| {
-        match claim.and_then(|claim| graph.node(claim.node)).map(|(_, node)| node.status) {
-            Some(Status::Reachable) => HolderState::Reachable,
-            Some(Status::Garbage) => HolderState::Garbage,
-            _ if shortfall.is_some() => HolderState::Unknown,
+        match claim.and_then(|claim| graph.node_at(claim.node)).map(|(_, node)| node.status) {
+            Some(Reachability::Reachable) => HolderState::Reachable,
+            Some(Reachability::Garbage) => HolderState::Garbage,
+            _ if incomplete.is_some() => HolderState::Unknown,
             _ => HolderState::Unowned,
         }
     });
-    let agreeing = largest(those(Blocks::MAX, |index| group[index].size != 0), &states);
-    let first = members(agreeing).next().unwrap_or(0);
-    let mut answer = Answer::new(states[first], agreeing);
-    match (answer.state, claims[first], shortfall) {
-        (HolderState::Reachable, ..) => _ = reachable(graph, &claims, &mut answer),
-        (HolderState::Garbage, Some(claim), _) => garbage(graph, claim, &mut answer),
-        (_, _, Some(shortfall)) => answer.remark(&[shortfall.note()]),
-        (_, Some(claim), _) => unexplained(graph, claim, &mut answer),
+    let agreeing =
+        largest_agreeing_set(filter_blocks(BlockSet::MAX, |index| group[index].size != 0), &states);
+    let first = indexes_in(agreeing).next().unwrap_or(0);
+    let mut answer = HolderAnswer::new(states[first], agreeing);
+    match (answer.state, claims[first], incomplete) {
+        (HolderState::Reachable, ..) => _ = describe_reachable(graph, &claims, &mut answer),
+        (HolderState::Garbage, Some(claim), _) => describe_garbage(graph, claim, &mut answer),
+        (_, _, Some(incomplete)) => answer.add_note(&[incomplete.explanation()]),
+        (_, Some(claim), _) => describe_unexplained(graph, claim, &mut answer),
         (_, None, _) => {
-            unclaimed(graph, group[first].address as usize, group[first].size as usize, &mut answer)
+            describe_unclaimed(graph, group[first].address as usize, group[first].size as usize, &mut answer)
         }
     }
     answer
 }
 
-fn reachable(graph: &mut Graph, claims: &Claims, answer: &mut Answer) -> Option<()> {
+fn describe_reachable(graph: &mut Graph, claims: &Claims, answer: &mut HolderAnswer) -> Option<()> {
     let blocks = answer.agreeing;
     let chains: [_; BLOCKS_PER_GROUP] = core::array::from_fn(|index| {
-        Chain::to(graph, claims[index].filter(|_| blocks >> index & 1 != 0)?.node)
+        Chain::leading_to(graph, claims[index].filter(|_| blocks >> index & 1 != 0)?.node)
     });
     let (agreeing, depth) =
-        shared_node(graph, &chains, blocks).or_else(|| like_paths(graph, &chains, blocks))?;
-    let first = members(agreeing).next()?;
+        shared_node(graph, &chains, blocks).or_else(|| most_common_path(graph, &chains, blocks))?;
+    let first = indexes_in(agreeing).next()?;
     let (chain, claim) = (chains[first]?, claims[first]?);
-    let (container, last) = (chain.object(graph, depth)?, chain.nodes().len() - 1);
-    (answer.agreeing, answer.path) = (agreeing, chain.path(graph, depth));
-    let is_collection = graph.classes.of(container).kind.is_collection();
-    // A link of a long chain is no container.
+    let (container, last) = (chain.object_at(graph, depth)?, chain.nodes().len() - 1);
+    (answer.agreeing, answer.path) = (agreeing, chain.path_to(graph, depth));
+    let is_collection = graph.classes.class_of(container).kind.is_collection();
+    // A path that ends in "..." stops in the middle of a long chain, such as a linked list, whose links are
+    // not containers.
     if depth < last && !answer.path.as_bytes().ends_with(b"...") || is_collection {
         answer.name_container(graph, container);
     }
     if depth < last || !is_collection {
         answer.name_owner(graph, claim);
     }
-    let whole = chain.path(graph, last);
+    let whole = chain.path_to(graph, last);
     let rest = whole.as_bytes().strip_prefix(answer.path.as_bytes()).unwrap_or_default();
     if rest.ends_with(b".base") {
-        answer.remark(&[b"a view keeps the whole array, at ", whole.as_bytes()]);
+        answer.add_note(&[b"a view keeps the whole array, at ", whole.as_bytes()]);
     } else if depth + 1 < last && rest.len() > b"[*]".len() {
-        answer.remark(&[b"at ", whole.as_bytes()]);
+        answer.add_note(&[b"at ", whole.as_bytes()]);
     }
     Some(())
 }
 
-/// The blocks that pass through the deepest node that nearly all or else most do, and its depth.
-fn shared_node(graph: &mut Graph, chains: &[Option<Chain>], blocks: Blocks) -> Option<(Blocks, usize)> {
+/// Finds the deepest object on the paths of three quarters of the blocks, or failing that of more than
+/// half. Returns those blocks and the object's depth.
+fn shared_node(graph: &mut Graph, chains: &[Option<Chain>], blocks: BlockSet) -> Option<(BlockSet, usize)> {
     let count = blocks.count_ones();
     let node = |index: usize, depth: usize| chains.get(index)?.as_ref()?.nodes().get(depth).copied();
     [(3 * count).div_ceil(4), count / 2 + 1].into_iter().find_map(|needed| {
-        let places = members(blocks)
+        let places = indexes_in(blocks)
             .flat_map(|one| (0..).map_while(move |depth| Some((one, depth, node(one, depth)?))));
-        let sets = places
-            .map(|(one, depth, at)| (those(blocks, |other| node(other, depth) == Some(at)), one, depth));
+        let sets = places.map(|(one, depth, at)| {
+            (filter_blocks(blocks, |other| node(other, depth) == Some(at)), one, depth)
+        });
         let (set, one, depth) =
             sets.filter(|(set, ..)| set.count_ones() >= needed.max(2)).max_by_key(|found| found.2)?;
-        // An instance is a better name for its attributes than their dict, and a module is too broad.
+        // If the object is the `__dict__` of an instance, name the instance. If it is a module's, there is
+        // no useful container.
         Some((set, depth.checked_sub(chains.get(one)?.as_ref()?.is_namespace(graph, depth).into())?))
     })
 }
 
 /// For blocks that share no container, such as those of many threads: the most with the same path.
-fn like_paths(
+fn most_common_path(
     graph: &mut Graph,
     chains: &[Option<Chain>; BLOCKS_PER_GROUP],
-    blocks: Blocks,
-) -> Option<(Blocks, usize)> {
+    blocks: BlockSet,
+) -> Option<(BlockSet, usize)> {
     let places = chains.map(|chain| {
         let (chain, length) = (chain?, chain?.nodes().len());
         let depth = (0..length).rev().find(|depth| chain.is_container(graph, *depth)).unwrap_or(length - 1);
         let hash = |hash: u64, byte: &u8| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(*byte);
-        Some((chain.path(graph, depth).as_bytes().iter().fold(0, hash), depth))
+        Some((chain.path_to(graph, depth).as_bytes().iter().fold(0, hash), depth))
     });
-    let set = largest(blocks, &places);
-    Some((set, places[members(set).next()?]?.1))
+    let set = largest_agreeing_set(blocks, &places);
+    Some((set, places[indexes_in(set).next()?]?.1))
 }
 
-/// Whatever refers to garbage is garbage, so going from parent to parent ends in a cycle.
-fn garbage(graph: &mut Graph, claim: Claim, answer: &mut Answer) {
+/// Whatever refers to garbage is garbage too, so following parents must end in a cycle. Brent's algorithm
+/// finds it.
+fn describe_garbage(graph: &mut Graph, claim: Claim, answer: &mut HolderAnswer) {
     answer.name_owner(graph, claim);
     let (mut entry, mut runner, mut since, mut lap) = (claim.node, claim.node, 0, 1);
-    let parent = |graph: &Graph, position: u32| Some(graph.node(position)?.1.parent);
+    let parent = |graph: &Graph, position: u32| Some(graph.node_at(position)?.1.parent);
     loop {
-        let Some(next) = parent(graph, runner).filter(|_| graph.budget.spend(1)) else { return };
+        let Some(next) = parent(graph, runner).filter(|_| graph.budget.spend_steps(1)) else { return };
         (runner, since) = (next, since + 1);
         if runner == entry {
             break;
@@ -216,22 +223,22 @@ fn garbage(graph: &mut Graph, claim: Claim, answer: &mut Answer) {
     let mut is_frozen = false;
     for _ in 0..since.min(CYCLE_STEPS) {
         let Some(((object, node), (holder, _))) =
-            graph.node(runner).and_then(|it| Some((it, graph.node(it.1.parent)?)))
+            graph.node_at(runner).and_then(|it| Some((it, graph.node_at(it.1.parent)?)))
         else {
             break;
         };
         let name = object.class().name();
         (runner, is_frozen) = (node.parent, is_frozen | node.is_frozen);
-        if !object.is_collectable() || graph.classes.of(object).kind == Kind::Array {
+        if !object.is_collectable() || graph.classes.class_of(object).kind == TypeKind::Array {
             (answer.state, answer.cycle) = (HolderState::Unowned, Default::default());
-            return answer.remark(&[
+            return answer.add_note(&[
                 b"it is in a cycle through ",
                 name,
                 b", which gc.collect() cannot see into",
             ]);
         }
-        let is_namespace =
-            namespace(holder, graph.classes.of(holder)).is_some_and(|it| it.address() == object.address());
+        let is_namespace = instance_dict(holder, graph.classes.class_of(holder))
+            .is_some_and(|it| it.address() == object.address());
         if let Some(slot) =
             answer.cycle.iter_mut().find(|slot| slot.is_empty() || **slot == name).filter(|_| !is_namespace)
         {
@@ -239,31 +246,36 @@ fn garbage(graph: &mut Graph, claim: Claim, answer: &mut Answer) {
         }
     }
     if is_frozen {
-        answer.remark(&[b"the cycle is frozen, so gc.unfreeze() must come first"]);
+        answer.add_note(&[b"the cycle is frozen, so gc.unfreeze() must come first"]);
     }
 }
 
-fn unexplained(graph: &mut Graph, claim: Claim, answer: &mut Answer) {
+fn describe_unexplained(graph: &mut Graph, claim: Claim, answer: &mut HolderAnswer) {
     answer.name_owner(graph, claim);
-    let way = successors(graph.node(claim.node), |(_, node)| graph.node(node.parent));
+    let way = successors(graph.node_at(claim.node), |(_, node)| graph.node_at(node.parent));
     let Some((top, node)) = way.take(CYCLE_STEPS).last().filter(|(_, node)| node.depth == 0) else { return };
-    if graph.nodes.find(top.address()) != Some(claim.node) && node.status == Status::Unexplained {
+    if graph.nodes.position_of(top.address()) != Some(claim.node) && node.status == Reachability::Unexplained
+    {
         answer.name_container(graph, top);
     }
-    answer.remark(&[b"the ", top.class().name(), b" has a reference that no Python object accounts for"]);
+    answer.add_note(&[b"the ", top.class().name(), b" has a reference that no Python object accounts for"]);
 }
 
-/// The block may be an object that the collector does not track, and that nothing refers to.
-fn unclaimed(graph: &mut Graph, address: usize, size: usize, answer: &mut Answer) {
+/// Describes a block that no object owns. It may itself be an object that the cycle collector does not
+/// track and that nothing refers to.
+fn describe_unclaimed(graph: &mut Graph, address: usize, size: usize, answer: &mut HolderAnswer) {
     let headers = [0, 2 * WORD, 3 * WORD, 4 * WORD].into_iter().filter(|header| header + 3 * WORD <= size);
     // SAFETY: the graph exists.
-    let mut objects = headers.filter_map(|header| unsafe { Object::checked(graph.host, address + header) });
-    // A native block may begin with a number and the address of a type. A count is small.
+    let mut objects = headers
+        .filter_map(|header| unsafe { Object::from_untrusted_address(graph.runtime, address + header) });
+    // A native block may also begin with a number and the address of a type. Requiring a small reference
+    // count rules most of those out.
     if let Some(object) = objects.find(|object| (1..1 << 16).contains(&object.count_and_frozen().0)) {
         answer.object = object.class().name();
-    } else if !graph.host.has_glibc_heap {
+    } else if !graph.runtime.has_glibc_heap {
         answer.state = HolderState::Unknown;
-        answer
-            .remark(&[b"no object points at it, and native pointers are followed only with glibc's malloc"]);
+        answer.add_note(&[
+            b"no object points at it, and native pointers are followed only with glibc's malloc",
+        ]);
     }
 }

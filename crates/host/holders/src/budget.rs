@@ -2,14 +2,14 @@
 
 use core::time::Duration;
 
-/// Processor time, which a busy machine does not use up.
+/// The limit is on processor time, so that a busy machine does not cut the scan short.
 const TIME: Duration = Duration::from_millis(1500);
 /// Reading the clock costs as much as a few dozen steps.
 const STEPS_PER_READING: u32 = 4096;
 
 /// Why a scan has not seen everything.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Shortfall {
+pub enum IncompleteScan {
     Time,
     Room,
     /// The cycle collector's lists were not found.
@@ -17,8 +17,8 @@ pub enum Shortfall {
     Interpreters,
 }
 
-impl Shortfall {
-    pub fn note(self) -> &'static [u8] {
+impl IncompleteScan {
+    pub fn explanation(self) -> &'static [u8] {
         match self {
             Self::Time => b"the scan ran out of time before it found a holder",
             Self::Room => b"the scan ran out of room for objects before it found a holder",
@@ -32,34 +32,34 @@ pub struct Budget {
     deadline: Duration,
     steps: u32,
     is_late: bool,
-    shortfall: Option<Shortfall>,
+    incomplete: Option<IncompleteScan>,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        Self { deadline: processor_time() + TIME, steps: 0, is_late: false, shortfall: None }
+        Self { deadline: processor_time() + TIME, steps: 0, is_late: false, incomplete: None }
     }
 
     /// Counts work, in steps of about one reference. False once the time is up.
     #[inline(always)]
-    pub fn spend(&mut self, steps: u32) -> bool {
+    pub fn spend_steps(&mut self, steps: u32) -> bool {
         self.steps += steps;
         if self.steps >= STEPS_PER_READING {
             self.steps = 0;
             self.is_late = processor_time() > self.deadline;
             if self.is_late {
-                self.fall_short(Shortfall::Time);
+                self.mark_incomplete(IncompleteScan::Time);
             }
         }
         !self.is_late
     }
 
-    pub fn fall_short(&mut self, reason: Shortfall) {
-        self.shortfall.get_or_insert(reason);
+    pub fn mark_incomplete(&mut self, reason: IncompleteScan) {
+        self.incomplete.get_or_insert(reason);
     }
 
-    pub fn shortfall(&self) -> Option<Shortfall> {
-        self.shortfall
+    pub fn incomplete_reason(&self) -> Option<IncompleteScan> {
+        self.incomplete
     }
 }
 

@@ -1,26 +1,26 @@
 //! The objects that a scan has met, each with the one that led to it.
 
-use leakscan_cpython::Text;
+use leakscan_cpython::PyStr;
 use leakscan_protocol::BlockGroup;
 
-use crate::budget::{Budget, Shortfall};
-use crate::classes::{Class, Classes, Kind};
+use crate::budget::{Budget, IncompleteScan};
+use crate::classes::{Class, Classes, TypeKind};
 use crate::object::Object;
 
 use crate::shape::NumpyArray;
-use crate::table::{Array, NONE, Table};
-use crate::targets::{Claim, Targets, Tie};
+use crate::table::{AddressTable, MappedVec, NONE};
+use crate::targets::{Claim, Ownership, Targets};
 
-use crate::{Host, references};
+use crate::{PythonRuntime, references};
 
-/// Numbers and strings do not count, unless they are what is looked for.
+/// The most objects in a scan. Numbers and strings are not stored, unless they own a target block.
 pub const MAX_OBJECTS: usize = 1 << 22;
-/// A longer path skips from its last but one step to its end.
+/// A longer path is cut at this depth, and goes straight on to its last object.
 pub const MAX_DEPTH: u8 = 48;
 const MAX_ROOTS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Status {
+pub enum Reachability {
     Reachable,
     /// No root leads to it, and nothing more is known yet.
     Unrooted,
@@ -31,31 +31,31 @@ pub enum Status {
 
 /// Where a chain of references begins.
 #[derive(Clone, Copy)]
-pub enum Root {
+pub enum ReferenceRoot {
     /// A module or its namespace, by its name. `__main__` has none.
-    Module(Option<Text<'static>>),
+    Module(Option<PyStr<'static>>),
     /// The globals of running code that belongs to no module.
     Globals,
     Variable {
-        function: Text<'static>,
-        name: Text<'static>,
+        function: PyStr<'static>,
+        name: PyStr<'static>,
     },
     /// A value that the function is in the middle of using, such as a loop's iterator.
     Temporary {
-        function: Text<'static>,
+        function: PyStr<'static>,
     },
     /// A thread's context variables, or the exception that it is handling.
     ThreadState,
 }
 
 #[derive(Clone, Copy)]
-pub struct Node {
-    /// What refers to it. At depth 0, a reachable node has the position of its [`Root`] here.
+pub struct ObjectNode {
+    /// What refers to it. At depth 0, a reachable node has the position of its [`ReferenceRoot`] here.
     pub parent: u32,
     /// The references to it from unrooted objects.
     incoming: u32,
     pub depth: u8,
-    pub status: Status,
+    pub status: Reachability,
     pub is_frozen: bool,
     /// Whether its native pointers have been followed.
     pub is_searched: bool,
@@ -63,84 +63,85 @@ pub struct Node {
 
 /// While one exists, no other thread runs Python.
 pub struct Graph<'a> {
-    pub host: &'a Host,
+    pub runtime: &'a PythonRuntime,
     pub budget: Budget,
     pub classes: Classes,
     pub targets: Targets,
-    pub nodes: Table<Node>,
-    pub roots: Array<Root>,
+    pub nodes: AddressTable<ObjectNode>,
+    pub roots: MappedVec<ReferenceRoot>,
     /// The nodes before this one have had their references followed.
     expanded: u32,
-    /// What new nodes start as.
-    arriving: Status,
-    pending: Array<u32>,
+    /// The status that new nodes get.
+    initial_status: Reachability,
+    pending: MappedVec<u32>,
 }
 
 impl<'a> Graph<'a> {
     /// # Safety
-    /// `host` is true, and no other thread runs Python until the result is gone.
-    pub unsafe fn new(host: &'a Host, groups: &[BlockGroup]) -> Option<Self> {
+    /// `runtime` describes the interpreter, and no other thread runs Python until the result is gone.
+    pub unsafe fn new(runtime: &'a PythonRuntime, groups: &[BlockGroup]) -> Option<Self> {
         Some(Self {
-            host,
+            runtime,
             budget: Budget::new(),
             classes: Classes::new()?,
             targets: Targets::new(groups)?,
-            nodes: Table::new(MAX_OBJECTS + groups.as_flattened().len())?,
-            roots: Array::new(MAX_ROOTS)?,
+            nodes: AddressTable::new(MAX_OBJECTS + groups.as_flattened().len())?,
+            roots: MappedVec::new(MAX_ROOTS)?,
             expanded: 0,
-            arriving: Status::Reachable,
-            pending: Array::new(MAX_OBJECTS)?,
+            initial_status: Reachability::Reachable,
+            pending: MappedVec::new(MAX_OBJECTS)?,
         })
     }
 
     #[inline(always)]
-    pub fn node(&self, position: u32) -> Option<(Object, Node)> {
+    pub fn node_at(&self, position: u32) -> Option<(Object, ObjectNode)> {
         // SAFETY: only objects are added.
         self.nodes
             .at(position)
-            .map(|(address, node)| (unsafe { Object::new(self.host.layout, address) }, node))
+            .map(|(address, node)| (unsafe { Object::new(self.runtime.layout, address) }, node))
     }
 
-    pub fn add_root(&mut self, object: Object, root: Root) {
-        if self.nodes.find(object.address()).is_none() {
+    pub fn add_root(&mut self, object: Object, root: ReferenceRoot) {
+        if self.nodes.position_of(object.address()).is_none() {
             match self.roots.push(root) {
-                Some(position) => self.meet(object, position, 0),
-                None => self.budget.fall_short(Shortfall::Room),
+                Some(position) => self.visit_object(object, position, 0),
+                None => self.budget.mark_incomplete(IncompleteScan::Room),
             }
         }
     }
 
     /// Follows the references of all new nodes, breadth first.
-    pub fn expand(&mut self) {
-        while let Some((object, node)) = self.node(self.expanded).filter(|_| self.budget.spend(1)) {
-            let (parent, depth) = Self::below(self.expanded, node);
+    pub fn follow_references(&mut self) {
+        while let Some((object, node)) = self.node_at(self.expanded).filter(|_| self.budget.spend_steps(1)) {
+            let (parent, depth) = Self::child_placement(self.expanded, node);
             self.expanded += 1;
-            references::each(self.host, object, self.classes.of(object), &mut |child| {
-                self.meet(child, parent, depth);
-                self.budget.spend(1)
+            references::each_reference(self.runtime, object, self.classes.class_of(object), &mut |child| {
+                self.visit_object(child, parent, depth);
+                self.budget.spend_steps(1)
             });
         }
     }
 
     /// The parent and depth of a node's children.
-    fn below(position: u32, node: Node) -> (u32, u8) {
+    fn child_placement(position: u32, node: ObjectNode) -> (u32, u8) {
         match node.status {
-            Status::Reachable if node.depth == MAX_DEPTH => (node.parent, MAX_DEPTH),
+            Reachability::Reachable if node.depth == MAX_DEPTH => (node.parent, MAX_DEPTH),
             _ => (position, (node.depth + 1).min(MAX_DEPTH)),
         }
     }
 
     #[inline(always)]
-    fn meet(&mut self, object: Object, parent: u32, depth: u8) {
-        let class = self.classes.of(object);
-        if class.kind == Kind::Leaf && !self.has_a_target(object, class) {
+    fn visit_object(&mut self, object: Object, parent: u32, depth: u8) {
+        let class = self.classes.class_of(object);
+        if class.kind == TypeKind::Leaf && !self.has_a_target(object, class) {
             return;
         }
-        let position = self.nodes.find(object.address()).or_else(|| self.add(object, class, parent, depth));
-        if self.arriving == Status::Unrooted
+        let position =
+            self.nodes.position_of(object.address()).or_else(|| self.add_node(object, class, parent, depth));
+        if self.initial_status == Reachability::Unrooted
             && parent != NONE
-            && let Some(node) = position.and_then(|position| self.nodes.item(position))
-            && node.status == Status::Unrooted
+            && let Some(node) = position.and_then(|position| self.nodes.item_mut(position))
+            && node.status == Reachability::Unrooted
         {
             node.incoming += 1;
             if node.parent == NONE {
@@ -149,23 +150,31 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn add(&mut self, object: Object, class: Class, parent: u32, depth: u8) -> Option<u32> {
+    fn add_node(&mut self, object: Object, class: Class, parent: u32, depth: u8) -> Option<u32> {
         let has_a_target = self.has_a_target(object, class);
-        let node =
-            Node { parent, incoming: 0, depth, status: self.arriving, is_frozen: false, is_searched: false };
-        // Even a full table takes the owners, so that a huge container is still found.
+        let node = ObjectNode {
+            parent,
+            incoming: 0,
+            depth,
+            status: self.initial_status,
+            is_frozen: false,
+            is_searched: false,
+        };
+        // The owners of target blocks are added even past the limit, so that a huge container is still
+        // found.
         let fits = has_a_target || (self.nodes.len() as usize) < MAX_OBJECTS;
         let Some(position) = fits.then(|| self.nodes.insert(object.address(), node)).flatten() else {
-            self.budget.fall_short(Shortfall::Room);
+            self.budget.mark_incomplete(IncompleteScan::Room);
             return None;
         };
         if has_a_target {
             let parent = if depth == 0 { NONE } else { parent };
-            each_tie(object, class, |address, tie| {
-                // A view that is garbage says nothing of what else keeps its base's memory.
-                let counts = tie != Tie::Shows || self.arriving == Status::Reachable;
-                if let Some(target) = find(&self.targets, address, tie).filter(|_| counts) {
-                    self.targets.claim(target, Claim { node: position, tie }, parent);
+            each_owned_address(object, class, |address, ownership| {
+                // A view claims its base's memory only if the view is reachable. An unreachable view does
+                // not show what keeps that memory alive.
+                let counts = ownership != Ownership::IsView || self.initial_status == Reachability::Reachable;
+                if let Some(target) = find_target(&self.targets, address, ownership).filter(|_| counts) {
+                    self.targets.add_claim(target, Claim { node: position, ownership }, parent);
                 }
             });
         }
@@ -175,16 +184,20 @@ impl<'a> Graph<'a> {
     #[inline(always)]
     fn has_a_target(&self, object: Object, class: Class) -> bool {
         let mut found = false;
-        each_tie(object, class, |address, tie| found |= find(&self.targets, address, tie).is_some());
+        each_owned_address(object, class, |address, ownership| {
+            found |= find_target(&self.targets, address, ownership).is_some()
+        });
         found
     }
 
     /// Adds a tracked object if no root leads to it. From the first call on, references among such objects
     /// are counted.
     pub fn add_unrooted(&mut self, object: Object, is_frozen: bool) {
-        self.arriving = Status::Unrooted;
-        self.meet(object, NONE, 0);
-        if is_frozen && let Some(node) = self.nodes.find(object.address()).and_then(|at| self.nodes.item(at))
+        self.initial_status = Reachability::Unrooted;
+        self.visit_object(object, NONE, 0);
+        if is_frozen
+            && let Some(node) =
+                self.nodes.position_of(object.address()).and_then(|at| self.nodes.item_mut(at))
         {
             node.is_frozen = true;
         }
@@ -192,52 +205,65 @@ impl<'a> Graph<'a> {
 
     /// The node at that address, if no root leads to it and it has a reference that the scan has not seen. A
     /// word that holds its address may then be that reference.
-    pub fn loose(&self, address: usize) -> Option<u32> {
-        self.nodes.find(address).filter(|&position| self.is_loose(position, Status::Unexplained))
+    pub fn find_unexplained(&self, address: usize) -> Option<u32> {
+        self.nodes
+            .position_of(address)
+            .filter(|&position| self.has_unseen_reference(position, Reachability::Unexplained))
     }
 
-    fn is_loose(&self, position: u32, status: Status) -> bool {
-        self.node(position).is_some_and(|(object, node)| {
+    fn has_unseen_reference(&self, position: u32, status: Reachability) -> bool {
+        self.node_at(position).is_some_and(|(object, node)| {
             node.status == status && object.count_and_frozen().0 > node.incoming.into()
         })
     }
 
-    /// Makes a loose node a root.
-    pub fn adopt_as(&mut self, position: u32, root: Root) {
+    /// Makes an unexplained node a root.
+    pub fn promote_to_root(&mut self, position: u32, root: ReferenceRoot) {
         if let Some(root) = self.roots.push(root) {
-            self.spread(position, Status::Reachable, (root, 0));
+            self.propagate_status(position, Reachability::Reachable, (root, 0));
         }
     }
 
-    /// Makes a loose node the child of a reachable one.
-    pub fn adopt_by(&mut self, position: u32, parent: u32) {
-        if let Some((_, node)) = self.node(parent).filter(|(_, node)| node.status == Status::Reachable) {
-            self.spread(position, Status::Reachable, Self::below(parent, node));
+    /// Makes an unexplained node the child of a reachable one.
+    pub fn attach_to_parent(&mut self, position: u32, parent: u32) {
+        if let Some((_, node)) =
+            self.node_at(parent).filter(|(_, node)| node.status == Reachability::Reachable)
+        {
+            self.propagate_status(position, Reachability::Reachable, Self::child_placement(parent, node));
         }
     }
 
-    /// Decides about every node that is still unrooted, if the scan has seen all references.
-    pub fn tell_garbage(&mut self) {
+    /// Classifies every node that is still unrooted, if the scan has seen all references. One that has more
+    /// references than the scan found is unexplained, with all that it leads to. The rest are garbage.
+    pub fn classify_unrooted(&mut self) {
         for position in 0..self.nodes.len() {
-            if self.budget.shortfall().is_none() && self.is_loose(position, Status::Unrooted) {
-                self.spread(position, Status::Unexplained, (NONE, 0));
-            }
-        }
-        for position in 0..self.nodes.len() {
-            if self.budget.shortfall().is_none()
-                && let Some(node) = self.nodes.item(position).filter(|node| node.status == Status::Unrooted)
+            if self.budget.incomplete_reason().is_none()
+                && self.has_unseen_reference(position, Reachability::Unrooted)
             {
-                node.status = Status::Garbage;
+                self.propagate_status(position, Reachability::Unexplained, (NONE, 0));
+            }
+        }
+        for position in 0..self.nodes.len() {
+            if self.budget.incomplete_reason().is_none()
+                && let Some(node) =
+                    self.nodes.item_mut(position).filter(|node| node.status == Reachability::Unrooted)
+            {
+                node.status = Reachability::Garbage;
             }
         }
     }
 
-    /// Raises a node and all those that it leads to by one status: to unexplained, or on to reachable.
-    fn spread(&mut self, start: u32, status: Status, place: (u32, u8)) {
-        let lower = if status == Status::Reachable { Status::Unexplained } else { Status::Unrooted };
+    /// Gives a new status to a node and all that it leads to: unrooted nodes become unexplained, or
+    /// unexplained ones reachable.
+    fn propagate_status(&mut self, start: u32, status: Reachability, place: (u32, u8)) {
+        let lower = if status == Reachability::Reachable {
+            Reachability::Unexplained
+        } else {
+            Reachability::Unrooted
+        };
         let mark = |graph: &mut Self, position: u32, (parent, depth): (u32, u8)| {
-            if let Some(node) = graph.nodes.item(position).filter(|node| node.status == lower) {
-                *node = Node { parent, depth, status, ..*node };
+            if let Some(node) = graph.nodes.item_mut(position).filter(|node| node.status == lower) {
+                *node = ObjectNode { parent, depth, status, ..*node };
                 graph.pending.push(position);
             }
         };
@@ -245,30 +271,34 @@ impl<'a> Graph<'a> {
         mark(self, start, place);
         let mut done = 0;
         while let Some((position, (object, node))) =
-            self.pending.at(done).and_then(|at| Some((at, self.node(at)?)))
+            self.pending.at(done).and_then(|at| Some((at, self.node_at(at)?)))
         {
             done += 1;
-            references::each(self.host, object, self.classes.of(object), &mut |child| {
-                if let Some(child) = self.nodes.find(child.address()) {
-                    mark(self, child, Self::below(position, node));
+            references::each_reference(self.runtime, object, self.classes.class_of(object), &mut |child| {
+                if let Some(child) = self.nodes.position_of(child.address()) {
+                    mark(self, child, Self::child_placement(position, node));
                 }
-                self.budget.spend(1)
+                self.budget.spend_steps(1)
             });
         }
     }
 }
 
-/// Visits the addresses by which an object may have a block.
+/// Visits each address that may be in a block which the object owns.
 #[inline(always)]
-fn each_tie(object: Object, class: Class, mut visit: impl FnMut(usize, Tie)) {
-    visit(object.address(), Tie::Is);
+fn each_owned_address(object: Object, class: Class, mut visit: impl FnMut(usize, Ownership)) {
+    visit(object.address(), Ownership::IsBlock);
     let shown = NumpyArray::new(object, class).filter(|array| array.base().is_some()).map(NumpyArray::data);
     references::each_pointer(object, class, |address| {
-        visit(address, if Some(address) == shown { Tie::Shows } else { Tie::PointsAt });
+        visit(address, if Some(address) == shown { Ownership::IsView } else { Ownership::PointsAt });
     });
 }
 
 #[inline(always)]
-fn find(targets: &Targets, address: usize, tie: Tie) -> Option<usize> {
-    if tie == Tie::Shows { targets.around(address) } else { targets.near(address) }
+fn find_target(targets: &Targets, address: usize, ownership: Ownership) -> Option<usize> {
+    if ownership == Ownership::IsView {
+        targets.containing_address(address)
+    } else {
+        targets.starting_near(address)
+    }
 }

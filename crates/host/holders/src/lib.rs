@@ -1,14 +1,14 @@
 //! Finds what keeps blocks of memory alive in a CPython process, from inside it.
 //!
-//! Describe the interpreter as a [`Host`], and call [`look`] with groups of blocks while holding the
-//! GIL. It gives an [`Answer`] for each group. On the way:
+//! Describe the interpreter as a [`PythonRuntime`], and call [`scan_for_holders`] with groups of blocks
+//! while holding the GIL. It gives a [`HolderAnswer`] for each group. On the way:
 //!
 //! 1. `roots` lists the modules and the variables of all threads, and `graph` follows their
 //!    `references` breadth first. An object that is a block or points at one claims it in `targets`.
-//! 2. If blocks are left, `tracked` lists the cycle collector's objects. Those whose reference counts
-//!    the others explain in full are garbage.
+//! 2. If blocks are left, `tracked` lists the cycle collector's objects. An object is garbage if all
+//!    its references come from other unreachable objects.
 //! 3. `native` follows pointers out of extension objects, for the blocks that are still left.
-//! 4. `answer` takes a vote in each group, and `path` and `shape` put the result into words.
+//! 4. `answer` finds what most blocks of a group have in common, and `path` and `shape` describe it.
 //!
 //! No bytecode runs, no object is made and no reference count changes. So the GIL is never released,
 //! the collector's counts stay as they are, and no page of a fork child is copied. The scan's tables
@@ -34,55 +34,61 @@ mod table;
 mod targets;
 mod tracked;
 
-pub use answer::Answer;
-use budget::Shortfall;
-use graph::{Graph, Status};
+pub use answer::HolderAnswer;
+use budget::IncompleteScan;
+use graph::{Graph, Reachability};
 
 use leakscan_protocol::BlockGroup;
-pub use runtime::{Host, VisitObjects};
+pub use runtime::{PythonRuntime, VisitObjects};
 use tracked::Tracked;
 
 /// Calls `reply` with the index and the answer of each group. Returns false if objects turned up
 /// after the answers were given, so that only those that say "reachable" stand.
 ///
 /// # Safety
-/// `host` is true, and the caller holds its GIL at a point where the cycle collector could run.
-pub unsafe fn look(host: &Host, groups: &[BlockGroup], reply: &mut dyn FnMut(usize, &Answer)) -> bool {
+/// `runtime` describes the interpreter, and the caller holds its GIL at a point where the cycle collector could run.
+pub unsafe fn scan_for_holders(
+    runtime: &PythonRuntime,
+    groups: &[BlockGroup],
+    reply: &mut dyn FnMut(usize, &HolderAnswer),
+) -> bool {
     let mut replied = false;
     let mut scan = |tracked: Tracked| {
         // SAFETY: `tracked` exists only while every other thread is stopped.
-        let Some(mut graph) = (unsafe { Graph::new(host, groups) }) else { return };
-        search(&mut graph, &tracked);
+        let Some(mut graph) = (unsafe { Graph::new(runtime, groups) }) else { return };
+        search_graph(&mut graph, &tracked);
         for (index, group) in groups.iter().enumerate() {
-            reply(index, &answer::of_group(&mut graph, index, group));
+            reply(index, &answer::answer_group(&mut graph, index, group));
         }
         replied = true;
     };
     // SAFETY: the caller's promise.
-    let saw_all = memory::start_peeking() && unsafe { tracked::with_world_stopped(host, &mut scan) };
+    let saw_all = memory::start_checked_reads() && unsafe { tracked::with_world_stopped(runtime, &mut scan) };
     if !replied {
-        let answer = Answer::refusal();
+        let answer = HolderAnswer::scan_not_started();
         (0..groups.len()).for_each(|index| reply(index, &answer));
     }
     saw_all || !replied
 }
 
-fn search(graph: &mut Graph, tracked: &Tracked) {
+fn search_graph(graph: &mut Graph, tracked: &Tracked) {
     roots::add_named(graph);
-    graph.expand();
-    if graph.targets.are_all_owned() || graph.budget.shortfall().is_some() {
+    graph.follow_references();
+    if graph.targets.are_all_owned() || graph.budget.incomplete_reason().is_some() {
         return;
     }
-    tracked.each(graph, |graph, object, is_frozen| graph.add_unrooted(object, is_frozen));
-    graph.expand();
-    if !graph.host.is_only_interpreter {
-        graph.budget.fall_short(Shortfall::Interpreters);
+    tracked.each_object(graph, |graph, object, is_frozen| graph.add_unrooted(object, is_frozen));
+    graph.follow_references();
+    if !graph.runtime.is_only_interpreter {
+        graph.budget.mark_incomplete(IncompleteScan::Interpreters);
     }
-    graph.tell_garbage();
+    graph.classify_unrooted();
     roots::add_unnamed(graph);
-    let mut natives = native::Search::new(graph);
+    let mut natives = native::NativeSearch::new(graph);
     // The first round may make more objects reachable.
-    for status in [Status::Reachable, Status::Reachable, Status::Unexplained, Status::Garbage] {
+    for status in
+        [Reachability::Reachable, Reachability::Reachable, Reachability::Unexplained, Reachability::Garbage]
+    {
         natives.follow_from(graph, status);
     }
     natives.drop_shared_claims(graph);

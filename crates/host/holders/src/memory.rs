@@ -7,7 +7,8 @@ use crate::arch::{ADDRESS_BITS, PAGE};
 
 pub const WORD: usize = size_of::<usize>();
 
-/// The scanning thread, which alone uses this. The process's id would not do once its first thread has ended.
+/// The id of the scanning thread, which is the only one to use this. `process_vm_readv` would refuse the
+/// process's id once the main thread has ended.
 static THREAD: AtomicI64 = AtomicI64::new(0);
 
 /// Whether a word could be the address of an object or a block.
@@ -17,10 +18,11 @@ pub fn is_plausible(address: usize) -> bool {
 }
 
 /// Has the kernel copy as many words as are readable.
-pub fn peek(address: usize, buffer: &mut [usize]) -> &[usize] {
+pub fn try_read(address: usize, buffer: &mut [usize]) -> &[usize] {
     let (bytes, piece) =
         (size_of_val(buffer), |at: usize, iov_len| libc::iovec { iov_base: at as _, iov_len });
-    // The kernel promises a partial read only between two pieces.
+    // The source is split at the page boundary, because the kernel promises a partial read only between two
+    // `iovec`s.
     let first = bytes.min(PAGE - address % PAGE);
     let from = [piece(address, first), piece(address.wrapping_add(first), bytes - first)];
     let to = piece(buffer.as_mut_ptr() as usize, bytes);
@@ -40,22 +42,22 @@ pub fn peek(address: usize, buffer: &mut [usize]) -> &[usize] {
     buffer.get(..copied.max(0) as usize / WORD).unwrap_or_default()
 }
 
-pub fn peek_word(address: usize) -> Option<usize> {
-    is_plausible(address).then(|| peek(address, &mut [0]).first().copied())?
+pub fn try_read_word(address: usize) -> Option<usize> {
+    is_plausible(address).then(|| try_read(address, &mut [0]).first().copied())?
 }
 
 /// Each scan must call this first. False in a sandbox that refuses the system call.
-pub fn start_peeking() -> bool {
+pub fn start_checked_reads() -> bool {
     // SAFETY: it has no arguments.
     THREAD.store(unsafe { libc::syscall(libc::SYS_gettid) }, Relaxed);
     let word = 1usize;
-    peek_word(&raw const word as usize).is_some()
+    try_read_word(&raw const word as usize).is_some()
 }
 
 /// # Safety
 /// A `T` is readable at that address.
 #[inline(always)]
-pub unsafe fn read<T: Copy>(address: usize) -> T {
+pub unsafe fn read_unchecked<T: Copy>(address: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { (address as *const T).read_unaligned() }
 }

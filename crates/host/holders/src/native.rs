@@ -4,23 +4,24 @@
 //! each block, and does not count a way through memory that many objects share.
 
 use crate::arch::PAGE;
-use crate::budget::Shortfall;
-use crate::classes::{Kind, words};
-use crate::graph::{Graph, Status};
-use crate::memory::{WORD, is_plausible, peek, peek_word};
-use crate::table::{NONE, Table};
-use crate::targets::{Claim, Tie};
+use crate::budget::IncompleteScan;
+use crate::classes::{TypeKind, selected_words};
+use crate::graph::{Graph, Reachability};
+use crate::memory::{WORD, is_plausible, try_read, try_read_word};
+use crate::table::{AddressTable, NONE};
+use crate::targets::{Claim, Ownership};
 
 const MAX_BLOCKS: usize = 1 << 19;
 /// How many blocks may lie between an object and what it owns.
 const REACH: u8 = 5;
-/// PyTorch's objects link up without limit, with at most this many other blocks between two.
+/// A chain through PyTorch's own objects may be of any length, with at most this many other blocks between
+/// two of them.
 const TORCH_REACH: u8 = 2;
-/// A block that more objects than this lead to is the library's and not theirs.
-const MAX_SHARERS: u8 = 8;
+/// A block that more objects than this lead to is shared state of a library, so none of them owns it.
+const MAX_OWNERS: u8 = 8;
 const WORDS_READ: usize = 256;
 /// What is read of a tensor or storage whose block's size is unknown.
-const BLIND_WORDS: usize = 6;
+const UNSIZED_BLOCK_WORDS: usize = 6;
 /// A read costs about as much as following this many references.
 const READ_STEPS: u32 = 32;
 const ALIGNMENT: usize = 16;
@@ -34,66 +35,73 @@ enum Library {
 }
 
 #[derive(Clone, Copy)]
-struct Block {
+struct NativeBlock {
     /// The node that first led here, and the block before this one.
     owner: u32,
     previous: u32,
     reach: u8,
-    sharers: u8,
-    /// The greatest on the way here.
+    other_owners: u8,
+    /// The most specific library of any block on the way here.
     library: Library,
 }
 
-pub struct Search {
-    tables: Option<(Table<Block>, Table<Library>)>,
+pub struct NativeSearch {
+    tables: Option<(AddressTable<NativeBlock>, AddressTable<Library>)>,
     followed: u32,
 }
 
-impl Search {
+impl NativeSearch {
     pub fn new(graph: &mut Graph) -> Self {
-        let tables = Table::new(MAX_BLOCKS).zip(Table::new(MAX_BLOCKS));
+        let tables = AddressTable::new(MAX_BLOCKS).zip(AddressTable::new(MAX_BLOCKS));
         if tables.is_none() {
-            graph.budget.fall_short(Shortfall::Room);
+            graph.budget.mark_incomplete(IncompleteScan::Room);
         }
         Self { tables, followed: 0 }
     }
 
     /// Searches from the nodes with that status, breadth first.
-    pub fn follow_from(&mut self, graph: &mut Graph, status: Status) {
+    pub fn follow_from(&mut self, graph: &mut Graph, status: Reachability) {
         for owner in 0..graph.nodes.len() {
-            let Some((object, node)) = graph.node(owner) else { break };
-            if node.status != status || node.is_searched || !graph.budget.spend(1) {
+            let Some((object, node)) = graph.node_at(owner) else { break };
+            if node.status != status || node.is_searched || !graph.budget.spend_steps(1) {
                 continue;
             }
-            graph.nodes.item(owner).into_iter().for_each(|node| node.is_searched = true);
-            let class = graph.classes.of(object);
-            if matches!(class.kind, Kind::Tensor | Kind::Other) {
-                let start =
-                    Block { owner, previous: NONE, reach: REACH, sharers: 0, library: Library::Unknown };
-                words(object, class.pointers).for_each(|address| self.meet(graph, address, start));
+            graph.nodes.item_mut(owner).into_iter().for_each(|node| node.is_searched = true);
+            let class = graph.classes.class_of(object);
+            if matches!(class.kind, TypeKind::Tensor | TypeKind::Other) {
+                let start = NativeBlock {
+                    owner,
+                    previous: NONE,
+                    reach: REACH,
+                    other_owners: 0,
+                    library: Library::Unknown,
+                };
+                selected_words(object, class.pointers)
+                    .for_each(|address| self.visit_pointer(graph, address, start));
             }
         }
         while !graph.targets.are_all_owned()
-            && graph.budget.spend(READ_STEPS)
+            && graph.budget.spend_steps(READ_STEPS)
             && self.follow_next(graph).is_some()
         {}
     }
 
-    fn meet(&mut self, graph: &mut Graph, address: usize, block: Block) {
+    fn visit_pointer(&mut self, graph: &mut Graph, address: usize, block: NativeBlock) {
         let Some((blocks, _)) = self.tables.as_mut().filter(|_| is_plausible(address)) else { return };
-        if let Some(position) = graph.nodes.find(address) {
+        if let Some(position) = graph.nodes.position_of(address) {
             // Deeper in, a pointer to an object is as likely to be a registry's as an owner's.
             let may_own = block.reach >= REACH - 1 || block.library != Library::Unknown;
-            if may_own && graph.loose(address).is_some() {
-                graph.adopt_by(position, block.owner);
+            if may_own && graph.find_unexplained(address).is_some() {
+                graph.attach_to_parent(position, block.owner);
             }
-        } else if let Some(known) = blocks.find(address).and_then(|position| blocks.item(position)) {
-            known.sharers = known.sharers.saturating_add((known.owner != block.owner).into());
+        } else if let Some(known) = blocks.position_of(address).and_then(|position| blocks.item_mut(position))
+        {
+            known.other_owners = known.other_owners.saturating_add((known.owner != block.owner).into());
         } else if block.reach > 0
             && address.is_multiple_of(ALIGNMENT)
             && blocks.insert(address, block).is_none()
         {
-            graph.budget.fall_short(Shortfall::Room);
+            graph.budget.mark_incomplete(IncompleteScan::Room);
         }
     }
 
@@ -103,24 +111,33 @@ impl Search {
         let (address, block) = blocks.at(position)?;
         self.followed += 1;
         let mut buffer = [0; WORDS_READ];
-        let contents = match graph.host.has_glibc_heap {
+        let contents = match graph.runtime.has_glibc_heap {
             true => glibc_block(address, &mut buffer).unwrap_or_default(),
-            false => peek(address, &mut buffer[..BLIND_WORDS]),
+            false => try_read(address, &mut buffer[..UNSIZED_BLOCK_WORDS]),
         };
-        let own = contents.first().map_or(Library::Unknown, |vtable| library(*vtable, vtables));
-        // Any other block may be shorter than what was read, and the rest its neighbour's.
-        if !graph.host.has_glibc_heap && own != Library::Torch {
+        let own = contents.first().map_or(Library::Unknown, |vtable| library_of_vtable(*vtable, vtables));
+        // Without glibc's headers a block's size is unknown, so what was read may belong to its neighbour.
+        // Only tensors and storages are known to be long enough.
+        if !graph.runtime.has_glibc_heap && own != Library::Torch {
             return Some(());
         }
         let (library, reach) =
             (own.max(block.library), if own == Library::Unknown { block.reach - 1 } else { TORCH_REACH });
-        blocks.item(position)?.library = library;
-        let tie = if library == Library::Autograd { Tie::Saved } else { Tie::LeadsTo(position) };
+        blocks.item_mut(position)?.library = library;
+        let ownership = if library == Library::Autograd {
+            Ownership::SavedByAutograd
+        } else {
+            Ownership::LeadsTo(position)
+        };
         for &word in contents {
-            if let Some(target) = graph.targets.near(word) {
-                graph.targets.claim(target, Claim { node: block.owner, tie }, NONE);
+            if let Some(target) = graph.targets.starting_near(word) {
+                graph.targets.add_claim(target, Claim { node: block.owner, ownership }, NONE);
             }
-            self.meet(graph, word, Block { previous: position, reach, sharers: 0, library, ..block });
+            self.visit_pointer(
+                graph,
+                word,
+                NativeBlock { previous: position, reach, other_owners: 0, library, ..block },
+            );
         }
         Some(())
     }
@@ -128,11 +145,11 @@ impl Search {
     pub fn drop_shared_claims(&self, graph: &mut Graph) {
         let Some((blocks, _)) = &self.tables else { return };
         graph.targets.drop_claims(|claim| {
-            let Tie::LeadsTo(last) = claim.tie else { return false };
+            let Ownership::LeadsTo(last) = claim.ownership else { return false };
             let way = core::iter::successors(blocks.at(last), |(_, block)| blocks.at(block.previous));
             // Any number of tensors may be views of one storage, and each of them keeps it.
             way.take(REACH.into())
-                .any(|(_, block)| block.sharers > MAX_SHARERS && block.library == Library::Unknown)
+                .any(|(_, block)| block.other_owners > MAX_OWNERS && block.library == Library::Unknown)
         });
     }
 }
@@ -145,11 +162,11 @@ fn glibc_block(address: usize, buffer: &mut [usize]) -> Option<&[usize]> {
     let size_in = |header: usize| {
         Some(header & !FLAGS).filter(|size| size.is_multiple_of(ALIGNMENT) && *size < 1 << 40)
     };
-    let (&header, rest) = peek(address - WORD, buffer).split_first()?;
+    let (&header, rest) = try_read(address - WORD, buffer).split_first()?;
     let words = size_in(header).filter(|size| *size >= 32)? / WORD - 1;
     let is_in_use = match header & IS_MMAPPED {
         0 => {
-            let next = rest.get(words).copied().or_else(|| peek_word(address + words * WORD))?;
+            let next = rest.get(words).copied().or_else(|| try_read_word(address + words * WORD))?;
             next & PREVIOUS_IN_USE != 0 && size_in(next).is_some()
         }
         _ => (address - 2 * WORD).is_multiple_of(PAGE),
@@ -157,18 +174,18 @@ fn glibc_block(address: usize, buffer: &mut [usize]) -> Option<&[usize]> {
     is_in_use.then(|| rest.get(..words).unwrap_or(rest))
 }
 
-/// Goes by the class's name in its run-time type information.
-fn library(vtable: usize, known: &mut Table<Library>) -> Library {
+/// Which library a C++ object belongs to, judged by the name in its run-time type information.
+fn library_of_vtable(vtable: usize, known: &mut AddressTable<Library>) -> Library {
     if !is_plausible(vtable) {
         return Library::Unknown;
     }
-    if let Some((_, library)) = known.find(vtable).and_then(|position| known.at(position)) {
+    if let Some((_, library)) = known.position_of(vtable).and_then(|position| known.at(position)) {
         return library;
     }
     let mut buffer = [0; 16];
-    let information = peek_word(vtable - WORD).filter(|address| is_plausible(*address));
-    let name = information.and_then(|address| peek_word(address + WORD));
-    let words = name.map_or(&[][..], |name| peek(name, &mut buffer));
+    let information = try_read_word(vtable - WORD).filter(|address| is_plausible(*address));
+    let name = information.and_then(|address| try_read_word(address + WORD));
+    let words = name.map_or(&[][..], |name| try_read(name, &mut buffer));
     let mut bytes = [0; 16 * WORD];
     bytes
         .iter_mut()

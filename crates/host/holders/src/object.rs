@@ -3,10 +3,10 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::iter::successors;
 
-use leakscan_cpython::{Layout, Text};
+use leakscan_cpython::{Layout, PyStr};
 
-use crate::memory::{WORD, is_plausible, peek_word, read};
-use crate::runtime::{Host, Visitor};
+use crate::memory::{WORD, is_plausible, read_unchecked, try_read_word};
+use crate::runtime::{PythonRuntime, Visitor};
 
 /// `PyTypeObject` after its head. The stable ABI keeps this order.
 #[repr(C)]
@@ -67,27 +67,28 @@ impl Object {
         Self { layout, address }
     }
 
-    /// The object at an address that may hold anything, if its type's type makes types.
+    /// The object at an address that may hold anything. It counts as one only if following `ob_type` leads
+    /// to `type` itself.
     ///
     /// # Safety
     /// No other thread runs Python while the result is in use.
-    pub unsafe fn checked(host: &Host, address: usize) -> Option<Self> {
+    pub unsafe fn from_untrusted_address(runtime: &PythonRuntime, address: usize) -> Option<Self> {
         const MAX_METATYPES: usize = 5;
-        let type_of = |object: &usize| peek_word(object.wrapping_add(host.layout.object_type));
+        let type_of = |object: &usize| try_read_word(object.wrapping_add(runtime.layout.object_type));
         let mut metatypes = [0; MAX_METATYPES];
         let above =
             successors(Some(address), |object| is_plausible(*object).then(|| type_of(object))?).skip(2);
         let top = metatypes.iter_mut().zip(above).position(|(slot, metatype)| {
             *slot = metatype;
-            metatype == host.type_type
+            metatype == runtime.type_type
         })?;
         // From the top down, each is known to be a type before its flags are read.
-        let object = |address| Self { layout: host.layout, address };
+        let object = |address| Self { layout: runtime.layout, address };
         let makes_types = |metatype: &usize| Type(object(*metatype)).slots().flags & flag::TYPE != 0;
         // Native data can have a metatype's address in the right place and still be no type.
         let has_name = || {
-            let name = peek_word(type_of(&address)?.wrapping_add(host.layout.object_size + WORD))?;
-            peek_word(name / WORD * WORD)
+            let name = try_read_word(type_of(&address)?.wrapping_add(runtime.layout.object_size + WORD))?;
+            try_read_word(name / WORD * WORD)
         };
         (metatypes.iter().take(top).rev().all(makes_types) && has_name().is_some()).then(|| object(address))
     }
@@ -100,17 +101,17 @@ impl Object {
     /// # Safety
     /// The object has a `T` at that offset.
     #[inline(always)]
-    pub unsafe fn field<T: Copy>(self, offset: usize) -> T {
+    pub unsafe fn read_field<T: Copy>(self, offset: usize) -> T {
         // SAFETY: the caller's promise.
-        unsafe { read(self.address.wrapping_add(offset)) }
+        unsafe { read_unchecked(self.address.wrapping_add(offset)) }
     }
 
     /// # Safety
     /// The object has that many words after its head.
     #[inline(always)]
-    pub unsafe fn word(self, index: usize) -> usize {
+    pub unsafe fn read_word(self, index: usize) -> usize {
         // SAFETY: the caller's promise.
-        unsafe { self.field(self.layout.object_size + index * WORD) }
+        unsafe { self.read_field(self.layout.object_size + index * WORD) }
     }
 
     /// None also for a static type that its module has yet to make ready, which has no type itself.
@@ -118,21 +119,21 @@ impl Object {
     /// # Safety
     /// `address` is null or a reference that this object holds.
     #[inline(always)]
-    pub unsafe fn referent(self, address: usize) -> Option<Self> {
+    pub unsafe fn referenced_object(self, address: usize) -> Option<Self> {
         is_plausible(address).then_some(Self { address, ..self }).filter(|it| it.class().0.address != 0)
     }
 
     /// # Safety
     /// The object has null or a reference at that offset.
-    pub unsafe fn child(self, offset: usize) -> Option<Self> {
+    pub unsafe fn child_at(self, offset: usize) -> Option<Self> {
         // SAFETY: the caller's promise.
-        unsafe { self.referent(self.field(offset)) }
+        unsafe { self.referenced_object(self.read_field(offset)) }
     }
 
     #[inline(always)]
     pub fn class(self) -> Type {
         // SAFETY: every object has a type.
-        Type(Self { address: unsafe { self.field(self.layout.object_type) }, ..self })
+        Type(Self { address: unsafe { self.read_field(self.layout.object_type) }, ..self })
     }
 
     /// Its reference count, and whether `gc.freeze` has marked it, as only free-threaded builds do.
@@ -142,9 +143,10 @@ impl Object {
         // SAFETY: these are the two forms of an object's head.
         unsafe {
             if !self.layout.version.free_threaded {
-                return (self.field::<u32>(0).into(), false);
+                return (self.read_field::<u32>(0).into(), false);
             }
-            let (bits, local, shared) = (self.field::<u8>(11), self.field::<u32>(12), self.field::<i64>(16));
+            let (bits, local, shared) =
+                (self.read_field::<u8>(11), self.read_field::<u32>(12), self.read_field::<i64>(16));
             let bias = match (bits & DEFERRED, self.layout.version.minor) {
                 (0, _) => 0,
                 (_, 13) => 1,
@@ -162,9 +164,10 @@ impl Object {
             && slots.is_gc.is_none_or(|is_gc| unsafe { is_gc(self.address) } != 0)
     }
 
-    pub fn as_text(self) -> Option<Text<'static>> {
+    pub fn as_text(self) -> Option<PyStr<'static>> {
         // SAFETY: it is a `str`.
-        (self.class().slots().flags & flag::TEXT != 0).then(|| unsafe { Text::of(self.layout, self.address) })
+        (self.class().slots().flags & flag::TEXT != 0)
+            .then(|| unsafe { PyStr::from_object(self.layout, self.address) })
     }
 
     pub fn as_type(self) -> Option<Type> {
@@ -175,22 +178,23 @@ impl Object {
     pub fn tuple_items(self) -> impl Iterator<Item = Option<Self>> {
         // From 3.14 the hash comes before the items.
         let first = if self.layout.version.minor >= 14 { 2 } else { 1 };
+        let is_tuple = self.class().slots().flags & flag::TUPLE != 0;
         // SAFETY: a tuple has `ob_size` items, which are null only while it is being built.
-        let length = if self.class().slots().flags & flag::TUPLE != 0 { unsafe { self.word(0) } } else { 0 };
+        let length = if is_tuple { unsafe { self.read_word(0) } } else { 0 };
         // SAFETY: as above.
-        (0..length).map(move |index| unsafe { self.referent(self.word(first + index)) })
+        (0..length).map(move |index| unsafe { self.referenced_object(self.read_word(first + index)) })
     }
 
     /// A dict's keys and values. Nothing for other objects.
-    pub fn dict_items(self, host: &Host) -> impl Iterator<Item = (Self, Self)> {
+    pub fn dict_items(self, runtime: &PythonRuntime) -> impl Iterator<Item = (Self, Self)> {
         let (is_dict, mut position) = (self.class().slots().flags & flag::DICT != 0, 0);
         core::iter::from_fn(move || {
             let (mut key, mut value) = (0, 0);
             // SAFETY: it is a dict, and the call borrows from it and runs none of the keys' methods.
             unsafe {
-                (is_dict && (host.dict_next)(self.address, &mut position, &mut key, &mut value) != 0)
+                (is_dict && (runtime.dict_next)(self.address, &mut position, &mut key, &mut value) != 0)
                     .then_some(())?;
-                Some((self.referent(key)?, self.referent(value)?))
+                Some((self.referenced_object(key)?, self.referenced_object(value)?))
             }
         })
     }
@@ -223,15 +227,15 @@ impl Type {
     }
 
     /// Itself, then the bases whose fields it has.
-    pub fn lineage(self) -> impl Iterator<Item = Self> {
+    pub fn base_chain(self) -> impl Iterator<Item = Self> {
         // SAFETY: `tp_base` is null or a type.
-        successors(Some(self), |class| unsafe { class.0.referent(class.slots().base) }.map(Self))
+        successors(Some(self), |class| unsafe { class.0.referenced_object(class.slots().base) }.map(Self))
     }
 
     /// The names and offsets of its instances' fields that are declared to hold references.
     pub fn object_members(self) -> impl Iterator<Item = (&'static [u8], usize)> {
         const OBJECT_KINDS: [c_int; 2] = [6, 16];
-        let tables = self.lineage().map(|class| class.slots().members).filter(|table| !table.is_null());
+        let tables = self.base_chain().map(|class| class.slots().members).filter(|table| !table.is_null());
         // SAFETY: an entry without a name ends the table.
         let entries = |table: *const Member| (0..).map(move |index| unsafe { &*table.add(index) });
         tables

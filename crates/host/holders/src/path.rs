@@ -1,18 +1,18 @@
 //! Puts the way from a root to an object into words. Only names appear: never a key or an index.
 
-use leakscan_cpython::Text as Name;
+use leakscan_cpython::PyStr;
 use leakscan_protocol::Text;
 
-use crate::classes::Kind;
-use crate::graph::{Graph, MAX_DEPTH, Root};
-use crate::memory::{WORD, read};
+use crate::classes::TypeKind;
+use crate::graph::{Graph, MAX_DEPTH, ReferenceRoot};
+use crate::memory::{WORD, read_unchecked};
 use crate::object::{Object, flag};
-use crate::references::{attribute_values, namespace};
-use crate::roots::{Frame, variable_names};
+use crate::references::{attribute_values, instance_dict};
+use crate::roots::{PythonFrame, variable_names};
 use crate::shape::NumpyArray;
 
-pub type Path = Text<400>;
-type Step = Text<96>;
+pub type HolderPath = Text<400>;
+type PathStep = Text<96>;
 
 const ITEM: &[u8] = b"[*]";
 /// A namespace with more names than this is being used as a collection.
@@ -26,11 +26,11 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn to(graph: &Graph, mut position: u32) -> Option<Self> {
-        let mut chain = Self { nodes: [0; _], length: usize::from(graph.node(position)?.1.depth) + 1 };
+    pub fn leading_to(graph: &Graph, mut position: u32) -> Option<Self> {
+        let mut chain = Self { nodes: [0; _], length: usize::from(graph.node_at(position)?.1.depth) + 1 };
         for slot in chain.nodes.get_mut(..chain.length)?.iter_mut().rev() {
             *slot = position;
-            position = graph.node(position)?.1.parent;
+            position = graph.node_at(position)?.1.parent;
         }
         Some(chain)
     }
@@ -39,38 +39,40 @@ impl Chain {
         self.nodes.get(..self.length).unwrap_or_default()
     }
 
-    pub fn object(&self, graph: &Graph, depth: usize) -> Option<Object> {
-        Some(graph.node(*self.nodes().get(depth)?)?.0)
+    pub fn object_at(&self, graph: &Graph, depth: usize) -> Option<Object> {
+        Some(graph.node_at(*self.nodes().get(depth)?)?.0)
     }
 
-    fn root(&self, graph: &Graph) -> Option<Root> {
-        graph.roots.at(graph.node(*self.nodes().first()?)?.1.parent)
+    fn root(&self, graph: &Graph) -> Option<ReferenceRoot> {
+        graph.roots.at(graph.node_at(*self.nodes().first()?)?.1.parent)
     }
 
     /// Whether the node at that depth holds the attributes of a module, a class or an instance.
     pub fn is_namespace(&self, graph: &mut Graph, depth: usize) -> bool {
-        let Some(above) = depth.checked_sub(1).and_then(|above| self.object(graph, above)) else {
-            return matches!(self.root(graph), Some(Root::Module(_) | Root::Globals));
+        let Some(above) = depth.checked_sub(1).and_then(|above| self.object_at(graph, above)) else {
+            return matches!(self.root(graph), Some(ReferenceRoot::Module(_) | ReferenceRoot::Globals));
         };
-        namespace(above, graph.classes.of(above)).map(Object::address)
-            == self.object(graph, depth).map(Object::address)
+        instance_dict(above, graph.classes.class_of(above)).map(Object::address)
+            == self.object_at(graph, depth).map(Object::address)
     }
 
     /// Whether the node at that depth is a collection that a program could be filling.
     pub fn is_container(&self, graph: &mut Graph, depth: usize) -> bool {
-        match self.object(graph, depth).map(|object| graph.classes.of(object).kind) {
-            Some(Kind::Array) => self.step(graph, depth + 1).is_some_and(|step| step.as_bytes() == ITEM),
-            Some(Kind::Tuple) | None => false,
+        match self.object_at(graph, depth).map(|object| graph.classes.class_of(object).kind) {
+            Some(TypeKind::Array) => {
+                self.step_to(graph, depth + 1).is_some_and(|step| step.as_bytes() == ITEM)
+            }
+            Some(TypeKind::Tuple) | None => false,
             Some(kind) => kind.is_collection() && !self.is_namespace(graph, depth),
         }
     }
 
     /// The path to the node at that depth.
-    pub fn path(&self, graph: &mut Graph, end: usize) -> Path {
-        let mut path = self.root(graph).map_or(Path::EMPTY, root_label);
-        let (mut previous, mut repeats) = (Step::EMPTY, 0);
+    pub fn path_to(&self, graph: &mut Graph, end: usize) -> HolderPath {
+        let mut path = self.root(graph).map_or(HolderPath::EMPTY, root_label);
+        let (mut previous, mut repeats) = (PathStep::EMPTY, 0);
         for depth in 1..=end {
-            let step = self.step(graph, depth).unwrap_or(Step::EMPTY);
+            let step = self.step_to(graph, depth).unwrap_or(PathStep::EMPTY);
             let text = step.as_bytes();
             if text.is_empty() {
                 continue;
@@ -90,52 +92,54 @@ impl Chain {
     }
 
     /// What leads from the node above to the one at that depth. None for a step that code never spells.
-    fn step(&self, graph: &mut Graph, depth: usize) -> Option<Step> {
-        let (host, parent, child) = (graph.host, self.object(graph, depth - 1)?, self.object(graph, depth)?);
-        let (class, child_kind) = (graph.classes.of(parent), graph.classes.of(child).kind);
+    fn step_to(&self, graph: &mut Graph, depth: usize) -> Option<PathStep> {
+        let (runtime, parent, child) =
+            (graph.runtime, self.object_at(graph, depth - 1)?, self.object_at(graph, depth)?);
+        let (class, child_kind) = (graph.classes.class_of(parent), graph.classes.class_of(child).kind);
         let is_child = |object: Object| object.address() == child.address();
-        let is_own_frame = (class.kind, child_kind) == (Kind::Generator, Kind::Frame);
-        if self.is_namespace(graph, depth) || class.kind == Kind::Cell || is_own_frame {
+        let is_own_frame = (class.kind, child_kind) == (TypeKind::Generator, TypeKind::Frame);
+        if self.is_namespace(graph, depth) || class.kind == TypeKind::Cell || is_own_frame {
             return None;
         }
         if self.is_namespace(graph, depth - 1) {
-            let key = parent.dict_items(host).take(MAX_NAMES).find(|(_, value)| is_child(*value));
-            return Some(attribute(b".", key.and_then(|(key, _)| key.as_text())));
+            let key = parent.dict_items(runtime).take(MAX_NAMES).find(|(_, value)| is_child(*value));
+            return Some(attribute_step(b".", key.and_then(|(key, _)| key.as_text())));
         }
-        if let Some(frame) = Frame::of(host, parent, class.kind)
+        if let Some(frame) = PythonFrame::from_object(runtime, parent, class.kind)
             && let Some((name, _)) = frame.variables().find(|(_, value)| *value == child.address())
         {
-            return Some(attribute(b".<locals>.", Some(name)));
+            return Some(attribute_step(b".<locals>.", Some(name)));
         }
         if let Some(name) = inline_attribute(parent, child).or_else(|| self.closure_variable(graph, depth)) {
-            return Some(attribute(b".", Some(name)));
+            return Some(attribute_step(b".", Some(name)));
         }
         // SAFETY: the type declares a field at that offset.
         let holds_child =
-            |(_, offset): &(_, usize)| unsafe { parent.field::<usize>(*offset) } == child.address();
+            |(_, offset): &(_, usize)| unsafe { parent.read_field::<usize>(*offset) } == child.address();
         if let Some((name, _)) = parent.class().object_members().find(holds_child) {
-            return Some(Step::of(&[b".", name]));
+            return Some(PathStep::of(&[b".", name]));
         }
         Some(match (class.kind, child_kind) {
             _ if NumpyArray::new(parent, class).and_then(NumpyArray::base).is_some_and(is_child) => {
-                Step::of(&[b".base"])
+                PathStep::of(&[b".base"])
             }
-            _ if is_child(parent.class().object()) => Step::of(&[b".__class__"]),
-            _ if parent.class().name() == b"_lru_cache_wrapper" => Step::of(&[b".<lru_cache>"]),
-            (Kind::Function, Kind::Tuple) => Step::of(&[b".__defaults__"]),
-            (kind, _) if kind.is_collection() || kind == Kind::Array => Step::of(&[ITEM]),
-            _ => Step::of(&[b".<", child.class().name(), b">"]),
+            _ if is_child(parent.class().object()) => PathStep::of(&[b".__class__"]),
+            _ if parent.class().name() == b"_lru_cache_wrapper" => PathStep::of(&[b".<lru_cache>"]),
+            (TypeKind::Function, TypeKind::Tuple) => PathStep::of(&[b".__defaults__"]),
+            (kind, _) if kind.is_collection() || kind == TypeKind::Array => PathStep::of(&[ITEM]),
+            _ => PathStep::of(&[b".<", child.class().name(), b">"]),
         })
     }
 
     /// The name of the cell at that depth, if it is in a function's closure.
-    fn closure_variable(&self, graph: &mut Graph, depth: usize) -> Option<Name<'static>> {
-        let [function, cells, cell] = [2, 1, 0].map(|above| self.object(graph, depth.checked_sub(above)?));
+    fn closure_variable(&self, graph: &mut Graph, depth: usize) -> Option<PyStr<'static>> {
+        let [function, cells, cell] = [2, 1, 0].map(|above| self.object_at(graph, depth.checked_sub(above)?));
         let (function, cells, cell) = (function?, cells?, cell?);
-        (graph.classes.of(function).kind == Kind::Function && graph.classes.of(cell).kind == Kind::Cell)
+        (graph.classes.class_of(function).kind == TypeKind::Function
+            && graph.classes.class_of(cell).kind == TypeKind::Cell)
             .then_some(())?;
         // SAFETY: it is a function.
-        let code = unsafe { function.child(function.layout.function_code) }?;
+        let code = unsafe { function.child_at(function.layout.function_code) }?;
         let index =
             cells.tuple_items().position(|item| item.is_some_and(|it| it.address() == cell.address()))?;
         let first = variable_names(code).count().checked_sub(cells.tuple_items().count())?;
@@ -143,40 +147,42 @@ impl Chain {
     }
 }
 
-fn root_label(root: Root) -> Path {
+fn root_label(root: ReferenceRoot) -> HolderPath {
     let (name, rest) = match root {
-        Root::Module(name) => (name, Step::EMPTY),
-        Root::Globals => (None, Step::EMPTY),
-        Root::Variable { function, name } => (Some(function), attribute(b".<locals>.", Some(name))),
-        Root::Temporary { function } => (Some(function), Step::of(&[b".<temporary>"])),
-        Root::ThreadState => (None, Step::of(&[b"<thread state>"])),
+        ReferenceRoot::Module(name) => (name, PathStep::EMPTY),
+        ReferenceRoot::Globals => (None, PathStep::EMPTY),
+        ReferenceRoot::Variable { function, name } => {
+            (Some(function), attribute_step(b".<locals>.", Some(name)))
+        }
+        ReferenceRoot::Temporary { function } => (Some(function), PathStep::of(&[b".<temporary>"])),
+        ReferenceRoot::ThreadState => (None, PathStep::of(&[b"<thread state>"])),
     };
-    Path::of(&[name.map_or(Step::EMPTY, spelled).as_bytes(), rest.as_bytes()])
+    HolderPath::of(&[name.map_or(PathStep::EMPTY, to_utf8_step).as_bytes(), rest.as_bytes()])
 }
 
-fn spelled(name: Name) -> Step {
-    let mut text = Step::EMPTY;
-    name.utf8().take(size_of::<Step>()).for_each(|byte| text.push(&[byte]));
+fn to_utf8_step(name: PyStr) -> PathStep {
+    let mut text = PathStep::EMPTY;
+    name.utf8().take(size_of::<PathStep>()).for_each(|byte| text.push(&[byte]));
     text
 }
 
 /// A name as the source has it. One that no source could have may be the user's data, and is left out.
-fn attribute(prefix: &[u8], name: Option<Name>) -> Step {
-    let text = name.map_or(Step::EMPTY, spelled);
+fn attribute_step(prefix: &[u8], name: Option<PyStr>) -> PathStep {
+    let text = name.map_or(PathStep::EMPTY, to_utf8_step);
     let name = text.as_bytes();
     let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_' || !byte.is_ascii();
     if !name.first().is_some_and(is_letter)
         || !name.iter().all(|byte| is_letter(byte) || byte.is_ascii_digit())
     {
-        return Step::of(&[ITEM]);
+        return PathStep::of(&[ITEM]);
     }
     let is_mangled = matches!(name, [b'_', b'A'..=b'Z', ..]) && !name.ends_with(b"__");
     let private = name.windows(2).position(|pair| pair == b"__").filter(|_| is_mangled);
-    Step::of(&[prefix, name.get(private.unwrap_or(0)..).unwrap_or(name)])
+    PathStep::of(&[prefix, name.get(private.unwrap_or(0)..).unwrap_or(name)])
 }
 
 /// The attribute that holds `child`, for an instance that shares its class's table of names.
-fn inline_attribute(instance: Object, child: Object) -> Option<Name<'static>> {
+fn inline_attribute(instance: Object, child: Object) -> Option<PyStr<'static>> {
     const LOG_INDEX_BYTES: usize = 9;
     const ENTRY_COUNT: usize = 24;
     const INDICES: usize = 32;
@@ -185,11 +191,12 @@ fn inline_attribute(instance: Object, child: Object) -> Option<Name<'static>> {
     // SAFETY: the table is a `PyDictKeysObject` with entries of two words, and the instance has a
     // value for each. The class leaves room for names that are added later.
     unsafe {
-        let keys = Some(class.object().field::<usize>(instance.layout.type_shared_keys))
+        let keys = Some(class.object().read_field::<usize>(instance.layout.type_shared_keys))
             .filter(|keys| *keys != 0)?;
-        let mut indexes = 0..read::<usize>(keys + ENTRY_COUNT);
-        let index = indexes.find(|index| read::<usize>(values + index * WORD) == child.address())?;
-        let entries = keys + INDICES + (1 << read::<u8>(keys + LOG_INDEX_BYTES));
-        instance.referent(read(entries + index * 2 * WORD))?.as_text()
+        let mut indexes = 0..read_unchecked::<usize>(keys + ENTRY_COUNT);
+        let index =
+            indexes.find(|index| read_unchecked::<usize>(values + index * WORD) == child.address())?;
+        let entries = keys + INDICES + (1 << read_unchecked::<u8>(keys + LOG_INDEX_BYTES));
+        instance.referenced_object(read_unchecked(entries + index * 2 * WORD))?.as_text()
     }
 }

@@ -11,7 +11,7 @@ pub type Visitor = unsafe extern "C" fn(usize, *mut c_void) -> c_int;
 pub type VisitObjects = unsafe extern "C" fn(Visitor, *mut c_void);
 
 /// An interpreter, and the few of its functions that a scan calls.
-pub struct Host {
+pub struct PythonRuntime {
     /// Its version's offsets.
     pub layout: &'static Layout,
     /// The address of `PyType_Type`.

@@ -3,13 +3,13 @@
 use core::ops::{Deref, DerefMut};
 
 /// A vector with a fixed capacity. Only the pages in use take memory.
-pub struct Array<T: Copy> {
+pub struct MappedVec<T: Copy> {
     items: *mut T,
     length: usize,
     capacity: usize,
 }
 
-impl<T: Copy> Array<T> {
+impl<T: Copy> MappedVec<T> {
     pub fn new(capacity: usize) -> Option<Self> {
         let (bytes, access) = (capacity * size_of::<T>(), (libc::PROT_READ | libc::PROT_WRITE) as usize);
         let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as usize;
@@ -18,7 +18,7 @@ impl<T: Copy> Array<T> {
         (address > 0).then(|| Self { items: address as *mut T, length: 0, capacity })
     }
 
-    pub fn filled(length: usize, item: T) -> Option<Self> {
+    pub fn filled_with(length: usize, item: T) -> Option<Self> {
         let mut array = Self::new(length)?;
         while array.push(item).is_some() {}
         Some(array)
@@ -43,7 +43,7 @@ impl<T: Copy> Array<T> {
     }
 }
 
-impl<T: Copy> Deref for Array<T> {
+impl<T: Copy> Deref for MappedVec<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -52,14 +52,14 @@ impl<T: Copy> Deref for Array<T> {
     }
 }
 
-impl<T: Copy> DerefMut for Array<T> {
+impl<T: Copy> DerefMut for MappedVec<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`.
         unsafe { core::slice::from_raw_parts_mut(self.items, self.length) }
     }
 }
 
-impl<T: Copy> Drop for Array<T> {
+impl<T: Copy> Drop for MappedVec<T> {
     fn drop(&mut self) {
         // SAFETY: this value owns the mapping.
         unsafe { libc::syscall(libc::SYS_munmap, self.items, self.capacity * size_of::<T>()) };
@@ -70,21 +70,21 @@ impl<T: Copy> Drop for Array<T> {
 pub const NONE: u32 = u32::MAX;
 
 /// Items by address. They keep the order of their arrival, so a table is also a queue.
-pub struct Table<T: Copy> {
-    entries: Array<(usize, T)>,
+pub struct AddressTable<T: Copy> {
+    entries: MappedVec<(usize, T)>,
     /// Open addressing, at most half full. Its length is a power of two.
-    slots: Array<u32>,
+    slots: MappedVec<u32>,
 }
 
 /// `bits` well-mixed bits of an address.
 #[inline(always)]
-pub fn scatter(address: usize, bits: u32) -> usize {
+pub fn hash_address(address: usize, bits: u32) -> usize {
     address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - bits)
 }
 
-impl<T: Copy> Table<T> {
+impl<T: Copy> AddressTable<T> {
     pub fn new(capacity: usize) -> Option<Self> {
-        Some(Self { entries: Array::new(capacity)?, slots: Array::filled(1 << 12, NONE)? })
+        Some(Self { entries: MappedVec::new(capacity)?, slots: MappedVec::filled_with(1 << 12, NONE)? })
     }
 
     pub fn len(&self) -> u32 {
@@ -97,13 +97,13 @@ impl<T: Copy> Table<T> {
     }
 
     #[inline(always)]
-    pub fn item(&mut self, position: u32) -> Option<&mut T> {
+    pub fn item_mut(&mut self, position: u32) -> Option<&mut T> {
         self.entries.get_mut(position as usize).map(|(_, item)| item)
     }
 
     #[inline(always)]
-    pub fn find(&self, address: usize) -> Option<u32> {
-        self.slots.get(self.slot(address)).copied().filter(|position| *position != NONE)
+    pub fn position_of(&self, address: usize) -> Option<u32> {
+        self.slots.get(self.slot_for(address)).copied().filter(|position| *position != NONE)
     }
 
     /// Adds an address that is not there yet. None if there is no room.
@@ -112,16 +112,16 @@ impl<T: Copy> Table<T> {
             return None;
         }
         if self.entries.len() * 2 == self.slots.len() {
-            self.slots = Array::filled(self.slots.len() * 2, NONE)?;
-            (0..self.len()).try_for_each(|position| self.index(position))?;
+            self.slots = MappedVec::filled_with(self.slots.len() * 2, NONE)?;
+            (0..self.len()).try_for_each(|position| self.index_entry(position))?;
         }
         let position = self.entries.push((address, item))?;
-        self.index(position).map(|()| position)
+        self.index_entry(position).map(|()| position)
     }
 
-    fn index(&mut self, position: u32) -> Option<()> {
+    fn index_entry(&mut self, position: u32) -> Option<()> {
         let (mask, address) = (self.slots.len() - 1, self.at(position)?.0);
-        let mut slot = scatter(address, mask.count_ones());
+        let mut slot = hash_address(address, mask.count_ones());
         while *self.slots.get(slot)? != NONE {
             slot = (slot + 1) & mask;
         }
@@ -131,9 +131,9 @@ impl<T: Copy> Table<T> {
 
     /// The slot that holds the address, or else an empty one.
     #[inline(always)]
-    fn slot(&self, address: usize) -> usize {
+    fn slot_for(&self, address: usize) -> usize {
         let mask = self.slots.len() - 1;
-        let mut slot = scatter(address, mask.count_ones());
+        let mut slot = hash_address(address, mask.count_ones());
         while self
             .slots
             .get(slot)
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_table_finds_its_items_as_it_grows_and_refuses_more_than_its_capacity() {
-        let mut table = Table::new(10_000).unwrap();
+        let mut table = AddressTable::new(10_000).unwrap();
         (0..10_000).for_each(|n| assert_eq!(table.insert(n as usize * 16, ()), Some(n)));
         assert_eq!(table.insert(8, ()), None);
         assert!((0..10_000).all(|n| table.find(n as usize * 16) == Some(n)));

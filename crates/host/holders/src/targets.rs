@@ -2,36 +2,37 @@
 
 use leakscan_protocol::{BLOCKS_PER_GROUP, BlockGroup};
 
-use crate::table::{Array, NONE, scatter};
+use crate::table::{MappedVec, NONE, hash_address};
 
 /// An owner's pointer is at most this far into its block, past a header or padding for alignment.
 /// Pointers further in are too likely to be left over from an earlier use of the address.
 const NEAR_START: usize = 128;
 const FILTER_BITS: u32 = 15;
 
-/// How an object has a block. A lesser one is the better claim.
+/// How an object owns a block. Earlier variants are stronger claims.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Tie {
+pub enum Ownership {
     /// It lies in the block.
-    Is,
+    IsBlock,
     /// One of its fields points at the block.
     PointsAt,
-    /// It is an array that shows the block, which belongs to its base.
-    Shows,
-    /// The native block at this position, which it leads to, points at the block.
+    /// It is a NumPy view into the block, which belongs to its base array.
+    IsView,
+    /// It leads, through native blocks, to one that points at the block. This is the position of that last
+    /// one.
     LeadsTo(u32),
-    /// Likewise, through PyTorch's record of a computation.
-    Saved,
+    /// Likewise, through PyTorch's autograd graph.
+    SavedByAutograd,
 }
 
 #[derive(Clone, Copy)]
 pub struct Claim {
     pub node: u32,
-    pub tie: Tie,
+    pub ownership: Ownership,
 }
 
 #[derive(Clone, Copy)]
-struct Target {
+struct TargetBlock {
     start: usize,
     end: usize,
     /// Its group and its place in that.
@@ -41,24 +42,24 @@ struct Target {
 
 pub struct Targets {
     /// By address.
-    targets: Array<Target>,
+    targets: MappedVec<TargetBlock>,
     /// Whether some block begins in or just before a stretch of addresses with this hash.
-    filter: Array<bool>,
+    filter: MappedVec<bool>,
 }
 
-fn stretch(address: usize) -> usize {
-    scatter(address / NEAR_START, FILTER_BITS)
+fn filter_index(address: usize) -> usize {
+    hash_address(address / NEAR_START, FILTER_BITS)
 }
 
 impl Targets {
     pub fn new(groups: &[BlockGroup]) -> Option<Self> {
-        let mut targets = Array::new(groups.len() * BLOCKS_PER_GROUP)?;
-        let mut filter = Array::filled(1 << FILTER_BITS, false)?;
+        let mut targets = MappedVec::new(groups.len() * BLOCKS_PER_GROUP)?;
+        let mut filter = MappedVec::filled_with(1 << FILTER_BITS, false)?;
         for (position, block) in groups.iter().flatten().enumerate().filter(|(_, block)| block.size != 0) {
             let (start, end) = (block.address as usize, block.address.saturating_add(block.size) as usize);
-            targets.push(Target { start, end, position, claim: None });
-            filter[stretch(start)] = true;
-            filter[stretch(start.wrapping_add(NEAR_START))] = true;
+            targets.push(TargetBlock { start, end, position, claim: None });
+            filter[filter_index(start)] = true;
+            filter[filter_index(start.wrapping_add(NEAR_START))] = true;
         }
         targets.sort_unstable_by_key(|target| target.start);
         Some(Self { targets, filter })
@@ -66,26 +67,26 @@ impl Targets {
 
     /// The block that begins at or just before the address.
     #[inline(always)]
-    pub fn near(&self, address: usize) -> Option<usize> {
-        if !self.filter[stretch(address)] {
+    pub fn starting_near(&self, address: usize) -> Option<usize> {
+        if !self.filter[filter_index(address)] {
             return None;
         }
-        self.around(address).filter(|&index| address - self.targets[index].start <= NEAR_START)
+        self.containing_address(address).filter(|&index| address - self.targets[index].start <= NEAR_START)
     }
 
     /// The block that the address lies in.
-    pub fn around(&self, address: usize) -> Option<usize> {
+    pub fn containing_address(&self, address: usize) -> Option<usize> {
         let index = self.targets.partition_point(|target| target.start <= address).checked_sub(1)?;
         (address < self.targets.get(index)?.end).then_some(index)
     }
 
-    /// Keeps the better claim. Of two equal ones that is the earlier, unless it came from the new
-    /// claimant's `parent`, as a `memoryview`'s does.
-    pub fn claim(&mut self, index: usize, new: Claim, parent: u32) {
-        let Some(Target { claim, .. }) = self.targets.get_mut(index) else { return };
-        let yields = |old: Claim| match (old.tie, new.tie) {
-            (_, Tie::LeadsTo(_) | Tie::Saved) => false,
-            (old_tie, new_tie) => new_tie < old_tie || new_tie == old_tie && old.node == parent,
+    /// Keeps the stronger claim on a block. Of two equal ones it keeps the earlier, unless that came from
+    /// the new claimant's `parent`, as when a `memoryview` leads to its buffer.
+    pub fn add_claim(&mut self, index: usize, new: Claim, parent: u32) {
+        let Some(TargetBlock { claim, .. }) = self.targets.get_mut(index) else { return };
+        let yields = |old: Claim| match (old.ownership, new.ownership) {
+            (_, Ownership::LeadsTo(_) | Ownership::SavedByAutograd) => false,
+            (old_kind, new_kind) => new_kind < old_kind || new_kind == old_kind && old.node == parent,
         };
         if new.node != NONE && claim.is_none_or(yields) {
             *claim = Some(new);

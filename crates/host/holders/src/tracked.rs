@@ -2,12 +2,12 @@
 
 use core::ffi::{c_int, c_void};
 
-use crate::Host;
-use crate::budget::Shortfall;
+use crate::PythonRuntime;
+use crate::budget::IncompleteScan;
 use crate::graph::{Graph, MAX_OBJECTS};
-use crate::memory::{WORD, is_plausible, peek, peek_word, read};
+use crate::memory::{WORD, is_plausible, read_unchecked, try_read, try_read_word};
 use crate::object::Object;
-use crate::table::Array;
+use crate::table::MappedVec;
 
 /// The heads of all generations lie within this many words of each other.
 const HEADS_SPAN: usize = 24;
@@ -26,21 +26,22 @@ pub enum Tracked<'a> {
 
 /// Calls `scan` at most once. Returns whether it was shown all objects.
 ///
-/// Without a GIL, the other threads are stopped only during a visit of all objects, and nothing says
-/// which is the last. So `scan` runs at the one that was last in the visit before.
+/// Without a GIL, the other threads are stopped only while `PyUnstable_GC_VisitObjects` runs, and its
+/// callback is not told which object is the last. So the objects are visited more than once, and `scan`
+/// runs inside the callback for the object that came last the time before.
 ///
 /// # Safety
-/// As for [`look`](crate::look).
-pub unsafe fn with_world_stopped(host: &Host, scan: &mut dyn FnMut(Tracked)) -> bool {
+/// As for [`scan_for_holders`](crate::scan_for_holders).
+pub unsafe fn with_world_stopped(runtime: &PythonRuntime, scan: &mut dyn FnMut(Tracked)) -> bool {
     struct Visit<'a> {
-        objects: Array<usize>,
+        objects: MappedVec<usize>,
         expected_last: usize,
         last: usize,
         has_scanned: bool,
         scan: &'a mut dyn FnMut(Tracked),
     }
 
-    unsafe extern "C" fn add(object: usize, visit: *mut c_void) -> c_int {
+    unsafe extern "C" fn add_object_callback(object: usize, visit: *mut c_void) -> c_int {
         // SAFETY: it is the one passed below.
         let visit = unsafe { &mut *visit.cast::<Visit>() };
         let is_full = visit.objects.push(object).is_none();
@@ -52,18 +53,18 @@ pub unsafe fn with_world_stopped(host: &Host, scan: &mut dyn FnMut(Tracked)) -> 
         (!is_full).into()
     }
 
-    if !host.layout.version.free_threaded {
+    if !runtime.layout.version.free_threaded {
         scan(Tracked::Linked);
         return true;
     }
-    let (Some(visit_objects), Some(objects)) = (host.visit_objects, Array::new(MAX_OBJECTS)) else {
+    let (Some(visit_objects), Some(objects)) = (runtime.visit_objects, MappedVec::new(MAX_OBJECTS)) else {
         return false;
     };
     let mut visit = Visit { objects, expected_last: 0, last: 0, has_scanned: false, scan };
     for _ in 0..ATTEMPTS {
         visit.objects.clear();
         // SAFETY: the caller's promise, and the callback neither allocates objects nor frees any.
-        unsafe { visit_objects(add, (&raw mut visit).cast()) };
+        unsafe { visit_objects(add_object_callback, (&raw mut visit).cast()) };
         if visit.has_scanned {
             return visit.last == visit.expected_last;
         }
@@ -74,47 +75,50 @@ pub unsafe fn with_world_stopped(host: &Host, scan: &mut dyn FnMut(Tracked)) -> 
 
 impl Tracked<'_> {
     /// Visits each object with whether it is frozen, for as long as the graph has time.
-    pub fn each(&self, graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) {
+    pub fn each_object(&self, graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) {
         match self {
-            Self::Listed(None) => graph.budget.fall_short(Shortfall::Room),
+            Self::Listed(None) => graph.budget.mark_incomplete(IncompleteScan::Room),
             Self::Listed(Some(objects)) => {
                 for &address in *objects {
                     // SAFETY: the interpreter listed it, and is still stopped.
-                    let object = unsafe { Object::new(graph.host.layout, address) };
-                    if graph.budget.spend(1) {
+                    let object = unsafe { Object::new(graph.runtime.layout, address) };
+                    if graph.budget.spend_steps(1) {
                         visit(graph, object, object.count_and_frozen().1);
                     }
                 }
             }
             Self::Linked => {
                 if each_linked(graph, visit).is_none() {
-                    graph.budget.fall_short(Shortfall::Lists);
+                    graph.budget.mark_incomplete(IncompleteScan::Lists);
                 }
             }
         }
     }
 }
 
-/// The lists' heads move between patch releases. So one is found by following the links from
-/// `sys.modules` to the only entry that is no object, and the others are looked for around it.
+/// The offsets of the lists' heads change between patch releases. So one head is found by following the
+/// links from `sys.modules` to the only entry that is not an object, and the other heads are searched for
+/// near it.
 fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> Option<()> {
-    let host = graph.host;
-    let header = (2..=4).map(|words| words * WORD).find(|bytes| is_linked(host.modules - bytes))?;
+    let runtime = graph.runtime;
+    let header = (2..=4).map(|words| words * WORD).find(|bytes| is_linked(runtime.modules - bytes))?;
     let is_object = |graph: &mut Graph, entry: usize| {
         // SAFETY: an entry is followed by an object, or by more of the collector's state.
-        let class = unsafe { read(entry + header + host.layout.object_type) };
+        let class = unsafe { read_unchecked(entry + header + runtime.layout.object_type) };
         // SAFETY: the graph exists, so the world is stopped.
-        graph.classes.knows(class)
-            || unsafe { Object::checked(host, entry + header) }.map(|it| graph.classes.of(it)).is_some()
+        graph.classes.contains_type(class)
+            || unsafe { Object::from_untrusted_address(runtime, entry + header) }
+                .map(|it| graph.classes.class_of(it))
+                .is_some()
     };
     // SAFETY: only entries of the lists are passed, and the GIL keeps those whole.
-    let next = |entry: usize| unsafe { read::<usize>(entry) } & LINK;
+    let next = |entry: usize| unsafe { read_unchecked::<usize>(entry) } & LINK;
 
-    let mut some_head = host.modules - header;
+    let mut some_head = runtime.modules - header;
     while is_object(graph, some_head) {
         some_head = next(some_head);
         // During a collection it may be in a list that has its head on the collector's stack.
-        (graph.budget.spend(1) && some_head != host.modules - header).then_some(())?;
+        (graph.budget.spend_steps(1) && some_head != runtime.modules - header).then_some(())?;
     }
     let around = (0..2 * HEADS_SPAN).map(|index| some_head + index * WORD - HEADS_SPAN * WORD);
     let mut heads = [0; PERMANENT + 1];
@@ -125,9 +129,9 @@ fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> O
 
     for (generation, &head) in heads.iter().enumerate().take(count) {
         let mut entry = next(head);
-        while entry != head && graph.budget.spend(1) {
+        while entry != head && graph.budget.spend_steps(1) {
             // SAFETY: every entry but the head is followed by a tracked object.
-            visit(graph, unsafe { Object::new(host.layout, entry + header) }, generation == PERMANENT);
+            visit(graph, unsafe { Object::new(runtime.layout, entry + header) }, generation == PERMANENT);
             entry = next(entry);
         }
     }
@@ -136,7 +140,7 @@ fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> O
 
 /// Whether both neighbours of a supposed entry link back to it.
 fn is_linked(entry: usize) -> bool {
-    let links_back = |link: usize| peek_word(link).is_some_and(|back| back & LINK == entry);
-    matches!(peek(entry, &mut [0; 2]), &[next, previous]
+    let links_back = |link: usize| try_read_word(link).is_some_and(|back| back & LINK == entry);
+    matches!(try_read(entry, &mut [0; 2]), &[next, previous]
         if is_plausible(next & LINK) && links_back((next & LINK) + WORD) && links_back(previous & LINK))
 }

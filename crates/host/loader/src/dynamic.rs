@@ -24,7 +24,7 @@ pub struct DynamicSection {
 unsafe impl Sync for DynamicSection {}
 
 /// An entry of the dynamic symbol table.
-pub struct Symbol {
+pub struct DynamicSymbol {
     /// Its name, without a version.
     pub name: &'static [u8],
     /// Where the function or variable is.
@@ -38,21 +38,21 @@ pub struct Symbol {
 
 /// The two tables that make up a module's symbols.
 #[derive(Clone, Copy)]
-pub(crate) struct Symbols {
+pub(crate) struct SymbolTables {
     bias: usize,
     entries: *const Elf64_Sym,
     names: *const c_char,
 }
 
-impl Symbols {
+impl SymbolTables {
     /// # Safety
     /// `index` comes from one of the module's own tables, which the loader trusts too.
-    pub unsafe fn at(self, index: u32) -> Symbol {
+    pub unsafe fn symbol_at(self, index: u32) -> DynamicSymbol {
         let entry = self.entries.wrapping_add(index as usize);
         // SAFETY: the caller's promise.
         let symbol = unsafe { entry.read() };
         let start = self.bias.wrapping_add(symbol.st_value as usize);
-        Symbol {
+        DynamicSymbol {
             // SAFETY: a symbol's name is a C string in the name table.
             name: unsafe { CStr::from_ptr(self.names.add(symbol.st_name as usize)) }.to_bytes(),
             addresses: start..start.wrapping_add(symbol.st_size as usize),
@@ -71,46 +71,53 @@ impl DynamicSection {
     }
 
     /// The number that goes with a tag.
-    pub(crate) fn value(self, tag: usize) -> Option<usize> {
+    pub(crate) fn value_of_tag(self, tag: usize) -> Option<usize> {
         // SAFETY: the section is a list of pairs that a zero tag ends.
         let entries = (0..).map(|index| unsafe { self.entries.add(index).read() });
         entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
     }
 
     /// The address that goes with a tag.
-    pub(crate) fn table<T>(self, tag: usize) -> Option<*const T> {
-        // The loader adds the bias itself, unless the section is read-only.
-        self.value(tag).map(|value| if value < self.bias { value + self.bias } else { value } as *const T)
+    pub(crate) fn table_of_tag<T>(self, tag: usize) -> Option<*const T> {
+        // The loader has added the bias already, unless the section is read-only.
+        self.value_of_tag(tag)
+            .map(|value| if value < self.bias { value + self.bias } else { value } as *const T)
     }
 
-    pub(crate) fn symbols(self) -> Option<Symbols> {
-        Some(Symbols { bias: self.bias, entries: self.table(DT_SYMTAB)?, names: self.table(DT_STRTAB)? })
+    pub(crate) fn symbol_tables(self) -> Option<SymbolTables> {
+        Some(SymbolTables {
+            bias: self.bias,
+            entries: self.table_of_tag(DT_SYMTAB)?,
+            names: self.table_of_tag(DT_STRTAB)?,
+        })
     }
 
     /// Everything that the module defines.
-    pub fn definitions(self) -> impl Iterator<Item = Symbol> {
-        let symbols = self.symbols();
+    pub fn defined_symbols(self) -> impl Iterator<Item = DynamicSymbol> {
+        let symbols = self.symbol_tables();
         // Only a hash table says how many symbols there are.
         let count = self.sysv_hash().map(|table| table.links.len() as u32);
         let count = count.or_else(|| self.gnu_hash()?.symbol_count()).unwrap_or(0);
         // SAFETY: the index is below that count.
-        (0..count).filter_map(move |index| Some(unsafe { symbols?.at(index) })).filter(|it| it.is_defined)
+        (0..count)
+            .filter_map(move |index| Some(unsafe { symbols?.symbol_at(index) }))
+            .filter(|it| it.is_defined)
     }
 
     /// What the module defines under that name.
-    pub fn find(self, name: &CStr) -> Option<Symbol> {
-        let (symbols, name) = (self.symbols()?, name.to_bytes());
+    pub fn find_symbol(self, name: &CStr) -> Option<DynamicSymbol> {
+        let (symbols, name) = (self.symbol_tables()?, name.to_bytes());
         // SAFETY: the index comes from a hash table.
         let definition =
-            |index| Some(unsafe { symbols.at(index) }).filter(|it| it.is_defined && it.name == name);
+            |index| Some(unsafe { symbols.symbol_at(index) }).filter(|it| it.is_defined && it.name == name);
         match self.gnu_hash() {
-            Some(table) => table.search(name, definition),
-            None => self.sysv_hash()?.search(name, definition),
+            Some(table) => table.find_by_name(name, definition),
+            None => self.sysv_hash()?.find_by_name(name, definition),
         }
     }
 
     fn gnu_hash(self) -> Option<GnuHash> {
-        let table = self.table::<u32>(DT_GNU_HASH)?;
+        let table = self.table_of_tag::<u32>(DT_GNU_HASH)?;
         // SAFETY: a header, a filter, the buckets, then the chains.
         unsafe {
             let [bucket_count, first_hashed, filter_words, _] = table.cast::<[u32; 4]>().read();
@@ -125,7 +132,7 @@ impl DynamicSection {
     }
 
     fn sysv_hash(self) -> Option<SysvHash> {
-        let table = self.table::<u32>(DT_HASH)?;
+        let table = self.table_of_tag::<u32>(DT_HASH)?;
         // SAFETY: two counts, the buckets, then one link for each symbol.
         unsafe {
             let [bucket_count, symbol_count] = table.cast::<[u32; 2]>().read();
@@ -146,7 +153,7 @@ struct GnuHash {
 
 impl GnuHash {
     /// The indexes and hashes of the chain that a bucket begins.
-    fn chain(&self, first: u32) -> impl Iterator<Item = (u32, u32)> {
+    fn chain_from(&self, first: u32) -> impl Iterator<Item = (u32, u32)> {
         let link = |index: u32| {
             let position = index.checked_sub(self.first_hashed).filter(|_| index != 0)?;
             // SAFETY: the index is a bucket's, or follows one that did not end its chain.
@@ -156,12 +163,17 @@ impl GnuHash {
     }
 
     fn symbol_count(&self) -> Option<u32> {
-        Some(self.chain(*self.buckets.iter().max()?).last()?.0 + 1)
+        Some(self.chain_from(*self.buckets.iter().max()?).last()?.0 + 1)
     }
 
-    fn search(&self, name: &[u8], definition: impl Fn(u32) -> Option<Symbol>) -> Option<Symbol> {
+    fn find_by_name(
+        &self,
+        name: &[u8],
+        definition: impl Fn(u32) -> Option<DynamicSymbol>,
+    ) -> Option<DynamicSymbol> {
         let hash = name.iter().fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
-        let candidates = self.chain(bucket(self.buckets, hash)?).filter(|link| link.1 | 1 == hash | 1);
+        let candidates =
+            self.chain_from(bucket_for(self.buckets, hash)?).filter(|link| link.1 | 1 == hash | 1);
         candidates.map(|link| link.0).find_map(definition)
     }
 }
@@ -172,17 +184,23 @@ struct SysvHash {
 }
 
 impl SysvHash {
-    fn search(&self, name: &[u8], definition: impl Fn(u32) -> Option<Symbol>) -> Option<Symbol> {
+    fn find_by_name(
+        &self,
+        name: &[u8],
+        definition: impl Fn(u32) -> Option<DynamicSymbol>,
+    ) -> Option<DynamicSymbol> {
         let hash = name.iter().fold(0u32, |hash, &byte| {
             let hash = (hash << 4).wrapping_add(byte.into());
             (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
         });
-        core::iter::successors(bucket(self.buckets, hash), |&index| self.links.get(index as usize).copied())
-            .take_while(|&index| index != 0)
-            .find_map(definition)
+        core::iter::successors(bucket_for(self.buckets, hash), |&index| {
+            self.links.get(index as usize).copied()
+        })
+        .take_while(|&index| index != 0)
+        .find_map(definition)
     }
 }
 
-fn bucket(buckets: &[u32], hash: u32) -> Option<u32> {
+fn bucket_for(buckets: &[u32], hash: u32) -> Option<u32> {
     buckets.get((hash as usize).checked_rem(buckets.len())?).copied()
 }

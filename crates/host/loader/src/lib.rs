@@ -17,8 +17,8 @@ mod linkage;
 mod list;
 mod probe;
 
-pub use dynamic::{DynamicSection, Symbol};
+pub use dynamic::{DynamicSection, DynamicSymbol};
 pub use headers::ProgramHeaders;
-pub use linkage::{PinnedObject, Reference};
+pub use linkage::{PinnedObject, SymbolReference};
 pub use list::{LoadedObject, ObjectFinder, loaded_objects};
 pub use probe::{Probed, holds_value, is_readable};

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Release};
 use libc::{Elf64_Rela, Elf64_Sym};
 
 use crate::arch::{self, ADDRESS_RELOCATIONS};
-use crate::dynamic::{DynamicSection, Symbol};
+use crate::dynamic::{DynamicSection, DynamicSymbol};
 use crate::headers::ProgramHeaders;
 use crate::list::{LoadedObject, loaded_objects};
 
@@ -26,15 +26,15 @@ pub struct PinnedObject {
 }
 
 /// A word in which the loader puts a symbol's address.
-pub struct Reference {
+pub struct SymbolReference {
     /// The symbol's name.
     pub name: &'static [u8],
     slot: *const usize,
 }
 
-impl Reference {
+impl SymbolReference {
     /// The address that it holds now.
-    pub fn target(&self) -> usize {
+    pub fn current_target(&self) -> usize {
         // SAFETY: the loader writes a word there.
         unsafe { self.slot.read() }
     }
@@ -71,29 +71,30 @@ impl PinnedObject {
     }
 
     /// The functions that it exports.
-    pub fn functions(self) -> impl Iterator<Item = Symbol> {
+    pub fn exported_functions(self) -> impl Iterator<Item = DynamicSymbol> {
         self.dynamic_section()
             .into_iter()
-            .flat_map(DynamicSection::definitions)
+            .flat_map(DynamicSection::defined_symbols)
             .filter(|symbol| symbol.is_function)
     }
 
     /// The words in which the loader put the addresses of symbols for this object.
-    pub fn references(self) -> impl Iterator<Item = Reference> {
+    pub fn symbol_references(self) -> impl Iterator<Item = SymbolReference> {
         let dynamic = self.dynamic_section();
         let relocations = move |(table, bytes)| {
-            let (table, bytes) = (dynamic?.table::<Elf64_Rela>(table)?, dynamic?.value(bytes)?);
+            let (table, bytes) = (dynamic?.table_of_tag::<Elf64_Rela>(table)?, dynamic?.value_of_tag(bytes)?);
             // SAFETY: the two tags give a table and its size.
             Some(unsafe { slice::from_raw_parts(table, bytes / size_of::<Elf64_Rela>()) })
         };
-        let symbols = dynamic.and_then(DynamicSection::symbols);
+        let symbols = dynamic.and_then(DynamicSection::symbol_tables);
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().filter_map(relocations);
         tables.flatten().filter_map(move |relocation| {
             let slot = self.bias.wrapping_add(relocation.r_offset as usize) as *const usize;
             let holds_address = ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32));
             let symbols = symbols.filter(|_| holds_address && slot.is_aligned())?;
-            // SAFETY: the index is one of this object's relocations'.
-            Some(Reference { name: unsafe { symbols.at((relocation.r_info >> 32) as u32) }.name, slot })
+            // SAFETY: the index comes from one of this object's relocations.
+            let symbol = unsafe { symbols.symbol_at((relocation.r_info >> 32) as u32) };
+            Some(SymbolReference { name: symbol.name, slot })
         })
     }
 
@@ -101,22 +102,22 @@ impl PinnedObject {
     ///
     /// # Safety
     /// The code there must be able to stand in for the function.
-    pub unsafe fn redefine(self, function: &Symbol, address: usize) -> bool {
+    pub unsafe fn redefine_symbol(self, function: &DynamicSymbol, address: usize) -> bool {
         let value = function.entry as usize + core::mem::offset_of!(Elf64_Sym, st_value);
         // SAFETY: the caller's promise. The loader adds the bias back.
-        unsafe { self.overwrite(value, address.wrapping_sub(self.bias)) }
+        unsafe { self.overwrite_word(value, address.wrapping_sub(self.bias)) }
     }
 
     /// Points one of this object's references at `address`. Says whether it could.
     ///
     /// # Safety
-    /// As for [`Self::redefine`].
-    pub unsafe fn rebind(self, reference: &Reference, address: usize) -> bool {
+    /// As for [`Self::redefine_symbol`].
+    pub unsafe fn rebind_reference(self, reference: &SymbolReference, address: usize) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.overwrite(reference.slot as usize, address) }
+        unsafe { self.overwrite_word(reference.slot as usize, address) }
     }
 
-    unsafe fn overwrite(self, word: usize, value: usize) -> bool {
+    unsafe fn overwrite_word(self, word: usize, value: usize) -> bool {
         let Some(headers) = self.program_headers() else { return false };
         let page = word / PAGE * PAGE;
         let segment = headers.segments_of(libc::PT_LOAD).find(|(range, _)| range.contains(&(word as u64)));

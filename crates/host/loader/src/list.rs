@@ -11,9 +11,10 @@ use crate::dynamic::DynamicSection;
 use crate::headers::ProgramHeaders;
 use crate::probe::{Probed, probed_string};
 
-/// Ends the search of a list that changes under it.
+/// Bounds an iteration, in case another thread's change makes the links form a cycle.
 const MAX_LINKS: usize = 1 << 16;
-/// A search goes astray if the link that it stands on is freed just then, so a miss is not final.
+/// A search can miss its object if another thread frees the current link just then, so it is tried this
+/// many times.
 const LIST_SEARCHES: usize = 4;
 
 /// The public part of `struct link_map`.
@@ -55,7 +56,7 @@ unsafe extern "C" {
 /// Finds the object that holds an address. Valid when zeroed.
 #[derive(Default)]
 pub struct ObjectFinder {
-    /// `_dl_find_object`, or zero. It publishes no data, so any ordering will do.
+    /// `_dl_find_object`, or zero. It guards no data, so any ordering will do.
     find_object: AtomicUsize,
 }
 

@@ -1,13 +1,14 @@
-//! Following writes, line by line.
+//! Splits printed text into lines, and decides whether each begins an epoch.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::count::Count;
-use crate::line::{Line, Verdict, position};
+use crate::count::EpochCounter;
+use crate::line::{LineBuffer, LineOutcome, find_byte};
 use crate::mention::{self, Mention};
 use crate::pattern::{Match, Pattern};
 
-/// Of a larger piece only this much, at its end, is read. The rest was buffered long ago.
+/// Only this many bytes at the end of a larger write are read. The rest sat in a buffer, so it says nothing
+/// about the present.
 pub const MAX_PIECE: usize = 8 << 10;
 
 /// An epoch that has just begun.
@@ -17,15 +18,15 @@ pub struct Epoch {
     pub number: Option<u64>,
 }
 
-/// The count of a process's printed epochs. The words publish nothing else, so they need no ordering.
+/// Tracks the epochs that one process prints. Its atomics guard no other data, so they need no ordering.
 #[derive(Default)]
-pub struct Progress {
+pub struct EpochDetector {
     count: AtomicU64,
     /// One more than the last number that a pattern matched.
     after_last_match: AtomicU64,
 }
 
-impl Progress {
+impl EpochDetector {
     /// Nothing has been printed.
     pub const fn new() -> Self {
         Self { count: AtomicU64::new(0), after_last_match: AtomicU64::new(0) }
@@ -33,15 +34,15 @@ impl Progress {
 
     /// Starts to follow one call that prints.
     #[inline]
-    pub fn write<'a>(&'a self, line: &'a mut Line, pattern: Option<&'a Pattern>) -> Write<'a> {
-        Write { progress: self, line, pattern, fed: 0, begun: 0, latest: None }
+    pub fn write<'a>(&'a self, line: &'a mut LineBuffer, pattern: Option<&'a Pattern>) -> PrintCall<'a> {
+        PrintCall { detector: self, line, pattern, fed: 0, begun: 0, latest: None }
     }
 
-    fn begins(&self, mention: Mention) -> bool {
+    fn begins_epoch(&self, mention: Mention) -> bool {
         let mut begins = false;
         let _ = self.count.fetch_update(Relaxed, Relaxed, |before| {
-            let mut count = Count::unpack(before);
-            begins = count.observe(mention);
+            let mut count = EpochCounter::unpack(before);
+            begins = count.observe_mention(mention);
             Some(count.pack()).filter(|&after| after != before)
         });
         begins
@@ -49,82 +50,85 @@ impl Progress {
 }
 
 /// One call that prints, whose text may come in pieces.
-pub struct Write<'a> {
-    progress: &'a Progress,
-    line: &'a mut Line,
+pub struct PrintCall<'a> {
+    detector: &'a EpochDetector,
+    line: &'a mut LineBuffer,
     pattern: Option<&'a Pattern>,
     fed: usize,
     begun: usize,
     latest: Option<Epoch>,
 }
 
-impl Write<'_> {
+impl PrintCall<'_> {
     /// Reads the next piece.
     pub fn feed(&mut self, mut piece: &[u8]) {
         if let Some(tail) =
             piece.len().checked_sub(MAX_PIECE).filter(|&cut| cut > 0).and_then(|cut| piece.get(cut..))
         {
             piece = tail;
-            self.line.restart(b'\n');
+            self.line.start_next_line(b'\n');
         }
         self.fed = self.fed.saturating_add(piece.len());
-        while let Some(end) = position(piece, |byte| (byte == b'\n') | (byte == b'\r') | (byte == 0)) {
+        while let Some(end) = find_byte(piece, |byte| (byte == b'\n') | (byte == b'\r') | (byte == 0)) {
             let Some((text, &[ending, ref rest @ ..])) = piece.split_at_checked(end) else { return };
-            // Binary data, which can be a great deal.
+            // A NUL means binary data, which can be large and is not searched.
             if ending == 0 {
-                return self.line.restart(b'\n');
+                return self.line.start_next_line(b'\n');
             }
-            self.line.extend(text);
+            self.line.append_text(text);
             self.end_line(ending);
             piece = rest;
         }
-        self.line.extend(piece);
+        self.line.append_text(piece);
     }
 
-    /// The epoch that this call began. Several at once were held in a buffer and say nothing about
-    /// time, so they give none.
+    /// The epoch that this call began. If it printed several, they had been held in a buffer and their
+    /// times are unknown, so the result is none.
     #[inline]
     pub fn finish(mut self) -> Option<Epoch> {
         // Searching after every `putc` would take quadratic time.
         let ends_number = matches!(self.line.text(), [.., b'0'..=b'9', last] if !last.is_ascii_digit());
         if self.fed > 1 || ends_number {
-            self.search(false);
+            self.search_line(false);
         }
         self.latest.filter(|_| self.begun == 1)
     }
 
     fn end_line(&mut self, ending: u8) {
-        self.search(true);
+        self.search_line(true);
         let is_repeat =
-            ending == b'\n' && self.line.verdict == Verdict::NoNewEpoch && !self.line.is_redrawn_epoch;
+            ending == b'\n' && self.line.outcome == LineOutcome::NoNewEpoch && !self.line.is_redrawn_epoch;
         if is_repeat && self.pattern.is_none() && mention::is_single_epoch_heading(self.line.text()) {
-            self.conclude(true, Some(1));
+            self.record_outcome(true, Some(1));
         }
-        self.line.restart(ending);
+        self.line.start_next_line(ending);
     }
 
-    fn search(&mut self, is_whole: bool) {
-        if self.line.verdict != Verdict::Open {
+    fn search_line(&mut self, is_whole: bool) {
+        if self.line.outcome != LineOutcome::Open {
             return;
         }
         let Some(pattern) = self.pattern else {
-            if let Some(mention) = mention::find(self.line.text(), is_whole) {
-                self.conclude(self.progress.begins(mention), Some(mention.number.into()));
+            if let Some(mention) = mention::find_mention(self.line.text(), is_whole) {
+                self.record_outcome(self.detector.begins_epoch(mention), Some(mention.number.into()));
             }
             return;
         };
-        match pattern.find(self.line.text(), is_whole) {
+        match pattern.find_match(self.line.text(), is_whole) {
             Some(Match(Some(number))) => {
                 let after = number.wrapping_add(1);
-                self.conclude(self.progress.after_last_match.swap(after, Relaxed) != after, Some(number));
+                self.record_outcome(
+                    self.detector.after_last_match.swap(after, Relaxed) != after,
+                    Some(number),
+                );
             }
-            Some(Match(None)) => self.conclude(!self.line.is_redrawn_epoch, None),
+            Some(Match(None)) => self.record_outcome(!self.line.is_redrawn_epoch, None),
             None => {}
         }
     }
 
-    fn conclude(&mut self, begins: bool, number: Option<u64>) {
-        self.line.verdict = if begins { Verdict::BeganEpoch } else { Verdict::NoNewEpoch };
+    fn record_outcome(&mut self, begins: bool, number: Option<u64>) {
+        self.line.outcome = if begins { LineOutcome::BeganEpoch } else { LineOutcome::NoNewEpoch };
         if begins {
             self.begun += 1;
             self.latest = Some(Epoch { number });

@@ -1,14 +1,14 @@
 //! Finds where epochs begin in a program's output, as it is written. Nothing here allocates or locks.
 //!
-//! A process has one [`Progress`], which knows the count. Each thread has a [`Line`] for each
+//! A process has one [`EpochDetector`], which knows the count. Each thread has a [`LineBuffer`] for each
 //! stream, which holds the unfinished line. Both are valid when zeroed.
 //!
 //! ```
-//! use leakscan_printed_epochs::{Line, Progress};
+//! use leakscan_printed_epochs::{EpochDetector, LineBuffer};
 //!
-//! let (progress, mut line) = (Progress::new(), Line::new());
+//! let (detector, mut line) = (EpochDetector::new(), LineBuffer::new());
 //! let mut print = |text: &str| {
-//!     let mut write = progress.write(&mut line, None);
+//!     let mut write = detector.write(&mut line, None);
 //!     write.feed(text.as_bytes());
 //!     write.finish().and_then(|epoch| epoch.number)
 //! };
@@ -30,6 +30,6 @@ mod line;
 mod mention;
 mod pattern;
 
-pub use detector::{Epoch, MAX_PIECE, Progress, Write};
-pub use line::Line;
+pub use detector::{Epoch, EpochDetector, MAX_PIECE, PrintCall};
+pub use line::LineBuffer;
 pub use pattern::{Pattern, PatternError};

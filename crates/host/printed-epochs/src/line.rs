@@ -7,7 +7,7 @@ const BELL: u8 = 0x07;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-enum Mode {
+enum AnsiState {
     Text = 0,
     AfterEscape,
     /// In `ESC [ ... m` and the like.
@@ -16,38 +16,38 @@ enum Mode {
     Command,
 }
 
-/// How much has been made of a line.
+/// What the search of a line has found so far. `Open` means nothing yet.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-pub(crate) enum Verdict {
+pub(crate) enum LineOutcome {
     Open = 0,
     NoNewEpoch,
     BeganEpoch,
 }
 
 /// The unfinished line of one stream.
-pub struct Line {
+pub struct LineBuffer {
     len: usize,
-    mode: Mode,
-    pub(crate) verdict: Verdict,
-    /// An earlier drawing of this line began an epoch.
+    state: AnsiState,
+    pub(crate) outcome: LineOutcome,
+    /// This line began an epoch before a carriage return redrew it, as progress bars do.
     pub(crate) is_redrawn_epoch: bool,
     bytes: [u8; CAPACITY],
 }
 
-impl Default for Line {
+impl Default for LineBuffer {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl Line {
+impl LineBuffer {
     /// An empty line.
     pub const fn new() -> Self {
         Self {
             len: 0,
-            mode: Mode::Text,
-            verdict: Verdict::Open,
+            state: AnsiState::Text,
+            outcome: LineOutcome::Open,
             is_redrawn_epoch: false,
             bytes: [0; CAPACITY],
         }
@@ -59,15 +59,15 @@ impl Line {
     }
 
     /// Starts the next line, or after a carriage return the next drawing of this one.
-    pub(crate) fn restart(&mut self, ending: u8) {
+    pub(crate) fn start_next_line(&mut self, ending: u8) {
         self.is_redrawn_epoch =
-            ending == b'\r' && (self.is_redrawn_epoch || self.verdict == Verdict::BeganEpoch);
-        (self.len, self.mode, self.verdict) = (0, Mode::Text, Verdict::Open);
+            ending == b'\r' && (self.is_redrawn_epoch || self.outcome == LineOutcome::BeganEpoch);
+        (self.len, self.state, self.outcome) = (0, AnsiState::Text, LineOutcome::Open);
     }
 
     /// Appends text that has no line ending.
-    pub(crate) fn extend(&mut self, text: &[u8]) {
-        if self.mode == Mode::Text && position(text, |byte| byte == ESCAPE).is_none() {
+    pub(crate) fn append_text(&mut self, text: &[u8]) {
+        if self.state == AnsiState::Text && find_byte(text, |byte| byte == ESCAPE).is_none() {
             let room = self.bytes.get_mut(self.len..).unwrap_or_default();
             self.len += text.len().min(room.len());
             room.iter_mut().zip(text).for_each(|(slot, &byte)| *slot = byte);
@@ -75,18 +75,20 @@ impl Line {
         }
         for &byte in text {
             let Some(next) = self.bytes.get_mut(self.len) else { return };
-            self.mode = match (self.mode, byte) {
-                (_, ESCAPE) => Mode::AfterEscape,
-                (Mode::Text, _) => {
+            self.state = match (self.state, byte) {
+                (_, ESCAPE) => AnsiState::AfterEscape,
+                (AnsiState::Text, _) => {
                     *next = byte;
                     self.len += 1;
-                    Mode::Text
+                    AnsiState::Text
                 }
-                (Mode::AfterEscape, b'[') => Mode::ControlSequence,
-                (Mode::AfterEscape, b']') => Mode::Command,
-                (Mode::AfterEscape, b' '..=b'/') | (Mode::ControlSequence, b' '..=b'?') => self.mode,
-                (Mode::Command, _) if byte != BELL => Mode::Command,
-                _ => Mode::Text,
+                (AnsiState::AfterEscape, b'[') => AnsiState::ControlSequence,
+                (AnsiState::AfterEscape, b']') => AnsiState::Command,
+                (AnsiState::AfterEscape, b' '..=b'/') | (AnsiState::ControlSequence, b' '..=b'?') => {
+                    self.state
+                }
+                (AnsiState::Command, _) if byte != BELL => AnsiState::Command,
+                _ => AnsiState::Text,
             };
         }
     }
@@ -94,7 +96,7 @@ impl Line {
 
 /// Like `Iterator::position`, in a form that compiles to vector instructions.
 #[inline(always)]
-pub(crate) fn position(text: &[u8], wanted: impl Fn(u8) -> bool) -> Option<usize> {
+pub(crate) fn find_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> Option<usize> {
     const WIDTH: usize = 16;
     let lacks = |group: &&[u8; WIDTH]| !group.iter().fold(false, |any, &byte| any | wanted(byte));
     let passed = WIDTH * text.as_chunks().0.iter().take_while(lacks).count();

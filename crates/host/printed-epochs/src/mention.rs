@@ -2,14 +2,14 @@
 
 use core::num::NonZeroU8;
 
-use crate::line::{leading_number, position};
+use crate::line::{find_byte, leading_number};
 
 const WORD: &[u8] = b"epoch";
 const SEPARATORS: &[u8] = b" \t:=[(#'\"|";
 /// After one of these words, the number is not that of the current epoch.
 const QUALIFIERS: [&[u8]; 10] =
     [b"best", b"each", b"every", b"last", b"max", b"min", b"next", b"num", b"per", b"total"];
-/// Anything larger is a Unix time.
+/// A larger number after "epoch" is taken to be a Unix time.
 pub(crate) const MAX_NUMBER: u32 = (1 << 24) - 1;
 
 /// A line's first mention of an epoch.
@@ -23,22 +23,22 @@ pub(crate) struct Mention {
 }
 
 /// The first mention in `line`. Unless the line `is_whole`, a number at its end may yet go on.
-pub(crate) fn find(line: &[u8], is_whole: bool) -> Option<Mention> {
-    // The word's rarest letter in a log is its last.
+pub(crate) fn find_mention(line: &[u8], is_whole: bool) -> Option<Mention> {
+    // Search for the "h", which in a log is the rarest letter of "epoch".
     let mut end = 0;
     loop {
-        end += position(line.get(end..)?, |byte| byte | 0x20 == b'h')? + 1;
+        end += find_byte(line.get(end..)?, |byte| byte | 0x20 == b'h')? + 1;
         let (head, after) = line.split_at_checked(end)?;
         if let Some((before, word)) = head.split_last_chunk::<{ WORD.len() }>()
             && word.eq_ignore_ascii_case(WORD)
-            && let Some(mention) = parse(before, word, after, is_whole)
+            && let Some(mention) = parse_mention(before, word, after, is_whole)
         {
             return Some(mention);
         }
     }
 }
 
-fn parse(before: &[u8], word: &[u8], after: &[u8], is_whole: bool) -> Option<Mention> {
+fn parse_mention(before: &[u8], word: &[u8], after: &[u8], is_whole: bool) -> Option<Mention> {
     // `max_epoch=3`, `--epoch 3` and `runs/epoch=3.ckpt` are settings and file names.
     if before.last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_/".contains(byte))
         || before.ends_with(b"--")

@@ -58,7 +58,7 @@ impl Pattern {
         Ok(Self { len: text.len(), bytes })
     }
 
-    pub(crate) fn find(&self, mut line: &[u8], is_whole: bool) -> Option<Match> {
+    pub(crate) fn find_match(&self, mut line: &[u8], is_whole: bool) -> Option<Match> {
         let mut number = None;
         // The leftmost match of each part leaves the most for the next, so nothing is tried twice.
         for part in self.bytes.get(..self.len)?.split(|&byte| byte == b'*') {

@@ -1,13 +1,13 @@
 //! Output in the styles of real training programs.
 
-use leakscan_printed_epochs::{Line, Pattern, PatternError, Progress};
+use leakscan_printed_epochs::{EpochDetector, LineBuffer, Pattern, PatternError};
 
 /// The epochs that these calls begin. One without a number shows as 0.
 fn begun<'a>(pattern: Option<&str>, calls: impl IntoIterator<Item = &'a [u8]>) -> Vec<u64> {
     let pattern = pattern.map(|text| Pattern::parse(text.as_bytes()).unwrap());
-    let (progress, mut line) = (Progress::new(), Line::new());
+    let (detector, mut line) = (EpochDetector::new(), LineBuffer::new());
     let call = |text| {
-        let mut write = progress.write(&mut line, pattern.as_ref());
+        let mut write = detector.write(&mut line, pattern.as_ref());
         write.feed(text);
         write.finish().map(|epoch| epoch.number.unwrap_or(0))
     };

@@ -1,5 +1,5 @@
-//! Records the birth and death of an allocator's blocks. These are the slow paths behind
-//! [`sampler::skips`](crate::sampler::skips) and [`may_be_recorded`].
+//! Records the allocation and release of blocks. These are the slow paths, taken when
+//! [`skips_allocation`](crate::sampler::skips_allocation) is false or [`may_be_recorded`] is true.
 
 use leakscan_protocol::{BlockEvent, BlockHome, Event, Interval, MemoryKind};
 
@@ -16,38 +16,44 @@ pub fn may_be_recorded(block: Pointer) -> bool {
 
 /// Calls the real allocator and records the block that it returns.
 #[inline(always)]
-pub fn allocate(domain: Domain, size: usize, allocator: impl FnOnce() -> Pointer) -> Pointer {
+pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce() -> Pointer) -> Pointer {
     let thread = thread::current();
-    let interval = thread.countdowns.take(domain, size);
+    let interval = thread.countdowns.take_interval(domain, size);
     if thread.activity() != Activity::Outside {
         return allocator();
     }
     if !session::is_tracing() {
-        thread.countdowns.close_if_off(domain, size);
+        thread.countdowns.disable_if_off(domain, size);
         return allocator();
     }
     let block = {
-        let _calling = thread.begin(Activity::InAllocator);
+        let _calling = thread.begin_activity(Activity::InAllocator);
         allocator()
     };
     if !block.is_null() {
-        record(domain, block, size, interval);
+        record_allocation(domain, block, size, interval);
     }
     block
 }
 
 #[inline(always)]
-fn record(domain: Domain, block: Pointer, size: usize, interval: Interval) {
-    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+fn record_allocation(domain: Domain, block: Pointer, size: usize, interval: Interval) {
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
     let (memory, home) = match domain {
         Domain::Heap => (MemoryKind::Heap, home_of(block)),
         Domain::Python => (MemoryKind::Python, BlockHome::Region),
     };
-    let (stack, effort) = stacks::Walk::here().intern(memory);
+    let (stack, effort) = stacks::StackWalk::from_here().intern_stack(memory);
     state::current().sampled.insert(block as usize);
-    session::emit(&BlockEvent::Allocate { address: block as u64, size: size as u64, interval, home, stack });
+    session::emit_event(&BlockEvent::Allocate {
+        address: block as u64,
+        size: size as u64,
+        interval,
+        home,
+        stack,
+    });
     if !python::is_starting() {
-        thread::current().countdowns.restart(domain, size, session::sampling(), effort);
+        thread::current().countdowns.restart_countdown(domain, size, session::sampling(), effort);
     }
 }
 
@@ -70,25 +76,26 @@ fn home_of(block: Pointer) -> BlockHome {
 
 /// Records that a block is about to be freed.
 #[inline(always)]
-pub fn release(block: Pointer) {
+pub fn record_release(block: Pointer) {
     if !block.is_null() && state::current().sampled.remove(block as usize) {
         python::before_release();
-        session::emit(&BlockEvent::Free { address: block as u64 });
+        session::emit_event(&BlockEvent::Free { address: block as u64 });
     }
 }
 
-/// Records the release of a block around a `realloc`, which says whether it failed and so kept it.
+/// Records that `realloc` releases the old block. The closure makes the call, and returns the new block and
+/// whether the call failed, in which case the old block is still live.
 #[inline(always)]
-pub fn resize(block: Pointer, realloc: impl FnOnce() -> (Pointer, bool)) -> Pointer {
+pub fn resize_and_record(block: Pointer, realloc: impl FnOnce() -> (Pointer, bool)) -> Pointer {
     let recorded =
         !block.is_null() && may_be_recorded(block) && state::current().sampled.remove(block as usize);
     if recorded {
-        session::emit(&Event::Resize { address: block as u64 });
+        session::emit_event(&Event::Resize { address: block as u64 });
     }
     let (moved, failed) = realloc();
     if recorded && failed {
         state::current().sampled.insert(block as usize);
-        session::emit(&Event::ResizeFailed { address: block as u64 });
+        session::emit_event(&Event::ResizeFailed { address: block as u64 });
     }
     moved
 }

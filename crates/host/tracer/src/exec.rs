@@ -14,7 +14,7 @@ const PATH_BYTES: usize = 1024;
 ///
 /// # Safety
 /// The file must be null or a string, and the environment null or valid.
-pub unsafe fn announce(pid: u32, file: *const c_char, search: bool, environment: Option<Strings>) {
+pub unsafe fn report_exec(pid: u32, file: *const c_char, search: bool, environment: Option<Strings>) {
     if session::settings().is_none() {
         return;
     }
@@ -23,21 +23,21 @@ pub unsafe fn announce(pid: u32, file: *const c_char, search: bool, environment:
     // SAFETY: the caller vouches for both.
     let (file, environment_kept) = unsafe { (sys::bytes_of(file), session::keeps_tracing(environment)) };
     let mut path = Text::<PATH_BYTES>::EMPTY;
-    let mut runnable = |parts: &[&[u8]]| {
+    let mut is_runnable = |parts: &[&[u8]]| {
         path = Text::of(parts);
         // SAFETY: the path is a string.
         unsafe { syscall!(SYS_faccessat, libc::AT_FDCWD, path.as_ptr(), libc::X_OK) == 0 }
     };
     let found = if search && !file.contains(&b'/') {
         let folders = session::variable(c"PATH").unwrap_or(b"/bin:/usr/bin");
-        folders.split(|byte| *byte == b':').any(|folder| runnable(&[folder, b"/", file]))
+        folders.split(|byte| *byte == b':').any(|folder| is_runnable(&[folder, b"/", file]))
     } else if file.starts_with(b"/") {
-        runnable(&[file])
+        is_runnable(&[file])
     } else {
         let mut folder = [0; PATH_BYTES];
-        sys::working_folder(&mut folder).is_some_and(|folder| runnable(&[folder, b"/", file]))
+        sys::working_folder(&mut folder).is_some_and(|folder| is_runnable(&[folder, b"/", file]))
     };
     if found {
-        session::emit(&Event::Executing { pid, environment_kept, path: path.as_bytes() });
+        session::emit_event(&Event::Executing { pid, environment_kept, path: path.as_bytes() });
     }
 }

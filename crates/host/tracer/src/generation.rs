@@ -18,7 +18,8 @@ pub struct SentStacks {
     generation: AtomicU64,
 }
 
-/// Mixed into every note that the collector knows something, so that a new one outdates them all.
+/// A number that is mixed into every record of what the collector has been sent. When the collector forgets
+/// its definitions it starts a new generation, which makes all those records stale at once.
 #[derive(Clone, Copy)]
 pub struct Generation(pub u64);
 
@@ -28,12 +29,13 @@ impl Generation {
         Self(state::current().sent_stacks.generation.load(Relaxed))
     }
 
-    /// The collector starts one only after many definitions, so it is enough to look after each.
-    pub fn follow_collector() {
+    /// Reads the collector's generation. It starts a new one only after many definitions, so it is enough
+    /// to call this after each definition.
+    pub fn refresh_from_collector() {
         state::current()
             .sent_stacks
             .generation
-            .store(u64::from(session::generation()).wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
+            .store(u64::from(session::collector_generation()).wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
     }
 
     #[inline(always)]

@@ -8,35 +8,35 @@ use leakscan_unwind::{MAX_MODULES, Unwinder};
 
 use crate::{cuda, python, session, state, sys};
 
-/// A fork child keeps it: its modules are the same.
+/// A fork child keeps the unwinder, since it has the same modules.
 pub(crate) static UNWINDER: Unwinder = Unwinder::new();
 static OWN: AtomicU16 = AtomicU16::new(0);
 
-/// Which modules the collector has heard of.
-pub(crate) struct Announced([AtomicBool; MAX_MODULES + 1]);
+/// Which modules' definitions have been sent to the collector.
+pub(crate) struct SentModules([AtomicBool; MAX_MODULES + 1]);
 
 /// The shim's module.
-pub(crate) fn own() -> u16 {
+pub(crate) fn shim_index() -> u16 {
     if OWN.load(Relaxed) == 0 {
-        OWN.store(UNWINDER.module_of(own as *const () as u64), Relaxed);
+        OWN.store(UNWINDER.module_of(shim_index as *const () as u64), Relaxed);
     }
     OWN.load(Relaxed)
 }
 
 /// The loader's name for a module.
-pub(crate) fn name(index: u16) -> &'static [u8] {
+pub(crate) fn file_name(index: u16) -> &'static [u8] {
     UNWINDER.module(index).map_or(&[], |module| module.name.to_bytes())
 }
 
 /// Makes sure that a module's definition is in the ring before whatever the caller writes next.
-pub(crate) fn announce(index: u16) {
+pub(crate) fn send_definition(index: u16) {
     // The load pairs with the store, which follows the definition.
     if let Some(announced) = state::current().announced.0.get(usize::from(index))
         && !announced.load(Acquire)
         && let Some(module) = UNWINDER.module(index)
     {
         let name = module.name.to_bytes();
-        session::emit(&Event::Module { index, bias: module.bias, build_id: module.build_id, name });
+        session::emit_event(&Event::Module { index, bias: module.bias, build_id: module.build_id, name });
         announced.store(true, Release);
         python::module_seen(&module);
     }

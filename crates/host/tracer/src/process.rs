@@ -13,17 +13,17 @@ unsafe extern "C" {
 
 /// Does the part of start-up that is not safe inside a hook. Other libraries' constructors run
 /// first, so a hook has often joined the run by now.
-pub fn start() {
+pub fn start_tracing() {
     let _errno = sys::KeepErrno::new();
     let tracing = session::is_tracing();
-    let _muted = thread::mute();
+    let _muted = thread::mute_recording();
     session::publish_run();
-    output::start();
+    output::load_pattern();
     if tracing {
         install_handlers();
-        real::notice_rival_allocator();
-        operators::start();
-        python::start();
+        real::notice_earlier_malloc();
+        operators::hook_allocator();
+        python::find_linked_interpreter();
     }
 }
 
@@ -38,7 +38,7 @@ fn install_handlers() {
 
 extern "C" fn in_fork_child() {
     let (_errno, thread) = (sys::KeepErrno::new(), thread::current());
-    // It is the main thread now.
+    // In the child, the thread that forked is the main thread.
     thread.creator.set(StackId::NONE);
     thread.countdowns.reset();
     UNWINDER.after_fork_in_child();
@@ -46,5 +46,5 @@ extern "C" fn in_fork_child() {
 }
 
 extern "C" fn at_exit(code: c_int, _: *mut c_void) {
-    session::exiting(code as u8, true);
+    session::report_exit(code as u8, true);
 }

@@ -9,29 +9,29 @@ use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 const COUNTERS: usize = 1 << 22;
 const BUCKETS: usize = 1 << 16;
-/// A counter with this value stays so, and every free that meets it is recorded.
+/// A counter that reaches this value keeps it, and every free that maps to that counter is recorded.
 const SATURATED: u8 = u8::MAX;
 
 /// Addresses are kept inverted, or a conservative collector or leak checker would take them for references.
 #[repr(align(64))]
-struct Bucket([AtomicU64; 8]);
+struct AddressBucket([AtomicU64; 8]);
 
 /// Valid when zeroed. Relaxed accesses suffice, as whatever hands a block from the thread that
 /// allocated it to the one that frees it also orders them.
 #[repr(C)]
-pub struct Sampled {
+pub struct SampledBlocks {
     /// Zero until the process is tracing, and in exact mode, where all addresses share one counter.
     mask: AtomicUsize,
     counters: [AtomicU8; COUNTERS],
     live: AtomicUsize,
-    buckets: [Bucket; BUCKETS],
+    buckets: [AddressBucket; BUCKETS],
 }
 
-impl Sampled {
+impl SampledBlocks {
     /// How many blocks the table holds before it starts to overflow.
-    pub const COMFORTABLE: usize = BUCKETS * 3;
+    pub const SOFT_CAPACITY: usize = BUCKETS * 3;
 
-    pub fn start(&self, exact: bool) {
+    pub fn start_tracking(&self, exact: bool) {
         if exact {
             self.counters[0].store(SATURATED, Relaxed);
         } else {
@@ -40,14 +40,15 @@ impl Sampled {
     }
 
     /// Makes every later probe miss.
-    pub fn stop(&self) {
+    pub fn stop_tracking(&self) {
         self.mask.store(0, Relaxed);
         self.counters[0].store(0, Relaxed);
     }
 
     #[inline(always)]
-    fn counter(&self, address: usize) -> &AtomicU8 {
-        // The second term keeps glibc's arenas apart, which are aligned to just the filter's span.
+    fn counter_for(&self, address: usize) -> &AtomicU8 {
+        // glibc's arenas are aligned to exactly the span of the filter, so without the second term they
+        // would all share the same counters.
         let index = (address >> 4) + (address >> 7);
         // SAFETY: the mask is below the length.
         unsafe { self.counters.get_unchecked(index & self.mask.load(Relaxed)) }
@@ -55,10 +56,10 @@ impl Sampled {
 
     #[inline(always)]
     pub fn may_hold(&self, address: usize) -> bool {
-        self.counter(address).load(Relaxed) != 0
+        self.counter_for(address).load(Relaxed) != 0
     }
 
-    pub fn live(&self) -> usize {
+    pub fn live_count(&self) -> usize {
         self.live.load(Relaxed)
     }
 
@@ -73,16 +74,16 @@ impl Sampled {
     #[inline(always)]
     pub fn remove(&self, address: usize) -> bool {
         (self.mask.load(Relaxed) != 0 && self.remove_from_table(address))
-            || self.counter(address).load(Relaxed) == SATURATED
+            || self.counter_for(address).load(Relaxed) == SATURATED
     }
 
     fn insert_in_table(&self, address: usize) {
-        // It is there already when its free bypassed the hooks.
+        // The address is still in the table if its last free bypassed the hooks.
         if self.may_hold(address) {
             self.remove_from_table(address);
         }
-        let counter = self.counter(address);
-        if self.replace(address, 0, !address as u64) {
+        let counter = self.counter_for(address);
+        if self.replace_slot(address, 0, !address as u64) {
             self.live.fetch_add(1, Relaxed);
             let _ = counter.fetch_update(Relaxed, Relaxed, |count| count.checked_add(1));
         } else {
@@ -91,19 +92,19 @@ impl Sampled {
     }
 
     fn remove_from_table(&self, address: usize) -> bool {
-        let found = self.replace(address, !address as u64, 0);
+        let found = self.replace_slot(address, !address as u64, 0);
         if found {
             self.live.fetch_sub(1, Relaxed);
             let lower = |count: u8| count.checked_sub(1).filter(|_| count != SATURATED);
-            let _ = self.counter(address).fetch_update(Relaxed, Relaxed, lower);
+            let _ = self.counter_for(address).fetch_update(Relaxed, Relaxed, lower);
         }
         found
     }
 
-    /// Changes one of the slots that may hold the address: first among its neighbours, else in a
-    /// bucket chosen at random.
+    /// Changes a slot from `old` to `new`. An address may be in two buckets: one that it shares with
+    /// neighbouring addresses, and one chosen by a hash.
     #[inline(always)]
-    fn replace(&self, address: usize, old: u64, new: u64) -> bool {
+    fn replace_slot(&self, address: usize, old: u64, new: u64) -> bool {
         let scatter = |value: usize| value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         [(address >> 8).wrapping_add(scatter(address >> 18)), scatter(address)].into_iter().any(|bucket| {
             let slots = &self.buckets[bucket % BUCKETS].0;

@@ -1,4 +1,5 @@
-//! Names the calling stack by its hash, and defines it to the collector the first time.
+//! Walks the calling stack and gives it an id, which is its hash. The frames are sent to the collector only
+//! the first time.
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -6,18 +7,18 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence, fence};
 use core::time::Duration;
 
 use leakscan_protocol::{Event, MemoryKind, NativeFrame, SEGMENT_WORDS, StackId};
-use leakscan_unwind::{MAX_FRAMES, Registers, Stack};
+use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers};
 
 use crate::generation::Generation;
 use crate::modules::{self, UNWINDER};
 use crate::sys::{self, syscall};
-use crate::thread::{self, Thread};
+use crate::thread::{self, ThreadState};
 use crate::{python, session, state};
 
 const WORKSPACES: usize = 256;
-/// The first threads each keep one of these, which saves them an atomic exchange for every walk.
+/// The first threads each get a workspace of their own, which saves them an atomic exchange for every walk.
 const PRIVATE_WORKSPACES: usize = 32;
-/// Later threads start out among this many, so that few are ever touched.
+/// Later threads share the other workspaces, and try this many first, so that few pages are ever touched.
 const USUAL_WORKSPACES: usize = 32;
 
 /// What defining a segment costs both sides, in the sampler's units.
@@ -25,19 +26,19 @@ const SEGMENT_EFFORT: u32 = 8;
 
 /// Valid when zeroed.
 #[repr(C)]
-pub struct Stacks {
+pub struct WorkspacePool {
     threads_seen: AtomicUsize,
-    workspaces: [Slot; WORKSPACES],
+    workspaces: [WorkspaceSlot; WORKSPACES],
 }
 
 #[repr(C, align(128))]
-struct Slot {
+struct WorkspaceSlot {
     busy: AtomicBool,
     workspace: UnsafeCell<Workspace>,
 }
 
 // SAFETY: only the thread that set `busy` uses the workspace.
-unsafe impl Sync for Slot {}
+unsafe impl Sync for WorkspaceSlot {}
 
 /// Room for one walk, kept off the thread's stack. A thread returns to the same one, where most of
 /// its previous walk still holds.
@@ -47,8 +48,8 @@ struct Workspace {
     hashed: usize,
     prefixes: Prefixes<MAX_FRAMES>,
     python_prefixes: Prefixes<{ python::MAX_WORDS }>,
-    python: python::Workspace,
-    native: Stack,
+    python: python::PythonWorkspace,
+    native: NativeStack,
 }
 
 /// For each word of a stack, the id of the stack from its outer end to there.
@@ -56,15 +57,15 @@ struct Prefixes<const N: usize>([StackId; N]);
 
 impl<const N: usize> Prefixes<N> {
     #[inline(always)]
-    fn of_first(&self, words: usize) -> StackId {
+    fn id_of_prefix(&self, words: usize) -> StackId {
         self.0.get(words.wrapping_sub(1)).copied().unwrap_or(StackId::NONE)
     }
 
     /// The id of the whole stack, whose first `unchanged` words are as they were last time.
     #[inline(always)]
-    fn hash(&mut self, words: &[u64], unchanged: usize) -> StackId {
+    fn hash_words(&mut self, words: &[u64], unchanged: usize) -> StackId {
         let kept = unchanged.min(words.len());
-        let mut id = self.of_first(kept);
+        let mut id = self.id_of_prefix(kept);
         for (word, prefix) in words.iter().skip(kept).zip(self.0.iter_mut().skip(kept)) {
             id = id.extend(*word);
             *prefix = id;
@@ -73,13 +74,13 @@ impl<const N: usize> Prefixes<N> {
     }
 
     /// Defines the segments that the collector lacks, and returns how many those were.
-    fn define(&self, words: &[u64], generation: Generation, prepare: impl Fn(u64)) -> u32 {
-        let id_after = |segments: usize| self.of_first((segments * SEGMENT_WORDS).min(words.len()));
+    fn send_segments(&self, words: &[u64], generation: Generation, prepare: impl Fn(u64)) -> u32 {
+        let id_after = |segments: usize| self.id_of_prefix((segments * SEGMENT_WORDS).min(words.len()));
         let all = words.len().div_ceil(SEGMENT_WORDS);
         let known = (1..=all).rfind(|segments| generation.is_defined(id_after(*segments))).unwrap_or(0);
         for (index, words) in words.chunks(SEGMENT_WORDS).enumerate().skip(known) {
             words.iter().for_each(|word| prepare(*word));
-            session::emit(&Event::Segment { id: id_after(index + 1), outer: id_after(index), words });
+            session::emit_event(&Event::Segment { id: id_after(index + 1), outer: id_after(index), words });
             generation.mark_defined(id_after(index + 1));
         }
         (all - known) as u32
@@ -87,16 +88,17 @@ impl<const N: usize> Prefixes<N> {
 }
 
 /// The calling thread's native stack. Empty in the unlikely event that no workspace is free.
-pub struct Walk(Option<&'static Slot>);
+pub struct StackWalk(Option<&'static WorkspaceSlot>);
 
-impl Walk {
+impl StackWalk {
     /// Walks from the caller. The thread must be muted.
     #[inline(always)]
-    pub fn here() -> Self {
+    pub fn from_here() -> Self {
         let thread = thread::current();
-        let mut walk = Self(claim(thread));
+        let mut walk = Self(claim_workspace(thread));
         if let Some(workspace) = walk.workspace() {
-            let unchanged = UNWINDER.walk(Registers::here(), thread::bounds(thread), &mut workspace.native);
+            let unchanged =
+                UNWINDER.walk(Registers::here(), thread::stack_bounds(thread), &mut workspace.native);
             workspace.hashed = workspace.hashed.min(unchanged);
         }
         walk
@@ -109,40 +111,40 @@ impl Walk {
     }
 
     /// The module that called the hook.
-    pub fn caller(&mut self) -> Option<u16> {
+    pub fn calling_module(&mut self) -> Option<u16> {
         let mut callers =
             self.workspace()?.native.words().iter().rev().map(|word| NativeFrame(*word).module());
-        callers.find(|module| *module != modules::own())
+        callers.find(|module| *module != modules::shim_index())
     }
 
     /// Adds the Python frames, and gives the id for events to carry and the effort that it took.
     #[inline(always)]
-    pub fn intern(mut self, memory: MemoryKind) -> (StackId, u32) {
+    pub fn intern_stack(mut self, memory: MemoryKind) -> (StackId, u32) {
         let creator = thread::current().creator.get();
         let Some(workspace) = self.workspace() else { return (StackId::NONE, 0) };
         let Workspace { hashed, prefixes, python_prefixes, python, native } = workspace;
-        let (python_words, python_unchanged) = python::stack(native, python);
-        let native_id = prefixes.hash(native.words(), *hashed);
-        let python_id = python_prefixes.hash(python_words, python_unchanged);
+        let (python_words, python_unchanged) = python::python_stack(native, python);
+        let native_id = prefixes.hash_words(native.words(), *hashed);
+        let python_id = python_prefixes.hash_words(python_words, python_unchanged);
         *hashed = native.words().len();
         let id = StackId(native_id.0 ^ python_id.0.rotate_left(21) ^ creator.0.rotate_left(42))
             .extend(memory as u64);
         let mut effort = 2 + (native.words().len() + python_words.len()) as u32 / 8;
         let generation = Generation::current();
         if !generation.is_defined(id) {
-            let segments = prefixes
-                .define(native.words(), generation, |word| modules::announce(NativeFrame(word).module()))
-                + python_prefixes.define(python_words, generation, |_| {});
-            define(id, memory, native_id, python_id, creator);
+            let segments = prefixes.send_segments(native.words(), generation, |word| {
+                modules::send_definition(NativeFrame(word).module())
+            }) + python_prefixes.send_segments(python_words, generation, |_| {});
+            send_stack(id, memory, native_id, python_id, creator);
             generation.mark_defined(id);
-            Generation::follow_collector();
+            Generation::refresh_from_collector();
             effort += SEGMENT_EFFORT * (1 + segments);
         }
         (id, effort)
     }
 }
 
-impl Drop for Walk {
+impl Drop for StackWalk {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(slot) = self.0 {
@@ -153,23 +155,23 @@ impl Drop for Walk {
 }
 
 #[cold]
-fn define(id: StackId, memory: MemoryKind, native: StackId, python: StackId, creator: StackId) {
+fn send_stack(id: StackId, memory: MemoryKind, native: StackId, python: StackId, creator: StackId) {
     let mut name = [0u8; 16];
     if creator != StackId::NONE {
         // SAFETY: the kernel writes at most 16 bytes.
         unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, name.as_mut_ptr()) };
     }
     let thread = name.split(|byte| *byte == 0).next().unwrap_or_default();
-    session::emit(&Event::Stack { id, memory, native, python, creator, thread });
+    session::emit_event(&Event::Stack { id, memory, native, python, creator, thread });
 }
 
 /// Waits, with a bound, for the walks that other threads have begun. Later ones see what this thread
 /// has written: the fence pairs with the swap in `try_claim`.
 pub fn wait_for_walks() {
-    const PATIENCE: Duration = Duration::from_secs(1);
+    const TIMEOUT: Duration = Duration::from_secs(1);
     fence(SeqCst);
     if state::current().stacks.threads_seen.load(Relaxed) > 1 {
-        let deadline = sys::now() + PATIENCE;
+        let deadline = sys::now() + TIMEOUT;
         for slot in &state::current().stacks.workspaces {
             while slot.busy.load(Acquire) && sys::now() < deadline {
                 // SAFETY: it has no arguments.
@@ -180,9 +182,10 @@ pub fn wait_for_walks() {
 }
 
 #[inline(always)]
-fn try_claim(index: usize) -> Option<&'static Slot> {
+fn try_claim(index: usize) -> Option<&'static WorkspaceSlot> {
     let slot = state::current().stacks.workspaces.get(index)?;
-    // Only a signal handler can find a private one busy. Python's finalization needs the ordering.
+    // A private workspace needs no atomic exchange, since only a signal handler on the same thread can find
+    // it busy. With Python the exchange is used anyway, since `wait_for_walks` relies on its ordering.
     let was_busy = if index < PRIVATE_WORKSPACES && !python::is_present() {
         let was_busy = slot.busy.load(Relaxed);
         slot.busy.store(true, Relaxed);
@@ -195,12 +198,12 @@ fn try_claim(index: usize) -> Option<&'static Slot> {
 }
 
 #[inline(always)]
-fn claim(thread: &Thread) -> Option<&'static Slot> {
+fn claim_workspace(thread: &ThreadState) -> Option<&'static WorkspaceSlot> {
     try_claim(thread.workspace.get().wrapping_sub(1)).or_else(|| claim_another(thread))
 }
 
 #[cold]
-fn claim_another(thread: &Thread) -> Option<&'static Slot> {
+fn claim_another(thread: &ThreadState) -> Option<&'static WorkspaceSlot> {
     const ROUNDS: usize = 100;
     const SHARED: usize = WORKSPACES - PRIVATE_WORKSPACES;
     let turn = state::current().stacks.threads_seen.fetch_add(1, Relaxed);

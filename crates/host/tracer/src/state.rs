@@ -8,11 +8,11 @@ use crate::{arch, generation, modules, python, sampled_blocks, session, stacks};
 #[repr(C, align(4096))]
 pub(crate) struct State {
     pub session: session::Session,
-    pub announced: modules::Announced,
+    pub announced: modules::SentModules,
     pub python: python::PerProcess,
-    pub sampled: sampled_blocks::Sampled,
+    pub sampled: sampled_blocks::SampledBlocks,
     pub sent_stacks: generation::SentStacks,
-    pub stacks: stacks::Stacks,
+    pub stacks: stacks::WorkspacePool,
 }
 
 const _: () = assert!(align_of::<State>() == PAGE);
@@ -27,19 +27,19 @@ pub fn current() -> &'static State {
     unsafe { &*(arch::address_of_static!(PROCESS_STATE) as *const State) }
 }
 
-fn advise(advice: libc::c_int) {
+fn advise_kernel(advice: libc::c_int) {
     // SAFETY: the range is exactly `PROCESS_STATE`, which all callers' advice leaves valid.
     unsafe { syscall!(SYS_madvise, &raw const PROCESS_STATE, size_of::<State>(), advice) };
 }
 
 /// Has the kernel zero the state in copies of this process, also those made by a raw `clone`.
-pub fn isolate() {
-    advise(libc::MADV_WIPEONFORK);
+pub fn wipe_on_fork() {
+    advise_kernel(libc::MADV_WIPEONFORK);
     // The tables are sparse, so huge pages would only waste the job's memory.
-    advise(libc::MADV_NOHUGEPAGE);
+    advise_kernel(libc::MADV_NOHUGEPAGE);
 }
 
 /// Does the same in a fork child, for kernels before 4.14.
-pub fn wipe() {
-    advise(libc::MADV_DONTNEED);
+pub fn wipe_now() {
+    advise_kernel(libc::MADV_DONTNEED);
 }

@@ -82,7 +82,7 @@ impl Drop for BlockSignals {
 
 /// Writes one line to stderr.
 #[cold]
-pub fn say(parts: &[&[u8]]) {
+pub fn print_warning(parts: &[&[u8]]) {
     let mut line = Text::<700>::of(&[b"leakscan: "]);
     for byte in parts.iter().flat_map(|part| part.iter()).take(680) {
         line.push(&[if byte.is_ascii_control() { b'?' } else { *byte }]);
@@ -104,7 +104,7 @@ pub fn say(parts: &[&[u8]]) {
     }
 }
 
-fn clock(id: libc::clockid_t) -> Duration {
+fn read_clock(id: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it only writes `time`.
     unsafe { libc::clock_gettime(id, &mut time) };
@@ -113,12 +113,12 @@ fn clock(id: libc::clockid_t) -> Duration {
 
 /// The monotonic clock.
 pub(crate) fn now() -> Duration {
-    clock(libc::CLOCK_MONOTONIC)
+    read_clock(libc::CLOCK_MONOTONIC)
 }
 
 /// The same to within a few milliseconds, and cheaper.
 pub(crate) fn coarse_now() -> Duration {
-    clock(libc::CLOCK_MONOTONIC_COARSE)
+    read_clock(libc::CLOCK_MONOTONIC_COARSE)
 }
 
 /// This process's id.

@@ -3,7 +3,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use leakscan_printed_epochs::Line;
+use leakscan_printed_epochs::LineBuffer;
 use leakscan_protocol::StackId;
 use leakscan_unwind::StackBounds;
 
@@ -12,7 +12,7 @@ use crate::sampler::Countdowns;
 
 /// Valid when zeroed.
 #[repr(C)]
-pub(crate) struct Thread {
+pub(crate) struct ThreadState {
     pub countdowns: Countdowns,
     activity: Cell<Activity>,
     /// The stack address at which `activity` began.
@@ -26,10 +26,10 @@ pub(crate) struct Thread {
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
     /// The unfinished line of standard output, and that of standard error.
-    pub output_lines: UnsafeCell<[Line; 2]>,
+    pub output_lines: UnsafeCell<[LineBuffer; 2]>,
 }
 
-arch::define_thread_slot!(Thread);
+arch::define_thread_slot!(ThreadState);
 
 /// What the shim is doing on a thread, which decides what a nested hook does. Releases are always
 /// recorded, since a missed one would look like a leak.
@@ -45,12 +45,12 @@ pub(crate) enum Activity {
 }
 
 #[inline(always)]
-pub(crate) fn current() -> &'static Thread {
-    // SAFETY: the slot is valid when zeroed and lives as long as the thread, and `Thread` is not `Sync`.
+pub(crate) fn current() -> &'static ThreadState {
+    // SAFETY: the slot is valid when zeroed and lives as long as the thread, and `ThreadState` is not `Sync`.
     unsafe { &*arch::thread_slot().cast() }
 }
 
-impl Thread {
+impl ThreadState {
     #[inline(always)]
     pub fn activity(&self) -> Activity {
         match self.activity.get() {
@@ -59,13 +59,13 @@ impl Thread {
         }
     }
 
-    /// A `longjmp` or an exception can leave a hook without ending its activity. The thread is then
-    /// further up its stack than where that began.
+    /// A `longjmp` or an exception can leave a hook without ending its activity. That shows as a stack
+    /// pointer above the one at which the activity began, and the activity is then reset.
     #[cold]
     #[inline(never)]
     fn activity_unless_abandoned(&self) -> Activity {
         let (here, entered_at) = (stack_address(), self.entered_at.get());
-        let bounds = bounds(self);
+        let bounds = stack_bounds(self);
         if bounds.low as usize <= entered_at && entered_at < here && here < bounds.high as usize {
             self.activity.set(Activity::Outside);
         }
@@ -74,12 +74,12 @@ impl Thread {
 
     /// Lasts until the result is dropped.
     #[inline(always)]
-    pub fn begin(&'static self, activity: Activity) -> Scope {
+    pub fn begin_activity(&'static self, activity: Activity) -> ActivityGuard {
         let before = self.activity.replace(activity);
         if before == Activity::Outside {
             self.entered_at.set(stack_address());
         }
-        Scope { thread: self, before }
+        ActivityGuard { thread: self, before }
     }
 }
 
@@ -89,12 +89,12 @@ fn stack_address() -> usize {
 }
 
 /// An [`Activity`] in progress.
-pub(crate) struct Scope {
-    thread: &'static Thread,
+pub(crate) struct ActivityGuard {
+    thread: &'static ThreadState,
     before: Activity,
 }
 
-impl Drop for Scope {
+impl Drop for ActivityGuard {
     #[inline(always)]
     fn drop(&mut self) {
         self.thread.activity.set(self.before);
@@ -103,8 +103,8 @@ impl Drop for Scope {
 
 /// Keeps what this thread allocates out of the trace, until the result is dropped.
 #[inline(always)]
-pub(crate) fn mute() -> Scope {
-    current().begin(Activity::Muted)
+pub(crate) fn mute_recording() -> ActivityGuard {
+    current().begin_activity(Activity::Muted)
 }
 
 static MAIN_LOW: AtomicU64 = AtomicU64::new(0);
@@ -112,20 +112,20 @@ static MAIN_HIGH: AtomicU64 = AtomicU64::new(0);
 
 /// Learns where the main thread's stack is.
 pub(crate) fn find_main_stack() {
-    /// The kernel maps nothing this close to the stack, whatever its limit.
-    const SURELY_STACK: u64 = 128 << 20;
+    /// The kernel places no mapping this close to the top of the main stack, whatever the stack's limit.
+    const RESERVED_FOR_STACK: u64 = 128 << 20;
     unsafe extern "C" {
         static __libc_stack_end: u64;
     }
     // SAFETY: the loader set it before any of the shim's code could run.
     let high = unsafe { __libc_stack_end };
-    MAIN_LOW.store(high.saturating_sub(SURELY_STACK), Relaxed);
+    MAIN_LOW.store(high.saturating_sub(RESERVED_FOR_STACK), Relaxed);
     MAIN_HIGH.store(high, Relaxed);
 }
 
 /// The thread's stack if known, else the main one. A stack pointer outside it is not trusted.
 #[inline(always)]
-pub(crate) fn bounds(thread: &Thread) -> StackBounds {
+pub(crate) fn stack_bounds(thread: &ThreadState) -> StackBounds {
     match thread.bounds.get() {
         StackBounds { high: 0, .. } => {
             StackBounds { low: MAIN_LOW.load(Relaxed), high: MAIN_HIGH.load(Relaxed) }

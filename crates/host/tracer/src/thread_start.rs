@@ -11,12 +11,12 @@ use leakscan_unwind::StackBounds;
 use libc::{pthread_attr_t, pthread_t};
 
 use crate::arch::{PAGE, SavedCall, observe_then_jump};
-use crate::stacks::Walk;
+use crate::stacks::StackWalk;
 use crate::thread::{self, Activity};
 use crate::{real, session, sys};
 
 #[derive(Clone, Copy)]
-struct Start {
+struct ThreadStart {
     routine: usize,
     argument: usize,
     creator: StackId,
@@ -25,17 +25,17 @@ struct Start {
     supplied: bool,
 }
 
-/// Carries a [`Start`] to the new thread without the heap.
-struct Parcel {
+/// Passes a [`ThreadStart`] to the new thread without using the heap.
+struct StartSlot {
     taken: AtomicBool,
-    start: UnsafeCell<Option<Start>>,
+    start: UnsafeCell<Option<ThreadStart>>,
 }
 
 // SAFETY: whoever set `taken` owns `start`, and `pthread_create` passes that on.
-unsafe impl Sync for Parcel {}
+unsafe impl Sync for StartSlot {}
 
-static PARCELS: [Parcel; 1024] =
-    [const { Parcel { taken: AtomicBool::new(false), start: UnsafeCell::new(None) } }; _];
+static START_SLOTS: [StartSlot; 1024] =
+    [const { StartSlot { taken: AtomicBool::new(false), start: UnsafeCell::new(None) } }; _];
 /// One more than the key whose destructor sees threads end, or zero.
 static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
 
@@ -51,27 +51,27 @@ pub unsafe fn create_thread(
     argument: usize,
 ) -> c_int {
     let follow = session::is_tracing() && thread::current().activity() == Activity::Outside;
-    // The swap pairs with the stores that give a parcel back.
-    let parcel = follow.then(|| PARCELS.iter().find(|parcel| !parcel.taken.swap(true, Acquire))).flatten();
-    // SAFETY: the arguments are the caller's, and the parcel is this thread's until the call succeeds.
+    // The swap pairs with the stores that release a slot.
+    let slot = follow.then(|| START_SLOTS.iter().find(|slot| !slot.taken.swap(true, Acquire))).flatten();
+    // SAFETY: the arguments are the caller's, and the slot is this thread's until the call succeeds.
     unsafe {
-        let Some(parcel) = parcel else {
+        let Some(slot) = slot else {
             return real::PTHREAD_CREATE.get()(id, attributes, routine, argument);
         };
         {
-            let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
-            let (creator, _) = Walk::here().intern(MemoryKind::ThreadStack);
+            let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
+            let (creator, _) = StackWalk::from_here().intern_stack(MemoryKind::ThreadStack);
             let (stack_bytes, supplied) = planned_stack(attributes);
-            *parcel.start.get() = Some(Start { routine, argument, creator, stack_bytes, supplied });
+            *slot.start.get() = Some(ThreadStart { routine, argument, creator, stack_bytes, supplied });
         }
         let error = real::PTHREAD_CREATE.get()(
             id,
             attributes,
             run_thread as *const () as usize,
-            &raw const *parcel as usize,
+            &raw const *slot as usize,
         );
         if error != 0 {
-            parcel.taken.store(false, Release);
+            slot.taken.store(false, Release);
         }
         error
     }
@@ -94,13 +94,13 @@ unsafe fn planned_stack(attributes: *const pthread_attr_t) -> (usize, bool) {
 observe_then_jump!(fn run_thread, begin_thread);
 
 unsafe extern "C" fn begin_thread(call: &mut SavedCall) -> usize {
-    // SAFETY: the argument is the parcel that `pthread_create` filled for this thread.
-    let (parcel, start) = unsafe {
-        let parcel = &*(call.arguments[0] as *const Parcel);
-        (parcel, (*parcel.start.get()).unwrap_unchecked())
+    // SAFETY: the argument is the slot that `create_thread` filled for this thread.
+    let (slot, start) = unsafe {
+        let slot = &*(call.arguments[0] as *const StartSlot);
+        (slot, (*slot.start.get()).unwrap_unchecked())
     };
-    parcel.taken.store(false, Release);
-    let (thread, _errno, _muted) = (thread::current(), sys::KeepErrno::new(), thread::mute());
+    slot.taken.store(false, Release);
+    let (thread, _errno, _muted) = (thread::current(), sys::KeepErrno::new(), thread::mute_recording());
     // SAFETY: it has no preconditions. glibc keeps a thread's descriptor in the top page of its stack.
     let high = unsafe { libc::pthread_self() };
     let (address, length) = stack_range(high, start.stack_bytes as u64);
@@ -108,7 +108,7 @@ unsafe extern "C" fn begin_thread(call: &mut SavedCall) -> usize {
     thread.creator.set(start.creator);
     if !start.supplied && watch_for_exit() {
         let (backing, stack) = (Backing::Private, start.creator);
-        session::emit(&Event::Map {
+        session::emit_event(&Event::Map {
             address,
             length,
             backing,
@@ -122,7 +122,8 @@ unsafe extern "C" fn begin_thread(call: &mut SavedCall) -> usize {
     start.routine
 }
 
-/// The whole pages that are surely the stack with that descriptor.
+/// The start and length of the whole pages that surely belong to the stack whose top page holds that thread
+/// descriptor.
 fn stack_range(descriptor: u64, bytes: u64) -> (u64, u64) {
     let page = PAGE as u64;
     let length = (bytes & !(page - 1)).saturating_sub(page);
@@ -132,7 +133,7 @@ fn stack_range(descriptor: u64, bytes: u64) -> (u64, u64) {
 fn watch_for_exit() -> bool {
     extern "C" fn end_thread(_: *mut c_void) {
         let StackBounds { low, high } = thread::current().bounds.get();
-        session::emit(&Event::Unmap { address: low, length: high - low });
+        session::emit_event(&Event::Unmap { address: low, length: high - low });
     }
 
     // SAFETY: the key is valid once created, and the value is never dereferenced. The key's use

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
-use leakscan_unwind::{Registers, Stack, StackBounds, Unwinder, split_word};
+use leakscan_unwind::{NativeStack, Registers, StackBounds, Unwinder, split_word};
 use object::{Object, ObjectSection};
 
 static UNWINDER: Unwinder = Unwinder::new();
@@ -14,7 +14,7 @@ static UNWINDER: Unwinder = Unwinder::new();
 #[inline(never)]
 fn at_depth(frames: usize, body: &mut dyn FnMut()) {
     fn depth() -> usize {
-        let mut stack = Box::new(Stack::new());
+        let mut stack = Box::new(NativeStack::new());
         UNWINDER.walk(Registers::here(), StackBounds::UNKNOWN, &mut stack);
         stack.words().len()
     }
@@ -27,7 +27,7 @@ fn at_depth(frames: usize, body: &mut dyn FnMut()) {
 }
 
 /// A `framehop` unwinder that knows the modules on `stack`.
-fn framehop_for(stack: &Stack) -> UnwinderX86_64<Vec<u8>> {
+fn framehop_for(stack: &NativeStack) -> UnwinderX86_64<Vec<u8>> {
     let mut indexes: Vec<_> = stack.words().iter().map(|&word| split_word(word).0).collect();
     indexes.sort();
     indexes.dedup();
@@ -55,7 +55,7 @@ fn framehop_for(stack: &Stack) -> UnwinderX86_64<Vec<u8>> {
 #[inline(never)]
 fn compare(criterion: &mut Criterion) {
     let regs = Registers::here();
-    let mut stack = Box::new(Stack::new());
+    let mut stack = Box::new(NativeStack::new());
     UNWINDER.walk(regs, StackBounds::UNKNOWN, &mut stack);
     let (frames, top) = (stack.words().len(), stack.pointers()[0]);
     let mut bounds = StackBounds { low: regs.sp, high: top + 8 };

@@ -4,15 +4,15 @@ use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 
 use crate::arch::{self, ADDRESS_BITS};
 use crate::modules::MAX_MODULES;
-use crate::rule::Rule;
+use crate::rule::UnwindRule;
 
 const SET_BITS: u32 = 15;
 const TAG_SHIFT: u32 = 32;
 const _: () = assert!(ADDRESS_BITS - SET_BITS + TAG_SHIFT == 64);
-const _: () = assert!((MAX_MODULES as u64 + 1) << Rule::PACKED_BITS == 1 << TAG_SHIFT);
+const _: () = assert!((MAX_MODULES as u64 + 1) << UnwindRule::PACKED_BITS == 1 << TAG_SHIFT);
 
-/// Whether code can lie at `address`. Only such addresses may be given to the cache: their tags
-/// fit, and differ from an empty entry's.
+/// Whether code can lie at `address`. Only such addresses may be given to the cache, since the tag of any
+/// other would not fit or would look like an empty entry's.
 #[inline(always)]
 pub(crate) fn is_plausible(address: u64) -> bool {
     (1 << SET_BITS..1 << ADDRESS_BITS).contains(&address)
@@ -20,11 +20,11 @@ pub(crate) fn is_plausible(address: u64) -> bool {
 
 /// Where in the cache an address belongs.
 #[derive(Clone, Copy)]
-pub(crate) struct Place(u16);
+pub(crate) struct CacheIndex(u16);
 
-impl Place {
+impl CacheIndex {
     #[inline(always)]
-    pub fn of(address: u64) -> Self {
+    pub fn for_address(address: u64) -> Self {
         Self((address ^ address >> SET_BITS) as u16 % (1 << SET_BITS))
     }
 }
@@ -39,18 +39,18 @@ impl RuleCache {
     }
 
     #[inline(always)]
-    fn set(&self, address: u64) -> Option<&[AtomicU64; 2]> {
-        self.0.get(usize::from(Place::of(address).0))
+    fn set_for(&self, address: u64) -> Option<&[AtomicU64; 2]> {
+        self.0.get(usize::from(CacheIndex::for_address(address).0))
     }
 
     #[inline(always)]
-    pub fn prefetch(&self, place: Place) {
-        arch::prefetch(self.0.as_ptr().wrapping_add(place.0.into()));
+    pub fn prefetch(&self, location: CacheIndex) {
+        arch::prefetch(self.0.as_ptr().wrapping_add(location.0.into()));
     }
 
     #[inline(always)]
-    pub fn get(&self, address: u64) -> Option<(u16, Rule)> {
-        let [first, second] = self.set(address)?;
+    pub fn get(&self, address: u64) -> Option<(u16, UnwindRule)> {
+        let [first, second] = self.set_for(address)?;
         let tag = address >> SET_BITS;
         let mut entry = first.load(Acquire);
         if entry >> TAG_SHIFT != tag {
@@ -59,13 +59,13 @@ impl RuleCache {
                 return None;
             }
         }
-        Some((module_of(entry), Rule::unpack(entry as u32)))
+        Some((module_of(entry), UnwindRule::unpack(entry as u32)))
     }
 
-    pub fn insert(&self, address: u64, module: u16, rule: Rule) {
-        let (Some([first, second]), Some(rule)) = (self.set(address), rule.pack()) else { return };
+    pub fn insert(&self, address: u64, module: u16, rule: UnwindRule) {
+        let (Some([first, second]), Some(rule)) = (self.set_for(address), rule.pack()) else { return };
         let entry =
-            address >> SET_BITS << TAG_SHIFT | u64::from(module) << Rule::PACKED_BITS | u64::from(rule);
+            address >> SET_BITS << TAG_SHIFT | u64::from(module) << UnwindRule::PACKED_BITS | u64::from(rule);
         // Entries never move between ways, where they could slip past a concurrent `retain`. A full
         // set is emptied instead, and the addresses that are still in use come back.
         if first.load(Acquire) == 0 {
@@ -91,5 +91,5 @@ impl RuleCache {
 
 #[inline(always)]
 fn module_of(entry: u64) -> u16 {
-    (entry as u32 >> Rule::PACKED_BITS) as u16
+    (entry as u32 >> UnwindRule::PACKED_BITS) as u16
 }

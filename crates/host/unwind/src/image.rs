@@ -5,34 +5,35 @@ use core::ops::Range;
 
 use leakscan_loader::{LoadedObject, ObjectFinder, holds_value};
 
-use crate::cfi::Tables;
+use crate::cfi::UnwindTables;
 
-/// A word of a module's memory which another module in its place is unlikely to share.
+/// A word of a module's memory, usually the start of its build id, that another module at the same address
+/// is unlikely to have. While it reads the same, the module is still loaded.
 #[derive(Clone, Copy)]
-pub(crate) struct Witness {
+pub(crate) struct Fingerprint {
     address: u64,
     value: u32,
 }
 
-impl Witness {
+impl Fingerprint {
     pub fn is_present(self) -> bool {
         holds_value(self.address, self.value)
     }
 }
 
 /// A module. Its slices last only while it is loaded.
-pub(crate) struct Image {
+pub(crate) struct ModuleImage {
     pub start: u64,
     pub end: u64,
     pub bias: u64,
     pub dynamic: u64,
     pub name: &'static [u8],
     pub build_id: &'static [u8],
-    pub tables: Tables,
-    pub witness: Witness,
+    pub tables: UnwindTables,
+    pub fingerprint: Fingerprint,
 }
 
-impl Image {
+impl ModuleImage {
     /// The module that holds `address`.
     pub fn containing_address(address: u64, finder: &ObjectFinder) -> Option<Self> {
         let holds_address = |image: &Self| (image.start..image.end).contains(&address);
@@ -43,7 +44,7 @@ impl Image {
         let headers = object.program_headers()?;
         let (Range { start, end }, build_id) = (headers.address_range()?, headers.build_id());
         let index = headers.contents_of(libc::PT_GNU_EH_FRAME).next();
-        let tables = index.and_then(|(index, _)| Tables::new(index, |at| headers.rest_of_segment(at)));
+        let tables = index.and_then(|(index, _)| UnwindTables::new(index, |at| headers.rest_of_segment(at)));
         // Failing a build id, the offset of the section headers tells files of different sizes apart.
         let distinctive = (build_id.filter(|id| id.len() >= 4))
             .or_else(|| headers.rest_of_segment(start)?.get(offset_of!(libc::Elf64_Ehdr, e_shoff)..))?;
@@ -55,8 +56,8 @@ impl Image {
             dynamic: object.dynamic,
             name: object.file_name()?,
             build_id: build_id.unwrap_or_default(),
-            tables: tables.unwrap_or(Tables::EMPTY),
-            witness: Witness { address: distinctive.as_ptr() as u64, value },
+            tables: tables.unwrap_or(UnwindTables::EMPTY),
+            fingerprint: Fingerprint { address: distinctive.as_ptr() as u64, value },
         })
     }
 }

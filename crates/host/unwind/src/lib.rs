@@ -1,14 +1,14 @@
 //! A stack walker for use inside `malloc`: it never allocates, locks, panics or touches `errno`.
 //!
-//! A process has one [`Unwinder`], and each thread has a [`Stack`]. Both are valid when zeroed.
+//! A process has one [`Unwinder`], and each thread has a [`NativeStack`]. Both are valid when zeroed.
 //!
 //! ```
-//! use leakscan_unwind::{Registers, Stack, StackBounds, Unwinder, split_word};
+//! use leakscan_unwind::{NativeStack, Registers, StackBounds, Unwinder, split_word};
 //!
 //! static UNWINDER: Unwinder = Unwinder::new();
 //! UNWINDER.init();
 //!
-//! let mut stack = Box::new(Stack::new());
+//! let mut stack = Box::new(NativeStack::new());
 //! let unchanged = UNWINDER.walk(Registers::here(), StackBounds::UNKNOWN, &mut stack);
 //! for &word in &stack.words()[unchanged..] {
 //!     let (index, address) = split_word(word);
@@ -45,5 +45,5 @@ mod unwinder;
 pub use arch::Registers;
 pub use memory::StackBounds;
 pub use modules::{MAX_MODULES, ModuleInfo};
-pub use stack::{MAX_FRAMES, Stack, split_word};
+pub use stack::{MAX_FRAMES, NativeStack, split_word};
 pub use unwinder::Unwinder;

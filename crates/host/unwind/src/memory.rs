@@ -16,7 +16,7 @@ impl StackBounds {
     pub const UNKNOWN: Self = Self { low: 0, high: 0 };
 }
 
-pub(crate) trait Memory {
+pub(crate) trait ReadMemory {
     fn read(&mut self, address: u64) -> Option<u64>;
 }
 
@@ -35,15 +35,15 @@ impl LiveStack {
     }
 }
 
-impl Memory for LiveStack {
+impl ReadMemory for LiveStack {
     #[inline(always)]
     fn read(&mut self, address: u64) -> Option<u64> {
         // SAFETY: the word lies between the stack pointer and the top of the stack.
-        (address.wrapping_sub(self.sp) <= self.reach).then(|| unsafe { load(address) })
+        (address.wrapping_sub(self.sp) <= self.reach).then(|| unsafe { load_word(address) })
     }
 }
 
-impl Memory for Probed {
+impl ReadMemory for Probed {
     #[inline]
     fn read(&mut self, address: u64) -> Option<u64> {
         self.read_word(address)
@@ -53,7 +53,7 @@ impl Memory for Probed {
 /// # Safety
 /// The eight bytes at `address` must be readable.
 #[inline(always)]
-pub(crate) unsafe fn load(address: u64) -> u64 {
+pub(crate) unsafe fn load_word(address: u64) -> u64 {
     // SAFETY: the caller's promise.
     unsafe { (address as *const u64).read_unaligned() }
 }

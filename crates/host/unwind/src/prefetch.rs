@@ -1,40 +1,42 @@
 //! Guesses which rules a walk will need.
 //!
-//! A training step pushes the rules out of the processor's caches, and each frame's address comes from
-//! the rule before it, so a walk would wait for one miss after another. Walks that start at the same
-//! stack pointer mostly take the same route, whose rules can all be fetched at once.
+//! A training step evicts the rules from the processor's caches. Each frame's address comes from the rule
+//! before it, so a walk would wait for one cache miss after another. Walks that start at the same stack
+//! pointer mostly visit the same frames. So this remembers which rules the last such walk used, and the
+//! next one prefetches them all at once.
 
-use crate::cache::Place;
+use crate::cache::CacheIndex;
 
-const ROUTE_BITS: u32 = 8;
-const ROUTE_FRAMES: usize = 63;
+const HINT_BITS: u32 = 8;
+const HINT_FRAMES: usize = 63;
 
 /// Valid when zeroed. A wrong guess costs only time.
-pub(crate) struct Routes([Route; 1 << ROUTE_BITS]);
+pub(crate) struct PrefetchHints([PrefetchHint; 1 << HINT_BITS]);
 
 #[repr(C, align(64))]
-pub(crate) struct Route {
+pub(crate) struct PrefetchHint {
     len: u16,
-    places: [Place; ROUTE_FRAMES],
+    cache_indexes: [CacheIndex; HINT_FRAMES],
 }
 
-impl Routes {
+impl PrefetchHints {
     #[inline(always)]
-    pub fn starting_at(&mut self, sp: u64) -> Option<&mut Route> {
-        self.0.get_mut((sp.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - ROUTE_BITS)) as usize)
+    pub fn starting_at(&mut self, sp: u64) -> Option<&mut PrefetchHint> {
+        self.0.get_mut((sp.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HINT_BITS)) as usize)
     }
 }
 
-impl Route {
+impl PrefetchHint {
     #[inline(always)]
-    pub fn places(&self) -> &[Place] {
-        self.places.get(..self.len.into()).unwrap_or_default()
+    pub fn cache_indexes(&self) -> &[CacheIndex] {
+        self.cache_indexes.get(..self.len.into()).unwrap_or_default()
     }
 
-    /// Replaces the start of the route. The rest stays, as a walk that ends early says nothing of it.
+    /// Replaces the start of the hint. The rest stays, since a walk that ended early did not get that far.
     #[inline(always)]
-    pub fn follow(&mut self, places: impl Iterator<Item = Place>) {
-        let count = self.places.iter_mut().zip(places).map(|(slot, place)| *slot = place).count();
+    pub fn record_walk(&mut self, cache_indexes: impl Iterator<Item = CacheIndex>) {
+        let count =
+            self.cache_indexes.iter_mut().zip(cache_indexes).map(|(slot, location)| *slot = location).count();
         self.len = self.len.max(count as u16);
     }
 }

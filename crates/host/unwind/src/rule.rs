@@ -17,7 +17,7 @@ pub(crate) enum Base {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Rule {
+pub(crate) struct UnwindRule {
     pub base: Base,
     /// How many words below the caller's stack pointer its frame pointer is saved. Zero if it is not.
     pub saved_fp: u16,
@@ -25,7 +25,7 @@ pub(crate) struct Rule {
     pub words: u32,
 }
 
-impl Rule {
+impl UnwindRule {
     pub const END: Self = Self { base: Base::End, saved_fp: 0, words: 0 };
     pub const SIGNAL: Self = Self { base: Base::Signal, saved_fp: 0, words: 0 };
 

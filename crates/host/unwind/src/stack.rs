@@ -1,20 +1,21 @@
-//! A thread's last walk, and what it takes to show that the outer part of it still holds.
+//! A thread's last walk, and the stack slots that it read. If those still hold the same values, the next
+//! walk reuses the outer frames instead of unwinding them.
 
 use crate::arch::{self, Registers};
-use crate::cache::Place;
-use crate::memory::load;
-use crate::prefetch::Routes;
-use crate::rule::{Base, Rule};
+use crate::cache::CacheIndex;
+use crate::memory::load_word;
+use crate::prefetch::PrefetchHints;
+use crate::rule::{Base, UnwindRule};
 
 /// A deeper stack loses its outermost frames.
 pub const MAX_FRAMES: usize = 512;
 
-/// A walk that finds no more new frames than this is not worth guessing.
+/// A walk with no more new frames than this is too short to gain from prefetching.
 pub(crate) const SHORT_WALK: usize = 4;
 
 const MODULE_SHIFT: u32 = 48;
 
-/// The module index and the address in one of [`Stack::words`].
+/// The module index and the address in one of [`NativeStack::words`].
 #[inline(always)]
 pub const fn split_word(word: u64) -> (u16, u64) {
     ((word >> MODULE_SHIFT) as u16, word & ((1 << MODULE_SHIFT) - 1))
@@ -22,74 +23,76 @@ pub const fn split_word(word: u64) -> (u16, u64) {
 
 /// A frame that the current walk has found. These come innermost first.
 #[derive(Clone, Copy)]
-struct Found {
+struct FoundFrame {
     word: u64,
     sp: u64,
     fp: u64,
-    rule: Rule,
+    rule: UnwindRule,
 }
 
 /// A stack slot that a walk read, and what it held.
 #[derive(Clone, Copy)]
-struct Check {
+struct SlotCheck {
     slot: u64,
     value: u64,
 }
 
-/// What the frames outside one frame depend on.
+/// What must be unchanged for the frames outside one frame to be reused.
 #[derive(Clone, Copy)]
-struct Proof {
+struct Dependencies {
     /// The frame's own frame pointer, if `needs_fp`.
     fp: u64,
-    /// This many of the first checks.
+    /// How many of the stack's checks, counted from the outermost, must pass.
     checks: u32,
     needs_fp: bool,
 }
 
-/// The circumstances of a walk. Its frames can be reused only in the same ones.
+/// Which stack a walk was on, and which modules were loaded. Its frames can be reused only while both are
+/// the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Context {
+pub(crate) struct WalkContext {
     pub stack_top: u64,
     pub generation: u64,
 }
 
-impl Context {
-    /// Of a walk that is not to be reused. No stack has its top at zero.
+impl WalkContext {
+    /// The context of a walk that must not be reused. It matches no other, since no stack has its top at
+    /// zero.
     pub const NONE: Self = Self { stack_top: 0, generation: 0 };
 }
 
 /// How far a walk has got in comparing itself with the previous one.
-pub(crate) struct Search {
+pub(crate) struct ReuseSearch {
     /// This many of the old outermost frames may yet match.
     candidates: usize,
     /// The index of a check that is known to fail.
     failed: usize,
 }
 
-impl Search {
+impl ReuseSearch {
     pub const NOTHING: Self = Self { candidates: 0, failed: 0 };
 }
 
 /// The frames of one thread. It is valid when zeroed, and too large to keep on a small stack.
-pub struct Stack {
+pub struct NativeStack {
     len: usize,
-    context: Context,
+    context: WalkContext,
     words: [u64; MAX_FRAMES],
     pointers: [u64; MAX_FRAMES],
-    proofs: [Proof; MAX_FRAMES],
+    dependencies: [Dependencies; MAX_FRAMES],
     /// Outermost first. A frame adds at most a return address, a frame pointer and a stack pointer.
-    checks: [Check; 3 * MAX_FRAMES],
-    found: [Found; MAX_FRAMES],
-    routes: Routes,
+    checks: [SlotCheck; 3 * MAX_FRAMES],
+    found: [FoundFrame; MAX_FRAMES],
+    hints: PrefetchHints,
 }
 
-impl Default for Stack {
+impl Default for NativeStack {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl Stack {
+impl NativeStack {
     /// A stack with no frames.
     pub const fn new() -> Self {
         // SAFETY: every field is made of integers, booleans and an enum that has a zero variant.
@@ -103,21 +106,21 @@ impl Stack {
         self.words.get(..self.len).unwrap_or_default()
     }
 
-    /// Each frame's stack pointer at its call, in the order of [`Stack::words`].
+    /// Each frame's stack pointer at its call, in the order of [`NativeStack::words`].
     #[inline]
     pub fn pointers(&self) -> &[u64] {
         self.pointers.get(..self.len).unwrap_or_default()
     }
 
     #[inline(always)]
-    pub(crate) fn search(&self, context: Context) -> Search {
-        Search { candidates: if self.context == context { self.len } else { 0 }, failed: usize::MAX }
+    pub(crate) fn start_reuse_search(&self, context: WalkContext) -> ReuseSearch {
+        ReuseSearch { candidates: if self.context == context { self.len } else { 0 }, failed: usize::MAX }
     }
 
     /// If the previous walk passed through this very frame, and would go on from it as it did
     /// then, the number of frames from here outwards. Successive calls must move outwards.
     #[inline(always)]
-    pub(crate) fn rejoin(&self, search: &mut Search, regs: Registers) -> Option<usize> {
+    pub(crate) fn find_reusable_frames(&self, search: &mut ReuseSearch, regs: Registers) -> Option<usize> {
         let index = loop {
             let index = search.candidates.checked_sub(1)?;
             let sp = *self.pointers.get(index)?;
@@ -129,14 +132,14 @@ impl Stack {
                 break index;
             }
         };
-        let proof = self.proofs.get(index)?;
+        let dependency = self.dependencies.get(index)?;
         if return_address(*self.words.get(index)?) != regs.return_address
-            || (proof.needs_fp && proof.fp != regs.fp)
-            || proof.checks as usize > search.failed
+            || (dependency.needs_fp && dependency.fp != regs.fp)
+            || dependency.checks as usize > search.failed
         {
             return None;
         }
-        match first_failure(self.checks.get(..proof.checks as usize)?) {
+        match first_failure(self.checks.get(..dependency.checks as usize)?) {
             Some(failed) => {
                 search.failed = failed;
                 None
@@ -147,65 +150,77 @@ impl Stack {
 
     /// Notes the frame `depth` calls out from the innermost. Returns false if there is no room.
     #[inline(always)]
-    pub(crate) fn note(&mut self, depth: usize, regs: Registers, module: u16, rule: Rule) -> bool {
+    pub(crate) fn note_frame(
+        &mut self,
+        depth: usize,
+        regs: Registers,
+        module: u16,
+        rule: UnwindRule,
+    ) -> bool {
         let word = u64::from(module) << MODULE_SHIFT | regs.return_address.wrapping_sub(1);
         self.found
             .get_mut(depth)
-            .map(|found| *found = Found { word, sp: regs.sp, fp: regs.fp, rule })
+            .map(|found| *found = FoundFrame { word, sp: regs.sp, fp: regs.fp, rule })
             .is_some()
     }
 
     /// Where earlier walks from the same start found their rules. One frame must have been noted.
     #[inline(always)]
-    pub(crate) fn likely_places(&mut self) -> &[Place] {
-        self.routes.starting_at(self.found[0].sp).map_or(&[], |route| route.places())
+    pub(crate) fn likely_cache_indexes(&mut self) -> &[CacheIndex] {
+        self.hints.starting_at(self.found[0].sp).map_or(&[], |hint| hint.cache_indexes())
     }
 
     /// Ends a walk: the stack becomes its `kept` outermost frames, then the `found` noted ones.
     #[inline(always)]
-    pub(crate) fn finish(&mut self, kept: usize, found: usize, context: Context) {
+    pub(crate) fn finish_walk(&mut self, kept: usize, found: usize, context: WalkContext) {
         self.context = context;
         self.len = kept;
-        if found > 0 && self.append(found).is_none() {
-            self.context = Context::NONE;
+        if found > 0 && self.append_found_frames(found).is_none() {
+            self.context = WalkContext::NONE;
         }
     }
 
-    fn append(&mut self, found: usize) -> Option<()> {
+    fn append_found_frames(&mut self, found: usize) -> Option<()> {
         if found > SHORT_WALK {
-            let places = self.found.get(..found)?.iter().map(|found| Place::of(split_word(found.word).1));
-            self.routes.starting_at(self.found[0].sp)?.follow(places);
+            let cache_indexes = self
+                .found
+                .get(..found)?
+                .iter()
+                .map(|found| CacheIndex::for_address(split_word(found.word).1));
+            self.hints.starting_at(self.found[0].sp)?.record_walk(cache_indexes);
         }
         let mut len = self.len;
         let mut outer = match len.checked_sub(1) {
-            Some(last) => Some((*self.words.get(last)?, *self.pointers.get(last)?, *self.proofs.get(last)?)),
+            Some(last) => {
+                Some((*self.words.get(last)?, *self.pointers.get(last)?, *self.dependencies.get(last)?))
+            }
             None => None,
         };
-        for &Found { word, sp, fp, rule } in self.found.get(..found)?.iter().rev() {
-            let mut proof = Proof { fp, checks: 0, needs_fp: false };
-            if let Some((outer_word, outer_sp, outer_proof)) = outer {
-                proof.checks = outer_proof.checks;
-                proof.needs_fp = rule.base != Base::Sp;
+        for &FoundFrame { word, sp, fp, rule } in self.found.get(..found)?.iter().rev() {
+            let mut dependency = Dependencies { fp, checks: 0, needs_fp: false };
+            if let Some((outer_word, outer_sp, outer_dependency)) = outer {
+                dependency.checks = outer_dependency.checks;
+                dependency.needs_fp = rule.base != Base::Sp;
                 let mut check = |slot, value| {
-                    *self.checks.get_mut(proof.checks as usize)? = Check { slot, value };
-                    proof.checks += 1;
+                    *self.checks.get_mut(dependency.checks as usize)? = SlotCheck { slot, value };
+                    dependency.checks += 1;
                     Some(())
                 };
                 check(arch::return_address_slot(outer_sp), return_address(outer_word))?;
                 if rule.base == Base::Realigned {
                     check(arch::realigned_slot(rule, fp), outer_sp)?;
                 }
-                if outer_proof.needs_fp {
+                if outer_dependency.needs_fp {
                     match arch::fp_slot(rule, fp, outer_sp) {
-                        Some(slot) => check(slot, outer_proof.fp)?,
-                        None => proof.needs_fp = true,
+                        Some(slot) => check(slot, outer_dependency.fp)?,
+                        None => dependency.needs_fp = true,
                     }
                 }
             }
             *self.words.get_mut(len)? = word;
             *self.pointers.get_mut(len)? = sp;
-            *self.proofs.get_mut(len)? = proof;
-            outer = Some((word, sp, proof));
+            *self.dependencies.get_mut(len)? = dependency;
+            outer = Some((word, sp, dependency));
             len += 1;
         }
         self.len = len;
@@ -220,9 +235,9 @@ fn return_address(word: u64) -> u64 {
 
 /// No load here depends on another's result, which is what makes a reused frame cheap.
 #[inline(always)]
-fn first_failure(checks: &[Check]) -> Option<usize> {
+fn first_failure(checks: &[SlotCheck]) -> Option<usize> {
     // SAFETY: an earlier walk in the same context read this slot, so it is in this thread's stack.
-    let difference = |check: &Check| unsafe { load(check.slot) } ^ check.value;
+    let difference = |check: &SlotCheck| unsafe { load_word(check.slot) } ^ check.value;
     let (groups, _) = checks.as_chunks::<4>();
     let passed =
         4 * groups.iter().take_while(|group| group.iter().fold(0, |any, c| any | difference(c)) == 0).count();

@@ -8,9 +8,9 @@ use leakscan_loader::{ObjectFinder, Probed};
 use crate::arch::Registers;
 use crate::cache::{RuleCache, is_plausible};
 use crate::memory::{LiveStack, StackBounds};
-use crate::modules::{ModuleInfo, Modules};
-use crate::rule::{Base, Rule};
-use crate::stack::{Context, MAX_FRAMES, SHORT_WALK, Search, Stack};
+use crate::modules::{ModuleInfo, ModuleTable};
+use crate::rule::{Base, UnwindRule};
+use crate::stack::{MAX_FRAMES, NativeStack, ReuseSearch, SHORT_WALK, WalkContext};
 
 /// The low half of `Unwinder::state` counts the calls of `dlclose` in flight.
 const CLOSING: u64 = u32::MAX as u64;
@@ -23,7 +23,7 @@ pub struct Unwinder {
     state: AtomicU64,
     finder: ObjectFinder,
     cache: RuleCache,
-    modules: Modules,
+    modules: ModuleTable,
 }
 
 impl Default for Unwinder {
@@ -39,7 +39,7 @@ impl Unwinder {
             state: AtomicU64::new(0),
             finder: ObjectFinder::new(),
             cache: RuleCache::new(),
-            modules: Modules::new(),
+            modules: ModuleTable::new(),
         }
     }
 
@@ -54,11 +54,11 @@ impl Unwinder {
     ///
     /// `regs` may be garbage, but `bounds` must be this thread's, or unknown.
     #[inline]
-    pub fn walk(&self, regs: Registers, bounds: StackBounds, stack: &mut Stack) -> usize {
+    pub fn walk(&self, regs: Registers, bounds: StackBounds, stack: &mut NativeStack) -> usize {
         let state = self.state.load(Acquire);
         match LiveStack::new(regs.sp, bounds) {
             Some(memory) if state & CLOSING == 0 => {
-                self.walk_live(regs, memory, Context { stack_top: bounds.high, generation: state }, stack)
+                self.walk_live(regs, memory, WalkContext { stack_top: bounds.high, generation: state }, stack)
             }
             _ => self.walk_probing(regs, 0, stack),
         }
@@ -70,45 +70,46 @@ impl Unwinder {
         &self,
         mut regs: Registers,
         mut memory: LiveStack,
-        context: Context,
-        stack: &mut Stack,
+        context: WalkContext,
+        stack: &mut NativeStack,
     ) -> usize {
-        let mut search = stack.search(context);
+        let mut search = stack.start_reuse_search(context);
         let mut depth = 0;
         let context = loop {
-            if let Some(kept) = stack.rejoin(&mut search, regs) {
+            if let Some(kept) = stack.find_reusable_frames(&mut search, regs) {
                 if kept + depth <= MAX_FRAMES {
-                    stack.finish(kept, depth, context);
+                    stack.finish_walk(kept, depth, context);
                     return kept;
                 }
-                search = Search::NOTHING;
+                search = ReuseSearch::NOTHING;
             }
             let address = regs.return_address.wrapping_sub(1);
             if !is_plausible(address) {
-                break Context::NONE;
+                break WalkContext::NONE;
             }
             if depth == SHORT_WALK {
-                stack.likely_places().iter().for_each(|place| self.cache.prefetch(*place));
+                stack.likely_cache_indexes().iter().for_each(|location| self.cache.prefetch(*location));
             }
-            let (module, rule) = self.cache.get(address).unwrap_or_else(|| self.learn(address));
-            if !stack.note(depth, regs, module, rule) {
-                break Context::NONE;
+            let (module, rule) = self.cache.get(address).unwrap_or_else(|| self.compute_rule(address));
+            if !stack.note_frame(depth, regs, module, rule) {
+                break WalkContext::NONE;
             }
             depth += 1;
-            regs = match regs.caller(rule, &mut memory) {
+            regs = match regs.caller_registers(rule, &mut memory) {
                 Some(caller) => caller,
                 None if rule.base == Base::End => break context,
                 None if rule.base == Base::Signal => return self.walk_probing(regs, depth - 1, stack),
-                None => break Context::NONE,
+                None => break WalkContext::NONE,
             };
         };
-        stack.finish(0, depth, context);
+        stack.finish_walk(0, depth, context);
         0
     }
 
-    /// The careful walk, which can follow a signal from one stack to another.
+    /// The slow walk, which checks each page before reading it. It can follow a signal from one stack to
+    /// another.
     #[cold]
-    fn walk_probing(&self, regs: Registers, mut depth: usize, stack: &mut Stack) -> usize {
+    fn walk_probing(&self, regs: Registers, mut depth: usize, stack: &mut NativeStack) -> usize {
         let mut memory = Probed::default();
         let mut next = Some(regs);
         while let Some(regs) = next {
@@ -117,28 +118,29 @@ impl Unwinder {
                 break;
             }
             let cached = if self.is_closing() { None } else { self.cache.get(address) };
-            let (module, rule) = cached.unwrap_or_else(|| self.learn(address));
-            if !stack.note(depth, regs, module, rule) {
+            let (module, rule) = cached.unwrap_or_else(|| self.compute_rule(address));
+            if !stack.note_frame(depth, regs, module, rule) {
                 break;
             }
             depth += 1;
             next = match rule.base {
-                Base::Signal => regs.interrupted(&mut memory),
-                _ => regs.caller(rule, &mut memory),
+                Base::Signal => regs.interrupted_registers(&mut memory),
+                _ => regs.caller_registers(rule, &mut memory),
             };
         }
-        stack.finish(0, depth, Context::NONE);
+        stack.finish_walk(0, depth, WalkContext::NONE);
         0
     }
 
     #[cold]
-    fn learn(&self, address: u64) -> (u16, Rule) {
-        // Asked first: a `dlclose` in flight may have seen this module gone before it was loaded
-        // again, and mark it so after `locate`. Nothing would then flush its rules.
+    fn compute_rule(&self, address: u64) -> (u16, UnwindRule) {
+        // This must be read before the module is looked up. A `dlclose` in progress may have seen this
+        // module unloaded just before it was loaded again, and may mark it as unloaded after the look-up.
+        // Rules cached now would then never be flushed.
         let is_closing = self.is_closing();
-        let (module, rule) = match self.modules.locate(address, &self.finder, is_closing) {
-            Some((module, tables)) => (module, tables.rule_for(address).unwrap_or(Rule::END)),
-            None => (0, Rule::END),
+        let (module, rule) = match self.modules.locate_address(address, &self.finder, is_closing) {
+            Some((module, tables)) => (module, tables.rule_for(address).unwrap_or(UnwindRule::END)),
+            None => (0, UnwindRule::END),
         };
         if !is_closing {
             self.cache.insert(address, module, rule);
@@ -152,12 +154,12 @@ impl Unwinder {
 
     /// The module with this index. An index keeps its meaning after its module is unloaded.
     pub fn module(&self, index: u16) -> Option<ModuleInfo<'_>> {
-        self.modules.info(index)
+        self.modules.module_info(index)
     }
 
     /// The index of the module that holds `address`, or 0. That module must stay loaded meanwhile.
     pub fn module_of(&self, address: u64) -> u16 {
-        self.modules.locate(address, &self.finder, self.is_closing()).map_or(0, |(index, _)| index)
+        self.modules.locate_address(address, &self.finder, self.is_closing()).map_or(0, |(index, _)| index)
     }
 
     /// Call before `dlclose`. Until [`Unwinder::after_dlclose`], walks trust nothing that they
@@ -177,18 +179,18 @@ impl Unwinder {
     pub fn after_fork_in_child(&self) {
         if self.is_closing() {
             self.modules.mark_unloaded();
-            self.flush();
+            self.flush_unloaded_rules();
             self.state.fetch_and(!CLOSING, AcqRel);
         }
     }
 
     fn forget_unloaded(&self) {
         if self.modules.mark_unloaded() {
-            self.flush();
+            self.flush_unloaded_rules();
         }
     }
 
-    fn flush(&self) {
+    fn flush_unloaded_rules(&self) {
         self.cache.retain(|module| self.modules.is_loaded(module));
         self.state.fetch_add(NEXT_GENERATION, AcqRel);
     }

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use leakscan_unwind::{MAX_FRAMES, Registers, Stack, StackBounds, split_word};
+use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, StackBounds, split_word};
 use support::{Frame, Library, Walker, both_unwinders, compile, thread_bounds, through};
 
 /// Tests take turns, since some depend on where the next mapping will go.
@@ -223,7 +223,7 @@ fn the_main_program_has_no_name_and_the_heap_no_module() {
 fn threads_with_small_stacks_share_one_unwinder() {
     let _turn = turn();
     for unwinder in both_unwinders() {
-        let mut stacks: Vec<_> = (0..8).map(|_| Stack::new()).collect();
+        let mut stacks: Vec<_> = (0..8).map(|_| NativeStack::new()).collect();
         std::thread::scope(|scope| {
             for stack in &mut stacks {
                 let walk = || unwinder.walk(Registers::here(), thread_bounds(), stack);
@@ -231,7 +231,7 @@ fn threads_with_small_stacks_share_one_unwinder() {
             }
         });
         let addresses =
-            |stack: &Stack| stack.words().iter().map(|&word| split_word(word).1).collect::<Vec<_>>();
+            |stack: &NativeStack| stack.words().iter().map(|&word| split_word(word).1).collect::<Vec<_>>();
         assert!(stacks[0].words().len() > 2);
         assert!(stacks.iter().all(|stack| addresses(stack) == addresses(&stacks[0])));
     }

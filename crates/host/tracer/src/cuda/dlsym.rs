@@ -1,12 +1,12 @@
 //! `dlsym`, which is how a static runtime, ctypes and most frameworks find the driver.
 //!
-//! Its answer depends on its caller. So for every name but the watched ones, the hook leaves no
-//! frame and jumps to the real function.
+//! What `dlsym` finds depends on who calls it. So for every name but the watched ones, the hook jumps to
+//! the real function and leaves no frame of its own.
 
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::functions::Function;
+use super::functions::CudaFunction;
 use super::{providers, thunks};
 use crate::arch::SavedCall;
 use crate::real::{self, Pointer};
@@ -16,10 +16,10 @@ use crate::{sys, thread};
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
 /// The `dlsym` after the shim's: glibc's, or that of another preload, such as a GPU sharing layer.
-fn next() -> usize {
+fn next_dlsym() -> usize {
     if NEXT.load(Relaxed) == 0 {
-        real::resolve();
-        let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+        real::resolve_functions();
+        let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
         NEXT.store(real::look_up(libc::RTLD_NEXT, c"dlsym") as usize, Relaxed);
     }
     NEXT.load(Relaxed)
@@ -29,14 +29,16 @@ fn next() -> usize {
 ///
 /// # Safety
 /// `call` was saved by the stub of `dlsym`.
-pub unsafe extern "C" fn route(call: &mut SavedCall) -> usize {
-    let (handle, next) = (call.arguments[0] as Pointer, next());
+pub unsafe extern "C" fn route_dlsym(call: &mut SavedCall) -> usize {
+    let (handle, next) = (call.arguments[0] as Pointer, next_dlsym());
     // SAFETY: the second argument is the name.
-    let Some(function) = Function::exported_as(unsafe { sys::bytes_of(call.arguments[1] as *const c_char) })
+    let Some(function) =
+        CudaFunction::exported_as(unsafe { sys::bytes_of(call.arguments[1] as *const c_char) })
     else {
         return next;
     };
-    // From a library, the next definition is past the shim's. From the program it is the shim's.
+    // For a library, `RTLD_NEXT` starts after the shim, so the real answer is right. For the main program
+    // it would find the shim's own export.
     if handle == libc::RTLD_NEXT && !providers::is_in_program(call.return_address) {
         return next;
     }
@@ -45,28 +47,30 @@ pub unsafe extern "C" fn route(call: &mut SavedCall) -> usize {
 }
 
 /// Finds what the caller would have found if the shim exported no CUDA function, and wraps it.
-extern "C" fn find_watched(handle: Pointer, function: Function, caller: usize) -> usize {
+extern "C" fn find_watched(handle: Pointer, function: CudaFunction, caller: usize) -> usize {
     let name = function.name();
-    let mut found = ask(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle }, name);
+    let mut found =
+        call_next_dlsym(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle }, name);
     if handle == libc::RTLD_NEXT && providers::is_in_program(found) || providers::is_in_shim(found) {
         let local = if handle == libc::RTLD_DEFAULT { providers::in_scope_of(caller, name) } else { None };
-        // Last, so that a miss leaves its message.
-        found = ask(libc::RTLD_NEXT, name);
+        // This look-up comes last, so that a miss leaves its message for `dlerror`.
+        found = call_next_dlsym(libc::RTLD_NEXT, name);
         if let (0, Some(local)) = (found, local) {
             providers::clear_error();
             found = local;
         }
     }
-    thunks::wrap(function, found)
+    thunks::wrap_in_thunk(function, found)
 }
 
 #[inline(never)]
-fn ask(handle: Pointer, name: &CStr) -> usize {
+fn call_next_dlsym(handle: Pointer, name: &CStr) -> usize {
     // SAFETY: the address is that of a `dlsym`, and the handle is the caller's. It is not a tail
     // call, so `RTLD_NEXT` starts after the shim.
     unsafe {
-        let dlsym =
-            core::mem::transmute::<usize, unsafe extern "C" fn(Pointer, *const c_char) -> usize>(next());
+        let dlsym = core::mem::transmute::<usize, unsafe extern "C" fn(Pointer, *const c_char) -> usize>(
+            next_dlsym(),
+        );
         core::hint::black_box(dlsym(handle, name.as_ptr()))
     }
 }

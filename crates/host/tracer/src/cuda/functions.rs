@@ -2,8 +2,8 @@
 
 use core::ffi::{CStr, c_int};
 
-pub type Arguments = [usize; 6];
-pub type Status = c_int;
+pub type CudaArguments = [usize; 6];
+pub type CudaStatus = c_int;
 
 /// What a function does. The comments list its first arguments.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,9 +89,9 @@ macro_rules! define {
         #[allow(non_camel_case_types, missing_docs)]
         #[derive(Clone, Copy, PartialEq)]
         #[repr(u8)]
-        pub enum Function { $($name,)* }
+        pub enum CudaFunction { $($name,)* }
 
-        impl Function {
+        impl CudaFunction {
             pub(crate) const ALL: &[Self] = &[$(Self::$name,)*];
 
             pub(crate) fn effect(self) -> Effect {
@@ -107,13 +107,14 @@ macro_rules! define {
 }
 with_cuda_functions!(define);
 
-impl Function {
+impl CudaFunction {
     pub(crate) fn exported_as(name: &[u8]) -> Option<Self> {
         let candidates = if name.starts_with(b"cu") { Self::ALL } else { &[] };
         candidates.iter().copied().find(|function| function.name().to_bytes() == name)
     }
 
-    /// What `cuGetProcAddress` means by a name. Only one function's versions differ in what is read here.
+    /// The function that `cuGetProcAddress` returns for a name and a version. The version matters only for
+    /// `cuMemAllocHost`, whose size argument became wider.
     pub(crate) fn looked_up_as(name: &[u8], version: u32) -> Option<Self> {
         const WIDE_SIZES: u32 = 3020;
         match Self::exported_as(name)? {
@@ -123,9 +124,9 @@ impl Function {
     }
 
     /// What CUDA itself answers when there is no driver.
-    pub(crate) fn status_without_driver(self) -> Status {
-        const INSUFFICIENT_DRIVER: Status = 35;
-        const NOT_INITIALIZED: Status = 3;
+    pub(crate) fn status_without_driver(self) -> CudaStatus {
+        const INSUFFICIENT_DRIVER: CudaStatus = 35;
+        const NOT_INITIALIZED: CudaStatus = 3;
         if self.name().to_bytes().starts_with(b"cuda") { INSUFFICIENT_DRIVER } else { NOT_INITIALIZED }
     }
 }

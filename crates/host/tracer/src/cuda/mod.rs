@@ -16,14 +16,15 @@ mod thunks;
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub use calls::answer;
-pub use dlsym::route;
-pub use functions::Function;
-pub(crate) use providers::forget as after_dlclose;
+pub use calls::handle_exported_call;
+pub use dlsym::route_dlsym;
+pub use functions::CudaFunction;
+pub(crate) use providers::forget_addresses as after_dlclose;
 
 use crate::session;
 
-/// The thunks ran out. It guards no data, so it needs no ordering.
+/// Set when no thunk was left, after which pinned memory is not tracked. It guards no data, so it needs no
+/// ordering.
 static GAVE_UP: AtomicBool = AtomicBool::new(false);
 
 fn is_tracking() -> bool {

@@ -1,17 +1,18 @@
-//! Stand-ins for the pointers that a look-up returns.
+//! Thunks: functions that are handed out in place of the pointers that a look-up returns, and that report
+//! each call.
 //!
-//! Each real pointer has its own. One for each name would loop for ever in TensorFlow, whose own
-//! `cuMemHostAlloc` calls the driver's.
+//! Each real pointer gets a thunk of its own. One thunk for each name would loop for ever in TensorFlow,
+//! whose own `cuMemHostAlloc` calls the driver's.
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use leakscan_protocol::{Event, NoticeKind};
 
-use super::functions::{Function, Status};
+use super::functions::{CudaFunction, CudaStatus};
 use super::{GAVE_UP, calls, providers};
 use crate::session;
 
-type Thunk = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> Status;
+type Thunk = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> CudaStatus;
 
 const FUNCTION_SHIFT: u32 = 56;
 const GROUP: usize = 16;
@@ -34,20 +35,20 @@ unsafe extern "C" fn thunk<const SLOT: usize>(
     d: usize,
     e: usize,
     f: usize,
-) -> Status {
+) -> CudaStatus {
     // SAFETY: the arguments are the caller's.
     unsafe { call_slot(SLOTS[SLOT].load(Relaxed), [a, b, c, d, e, f]) }
 }
 
 #[inline(never)]
-unsafe fn call_slot(slot: usize, arguments: [usize; 6]) -> Status {
-    let function = Function::ALL[(slot >> FUNCTION_SHIFT) % Function::ALL.len()];
-    // SAFETY: `wrap` stored this function's address.
-    unsafe { calls::make(function, slot & ((1 << FUNCTION_SHIFT) - 1), arguments) }
+unsafe fn call_slot(slot: usize, arguments: [usize; 6]) -> CudaStatus {
+    let function = CudaFunction::ALL[(slot >> FUNCTION_SHIFT) % CudaFunction::ALL.len()];
+    // SAFETY: `wrap_in_thunk` stored this function's address.
+    unsafe { calls::call_and_report(function, slot & ((1 << FUNCTION_SHIFT) - 1), arguments) }
 }
 
 /// What to hand out in place of `real`.
-pub fn wrap(function: Function, real: usize) -> usize {
+pub fn wrap_in_thunk(function: CudaFunction, real: usize) -> usize {
     if real == 0 || !super::is_tracking() || providers::is_in_shim(real) {
         return real;
     }
@@ -57,9 +58,9 @@ pub fn wrap(function: Function, real: usize) -> usize {
             return thunk as usize;
         }
     }
-    // To see a block's birth and not its death would be worse than to see neither.
+    // Tracking stops altogether, since seeing allocations without their frees would report false leaks.
     GAVE_UP.store(true, Relaxed);
     let text = b"CUDA was loaded at too many addresses, so pinned memory was no longer followed.";
-    session::emit(&Event::Notice { kind: NoticeKind::Information, text });
+    session::emit_event(&Event::Notice { kind: NoticeKind::Information, text });
     real
 }

@@ -1,4 +1,4 @@
-//! What stands in for each of the allocator's functions.
+//! The hooks that replace the allocator's own functions.
 
 use core::mem::transmute;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -31,14 +31,14 @@ macro_rules! hook {
 }
 
 /// For a function whose first argument is a block that it frees.
-macro_rules! releasing {
+macro_rules! release_hook {
     ($name:literal) => {
         hook!(
             $name,
             REAL,
             unsafe extern "C" fn entry(block: Pointer, second: usize, third: usize) {
                 if blocks::may_be_recorded(block) {
-                    release(block);
+                    record_release(block);
                 }
                 // SAFETY: the arguments are the caller's. None of these functions takes more.
                 unsafe {
@@ -52,58 +52,59 @@ macro_rules! releasing {
 }
 
 /// For a function whose first argument is the size of the block that it returns.
-macro_rules! obtaining {
+macro_rules! allocation_hook {
     ($name:literal) => {
         hook!(
             $name,
             REAL,
             #[unsafe(naked)]
             unsafe extern "C" fn entry() {
-                call_then_jump!(REAL, obtained)
+                call_then_jump!(REAL, sample_allocated_block)
             }
         )
     };
 }
 
-pub static RELEASING: &[Hook] = &[
-    releasing!("_ZdlPv"),
-    releasing!("_ZdaPv"),
-    releasing!("_ZdlPvm"),
-    releasing!("_ZdaPvm"),
-    releasing!("_ZdlPvRKSt9nothrow_t"),
-    releasing!("_ZdaPvRKSt9nothrow_t"),
-    releasing!("_ZdlPvSt11align_val_t"),
-    releasing!("_ZdaPvSt11align_val_t"),
-    releasing!("_ZdlPvmSt11align_val_t"),
-    releasing!("_ZdaPvmSt11align_val_t"),
-    releasing!("_ZdlPvSt11align_val_tRKSt9nothrow_t"),
-    releasing!("_ZdaPvSt11align_val_tRKSt9nothrow_t"),
-    releasing!("dallocx"),
-    releasing!("sdallocx"),
-    // Their own allocating functions are not followed, but these may be given a block of malloc's.
-    releasing!("mi_free"),
-    releasing!("tc_free"),
+pub static RELEASE_HOOKS: &[Hook] = &[
+    release_hook!("_ZdlPv"),
+    release_hook!("_ZdaPv"),
+    release_hook!("_ZdlPvm"),
+    release_hook!("_ZdaPvm"),
+    release_hook!("_ZdlPvRKSt9nothrow_t"),
+    release_hook!("_ZdaPvRKSt9nothrow_t"),
+    release_hook!("_ZdlPvSt11align_val_t"),
+    release_hook!("_ZdaPvSt11align_val_t"),
+    release_hook!("_ZdlPvmSt11align_val_t"),
+    release_hook!("_ZdaPvmSt11align_val_t"),
+    release_hook!("_ZdlPvSt11align_val_tRKSt9nothrow_t"),
+    release_hook!("_ZdaPvSt11align_val_tRKSt9nothrow_t"),
+    release_hook!("dallocx"),
+    release_hook!("sdallocx"),
+    // `mi_malloc` and `tc_malloc` are not hooked, but these two may be given a block that came from
+    // `malloc`.
+    release_hook!("mi_free"),
+    release_hook!("tc_free"),
 ];
 
-pub static OBTAINING: &[Hook] = &[
-    obtaining!("_Znwm"),
-    obtaining!("_Znam"),
-    obtaining!("_ZnwmRKSt9nothrow_t"),
-    obtaining!("_ZnamRKSt9nothrow_t"),
-    obtaining!("_ZnwmSt11align_val_t"),
-    obtaining!("_ZnamSt11align_val_t"),
-    obtaining!("_ZnwmSt11align_val_tRKSt9nothrow_t"),
-    obtaining!("_ZnamSt11align_val_tRKSt9nothrow_t"),
-    obtaining!("mallocx"),
+pub static ALLOCATION_HOOKS: &[Hook] = &[
+    allocation_hook!("_Znwm"),
+    allocation_hook!("_Znam"),
+    allocation_hook!("_ZnwmRKSt9nothrow_t"),
+    allocation_hook!("_ZnamRKSt9nothrow_t"),
+    allocation_hook!("_ZnwmSt11align_val_t"),
+    allocation_hook!("_ZnamSt11align_val_t"),
+    allocation_hook!("_ZnwmSt11align_val_tRKSt9nothrow_t"),
+    allocation_hook!("_ZnamSt11align_val_tRKSt9nothrow_t"),
+    allocation_hook!("mallocx"),
     hook!(
         "rallocx",
         REAL,
         unsafe extern "C" fn entry(block: Pointer, size: usize, flags: usize) -> Pointer {
             type Real = unsafe extern "C" fn(Pointer, usize, usize) -> Pointer;
-            blocks::resize(block, || {
+            blocks::resize_and_record(block, || {
                 // SAFETY: the arguments are the caller's.
                 let moved = unsafe { transmute::<usize, Real>(REAL.load(Relaxed))(block, size, flags) };
-                (obtained(moved, size), moved.is_null())
+                (sample_allocated_block(moved, size), moved.is_null())
             })
         }
     ),
@@ -116,8 +117,8 @@ pub static OBTAINING: &[Hook] = &[
             let usable = unsafe { transmute::<usize, Real>(REAL.load(Relaxed))(block, size, extra, flags) };
             // It never moves a block, so no other thread can be given the address meanwhile.
             if usable >= size {
-                release(block);
-                obtained(block, usable.min(size.saturating_add(extra)));
+                record_release(block);
+                sample_allocated_block(block, usable.min(size.saturating_add(extra)));
             }
             usable
         }
@@ -125,15 +126,15 @@ pub static OBTAINING: &[Hook] = &[
 ];
 
 #[inline(never)]
-fn release(block: Pointer) {
-    blocks::release(block);
+fn record_release(block: Pointer) {
+    blocks::record_release(block);
 }
 
-extern "C" fn obtained(block: Pointer, size: usize) -> Pointer {
+extern "C" fn sample_allocated_block(block: Pointer, size: usize) -> Pointer {
     #[inline(never)]
     extern "C" fn sampled(block: Pointer, size: usize) -> Pointer {
-        blocks::allocate(Heap, size, || block)
+        blocks::allocate_and_record(Heap, size, || block)
     }
 
-    if sampler::skips(Heap, size) { block } else { sampled(block, size) }
+    if sampler::skips_allocation(Heap, size) { block } else { sampled(block, size) }
 }

@@ -10,7 +10,7 @@ mod hooks;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use hooks::{Hook, OBTAINING, RELEASING};
+use hooks::{ALLOCATION_HOOKS, Hook, RELEASE_HOOKS};
 use leakscan_loader::PinnedObject;
 use leakscan_protocol::{Event, NoticeKind};
 
@@ -18,18 +18,19 @@ use crate::modules::{self, UNWINDER};
 use crate::{real, session};
 
 /// Called from the shim's constructor, when no other thread is loading libraries.
-pub fn start() {
+pub fn hook_allocator() {
     let Some(allocator) = real::foreign_allocator().and_then(|index| UNWINDER.module(index)) else { return };
     let Some(allocator) = start_up_objects().find(|object| object.bias == allocator.bias as usize) else {
         return;
     };
-    // Releases come first: a block whose death is missed would look like a leak.
-    let hooked =
-        install(allocator, RELEASING) && keep_inner_calls_inside(allocator) && install(allocator, OBTAINING);
+    // Releases are hooked first, since a block whose free is missed would look like a leak.
+    let hooked = install_hooks(allocator, RELEASE_HOOKS)
+        && keep_inner_calls_inside(allocator)
+        && install_hooks(allocator, ALLOCATION_HOOKS);
     if !hooked {
         let text =
             b"The allocator's own new, delete and mallocx could not be hooked, so their growth has no line.";
-        session::emit(&Event::Notice { kind: NoticeKind::Information, text });
+        session::emit_event(&Event::Notice { kind: NoticeKind::Information, text });
     }
 }
 
@@ -38,44 +39,49 @@ fn start_up_objects() -> impl Iterator<Item = PinnedObject> {
     unsafe { PinnedObject::all() }
 }
 
-fn named<'a>(hooks: &'a [Hook], name: &[u8]) -> Option<&'a Hook> {
+fn hook_named<'a>(hooks: &'a [Hook], name: &[u8]) -> Option<&'a Hook> {
     hooks.iter().find(|hook| hook.name.as_bytes() == name)
 }
 
-fn install(allocator: PinnedObject, hooks: &[Hook]) -> bool {
-    // What is bound from now on.
-    let redefined = allocator.functions().all(|function| {
-        named(hooks, function.name).is_none_or(|hook| {
+fn install_hooks(allocator: PinnedObject, hooks: &[Hook]) -> bool {
+    // Change the allocator's symbols, for references that the loader binds from now on.
+    let redefined = allocator.exported_functions().all(|function| {
+        hook_named(hooks, function.name).is_none_or(|hook| {
             hook.real.store(function.addresses.start, Relaxed);
             // SAFETY: the hook has the function's type and calls it.
-            unsafe { allocator.redefine(&function, (hook.entry)()) }
+            unsafe { allocator.redefine_symbol(&function, (hook.entry)()) }
         })
     });
-    // What is bound already.
+    // Change the references that it has bound already.
     redefined
         && start_up_objects().filter(|object| object.bias != allocator.bias).all(|object| {
-            object.references().all(|reference| {
-                let hook = named(hooks, reference.name).filter(|hook| hook.is_for(reference.target()));
+            object.symbol_references().all(|reference| {
+                let hook =
+                    hook_named(hooks, reference.name).filter(|hook| hook.is_for(reference.current_target()));
                 // SAFETY: as above.
-                hook.is_none_or(|hook| unsafe { object.rebind(&reference, (hook.entry)()) })
+                hook.is_none_or(|hook| unsafe { object.rebind_reference(&reference, (hook.entry)()) })
             })
         })
 }
 
-/// An `operator new` that calls `malloc` by name would otherwise have its block sampled twice.
+/// Binds the allocator's calls of its own functions straight to them. Otherwise an `operator new` that
+/// calls `malloc` by name would have its block sampled twice.
 fn keep_inner_calls_inside(allocator: PinnedObject) -> bool {
     const BUILDING_BLOCKS: [&[u8]; 4] = [b"malloc", b"aligned_alloc", b"memalign", b"posix_memalign"];
-    if !allocator.functions().any(|function| named(OBTAINING, function.name).is_some()) {
+    if !allocator.exported_functions().any(|function| hook_named(ALLOCATION_HOOKS, function.name).is_some()) {
         return true;
     }
-    let is_entry = |name| BUILDING_BLOCKS.contains(&name) || named(OBTAINING, name).is_some();
-    let shim = UNWINDER.module(modules::own()).map(|module| module.bias as usize);
-    allocator.references().filter(|reference| is_entry(reference.name)).all(|reference| {
+    let is_entry = |name| BUILDING_BLOCKS.contains(&name) || hook_named(ALLOCATION_HOOKS, name).is_some();
+    let shim = UNWINDER.module(modules::shim_index()).map(|module| module.bias as usize);
+    allocator.symbol_references().filter(|reference| is_entry(reference.name)).all(|reference| {
         let mut others = start_up_objects().filter(|object| Some(object.bias) != shim);
-        let first = others
-            .find_map(|object| Some((object, object.functions().find(|it| it.name == reference.name)?)));
+        let first = others.find_map(|object| {
+            Some((object, object.exported_functions().find(|it| it.name == reference.name)?))
+        });
         let own = first.filter(|(object, _)| object.bias == allocator.bias);
         // SAFETY: it is what the reference would be bound to without the shim.
-        own.is_none_or(|(_, function)| unsafe { allocator.rebind(&reference, function.addresses.start) })
+        own.is_none_or(|(_, function)| unsafe {
+            allocator.rebind_reference(&reference, function.addresses.start)
+        })
     })
 }

@@ -4,10 +4,10 @@ use core::ffi::{c_char, c_int};
 use core::slice;
 
 use leakscan_loader::is_readable;
-use leakscan_printed_epochs::{MAX_PIECE, Write};
+use leakscan_printed_epochs::{MAX_PIECE, PrintCall};
 
-use super::{Stream, follow, format};
-use crate::arch::{Arguments, SavedCall};
+use super::{Stream, format, scan_for_epoch};
+use crate::arch::{SavedCall, VaList};
 use crate::sys;
 
 /// Of a longer vector only the last parts are read.
@@ -20,7 +20,7 @@ unsafe extern "C" {
 
 /// Where a function prints.
 #[derive(Clone, Copy)]
-pub enum Target {
+pub enum OutputTarget {
     /// Always standard output.
     Stdout,
     /// The descriptor in its first argument.
@@ -55,42 +55,40 @@ pub enum Content {
 /// # Safety
 /// `call` was saved by a hook's stub, and `target` and `content` describe its arguments.
 #[inline(always)]
-pub unsafe fn observe(call: *const SavedCall, target: Target, content: Content) {
+pub unsafe fn observe_print_call(call: *const SavedCall, target: OutputTarget, content: Content) {
     // SAFETY: the stub saved the call, and libc defines both streams.
     let (arguments, output, error) = unsafe { ((*call).arguments, stdout, stderr) };
     let stream = match target {
-        Target::Stdout => Stream::Output,
-        Target::Descriptor if arguments[0] as c_int == 1 => Stream::Output,
-        Target::Descriptor if arguments[0] as c_int == 2 => Stream::Error,
-        Target::File(position) if arguments[position] == output => Stream::Output,
-        Target::File(position) if arguments[position] == error => Stream::Error,
+        OutputTarget::Stdout => Stream::Output,
+        OutputTarget::Descriptor if arguments[0] as c_int == 1 => Stream::Output,
+        OutputTarget::Descriptor if arguments[0] as c_int == 2 => Stream::Error,
+        OutputTarget::File(position) if arguments[position] == output => Stream::Output,
+        OutputTarget::File(position) if arguments[position] == error => Stream::Error,
         _ => return,
     };
     let [first, second, third, ..] = arguments;
     // SAFETY: stdio is about to read the same memory. What only the kernel would read is probed.
-    follow(stream, |write| unsafe {
+    scan_for_epoch(stream, |write| unsafe {
         let string = |position: usize| sys::bytes_of(arguments[position] as *const c_char);
         match content {
             Content::Buffer => feed_probed(write, second, third),
             Content::Vector => feed_vector(write, second, third as c_int),
-            Content::Items => write.feed(bytes(first, second.wrapping_mul(third))),
+            Content::Items => write.feed(bytes_at(first, second.wrapping_mul(third))),
             Content::Character => write.feed(&[first as u8]),
             Content::String => write.feed(string(0)),
             Content::Line => [string(0), b"\n"].into_iter().for_each(|piece| write.feed(piece)),
-            Content::Format(at) => feed_format(write, string(at), Arguments::of(call, at + 1)),
-            Content::FormatList(at) => {
-                feed_format(write, string(at), *(arguments[at + 1] as *const Arguments))
-            }
+            Content::Format(at) => feed_format(write, string(at), VaList::after_fixed(call, at + 1)),
+            Content::FormatList(at) => feed_format(write, string(at), *(arguments[at + 1] as *const VaList)),
         }
     });
 }
 
-unsafe fn feed_format(write: &mut Write, text: &[u8], arguments: Arguments) {
+unsafe fn feed_format(write: &mut PrintCall, text: &[u8], arguments: VaList) {
     // SAFETY: they are what the host gave `printf`.
-    unsafe { format::render(text, arguments, |piece| write.feed(piece)) }
+    unsafe { format::render_format(text, arguments, |piece| write.feed(piece)) }
 }
 
-unsafe fn bytes<'a>(address: usize, len: usize) -> &'a [u8] {
+unsafe fn bytes_at<'a>(address: usize, len: usize) -> &'a [u8] {
     if address == 0 || len > isize::MAX as usize {
         return &[];
     }
@@ -98,18 +96,18 @@ unsafe fn bytes<'a>(address: usize, len: usize) -> &'a [u8] {
     unsafe { slice::from_raw_parts(address as _, len) }
 }
 
-/// A bad buffer is an error to `write`, not a crash.
-fn feed_probed(write: &mut Write, address: usize, len: usize) {
-    // One byte more than is read shows that the piece was cut.
+/// Checks that the buffer is readable, because `write` answers a bad one with an error and must not crash.
+fn feed_probed(write: &mut PrintCall, address: usize, len: usize) {
+    // Passing one byte more than `MAX_PIECE` tells the detector that the start of the text is missing.
     let skipped = len.saturating_sub(MAX_PIECE + 1);
     let (address, len) = (address.wrapping_add(skipped), len - skipped);
     if len > 0 && is_readable(address as u64, len as u64) {
         // SAFETY: the kernel could read it.
-        write.feed(unsafe { bytes(address, len) });
+        write.feed(unsafe { bytes_at(address, len) });
     }
 }
 
-fn feed_vector(write: &mut Write, address: usize, count: c_int) {
+fn feed_vector(write: &mut PrintCall, address: usize, count: c_int) {
     let Ok(count) = usize::try_from(count) else { return };
     for index in count.saturating_sub(MAX_PARTS)..count {
         let part = (address as *const libc::iovec).wrapping_add(index);

@@ -4,9 +4,9 @@
 
 use core::ffi::{c_char, c_int};
 
-use crate::arch::Arguments;
+use crate::arch::VaList;
 
-pub fn decimal(mut number: u64, buffer: &mut [u8; 20]) -> &[u8] {
+pub fn format_decimal(mut number: u64, buffer: &mut [u8; 20]) -> &[u8] {
     let mut start = buffer.len();
     for digit in buffer.iter_mut().rev() {
         (*digit, number, start) = (b'0' + (number % 10) as u8, number / 10, start - 1);
@@ -22,12 +22,12 @@ pub fn decimal(mut number: u64, buffer: &mut [u8; 20]) -> &[u8] {
 ///
 /// # Safety
 /// The arguments must suit the format, as `printf` requires.
-pub unsafe fn render(mut format: &[u8], mut arguments: Arguments, mut emit: impl FnMut(&[u8])) {
+pub unsafe fn render_format(mut format: &[u8], mut arguments: VaList, mut emit: impl FnMut(&[u8])) {
     while let Some(start) = format.iter().position(|&byte| byte == b'%') {
         emit(format.split_off(..start).unwrap_or_default());
         let mut rest = format.get(1..).unwrap_or_default();
         // SAFETY: the caller's promise.
-        if unsafe { convert(&mut rest, &mut arguments, &mut emit) }.is_none() {
+        if unsafe { render_conversion(&mut rest, &mut arguments, &mut emit) }.is_none() {
             break;
         }
         format = rest;
@@ -40,13 +40,13 @@ fn take_while<'a>(text: &mut &'a [u8], wanted: impl Fn(&u8) -> bool) -> &'a [u8]
     text.split_off(..count).unwrap_or_default()
 }
 
-fn take(text: &mut &[u8], wanted: u8) -> bool {
+fn take_byte(text: &mut &[u8], wanted: u8) -> bool {
     text.first() == Some(&wanted) && text.split_off_first().is_some()
 }
 
 /// A width or a precision. A negative one is as good as none.
-unsafe fn amount(format: &mut &[u8], arguments: &mut Arguments) -> Option<usize> {
-    if !take(format, b'*') {
+unsafe fn parse_width(format: &mut &[u8], arguments: &mut VaList) -> Option<usize> {
+    if !take_byte(format, b'*') {
         let digits = take_while(format, u8::is_ascii_digit).iter();
         return Some(
             digits.fold(0usize, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into())),
@@ -56,16 +56,20 @@ unsafe fn amount(format: &mut &[u8], arguments: &mut Arguments) -> Option<usize>
     format
         .first()
         .filter(|next| !next.is_ascii_digit())
-        .map(|_| unsafe { arguments.integer() } as c_int as usize)
+        .map(|_| unsafe { arguments.next_integer() } as c_int as usize)
 }
 
 /// Renders the conversion whose `%` came just before `format`.
-unsafe fn convert(format: &mut &[u8], arguments: &mut Arguments, emit: &mut impl FnMut(&[u8])) -> Option<()> {
+unsafe fn render_conversion(
+    format: &mut &[u8],
+    arguments: &mut VaList,
+    emit: &mut impl FnMut(&[u8]),
+) -> Option<()> {
     take_while(format, |byte| b"-+ #0'".contains(byte));
     // SAFETY: each argument is read as the type that the format gives it.
     unsafe {
-        amount(format, arguments)?;
-        let precision = if take(format, b'.') { amount(format, arguments)? } else { usize::MAX };
+        parse_width(format, arguments)?;
+        let precision = if take_byte(format, b'.') { parse_width(format, arguments)? } else { usize::MAX };
         let length = take_while(format, |byte| b"hlLqjzt".contains(byte));
         let unused_bits = match length {
             b"hh" => 56,
@@ -75,22 +79,26 @@ unsafe fn convert(format: &mut &[u8], arguments: &mut Arguments, emit: &mut impl
         };
         match (format.split_off_first()?, length) {
             (b'%', _) => emit(b"%"),
-            (b'u', _) => emit(decimal(arguments.integer() << unused_bits >> unused_bits, &mut [0; _])),
-            (b'd' | b'i', _) => emit_signed((arguments.integer() << unused_bits) as i64 >> unused_bits, emit),
+            (b'u', _) => {
+                emit(format_decimal(arguments.next_integer() << unused_bits >> unused_bits, &mut [0; _]))
+            }
+            (b'd' | b'i', _) => {
+                emit_signed((arguments.next_integer() << unused_bits) as i64 >> unused_bits, emit)
+            }
             (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', b"" | b"l") => {
-                emit_signed(arguments.double() as i64, emit);
+                emit_signed(arguments.next_double() as i64, emit);
                 emit(b".");
             }
             (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', _) => arguments.skip_long_double(),
-            (b'c', b"") => emit(&[arguments.integer() as u8]),
+            (b'c', b"") => emit(&[arguments.next_integer() as u8]),
             (b's', b"") => {
-                let text = arguments.integer() as *const c_char;
+                let text = arguments.next_integer() as *const c_char;
                 if !text.is_null() {
                     let len = libc::strnlen(text, precision.min(isize::MAX as usize));
                     emit(core::slice::from_raw_parts(text.cast(), len));
                 }
             }
-            (b'x' | b'X' | b'o' | b'p' | b'n' | b'c' | b's', _) => _ = arguments.integer(),
+            (b'x' | b'X' | b'o' | b'p' | b'n' | b'c' | b's', _) => _ = arguments.next_integer(),
             (b'm', _) => {}
             _ => return None,
         }
@@ -102,5 +110,5 @@ fn emit_signed(number: i64, emit: &mut impl FnMut(&[u8])) {
     if number < 0 {
         emit(b"-");
     }
-    emit(decimal(number.unsigned_abs(), &mut [0; _]));
+    emit(format_decimal(number.unsigned_abs(), &mut [0; _]));
 }

@@ -3,9 +3,9 @@
 mod calls;
 mod format;
 
-pub use calls::{Content, Target, observe};
+pub use calls::{Content, OutputTarget, observe_print_call};
 
-use leakscan_printed_epochs::{Epoch, Pattern, Progress, Write};
+use leakscan_printed_epochs::{Epoch, EpochDetector, Pattern, PrintCall};
 use leakscan_protocol::{MarkerSource, Text};
 
 use crate::once::Once;
@@ -18,44 +18,44 @@ enum Stream {
     Error,
 }
 
-/// The user's, if any. Nothing is followed until this is set.
+/// The user's pattern, if there is one. No output is searched until this is set.
 static PATTERN: Once<Option<Pattern>> = Once::new();
 /// A fork child keeps it, so that a worker's mention of the current epoch does not begin one.
-static PROGRESS: Progress = Progress::new();
+static DETECTOR: EpochDetector = EpochDetector::new();
 
 /// Called once, from the shim's constructor.
-pub(crate) fn start() {
+pub(crate) fn load_pattern() {
     if let Some(settings) = session::settings() {
-        // The collector has refused a pattern that makes no sense.
+        // An empty pattern gives none. The collector has already refused any other that does not parse.
         PATTERN.set(Pattern::parse(settings.epoch_pattern.as_bytes()).ok());
     }
 }
 
-/// Follows one call that prints, and marks the epoch that it begins.
+/// Searches the text of one call that prints, and emits a marker if it begins an epoch.
 #[inline(always)]
-fn follow(stream: Stream, feed: impl FnOnce(&mut Write)) {
+fn scan_for_epoch(stream: Stream, feed: impl FnOnce(&mut PrintCall)) {
     let thread = thread::current();
     let Some(pattern) = PATTERN.get().filter(|_| thread.activity() == Activity::Outside) else { return };
     let begun = {
-        let _muted = thread::mute();
+        let _muted = thread::mute_recording();
         // SAFETY: the lines are this thread's, and a signal handler that prints finds it muted.
         let lines = unsafe { &mut *thread.output_lines.get() };
-        let mut write = PROGRESS.write(&mut lines[stream as usize], pattern.as_ref());
+        let mut write = DETECTOR.write(&mut lines[stream as usize], pattern.as_ref());
         feed(&mut write);
         write.finish()
     };
     if let Some(epoch) = begun {
-        mark(epoch);
+        mark_epoch(epoch);
     }
 }
 
 #[cold]
-fn mark(epoch: Epoch) {
+fn mark_epoch(epoch: Epoch) {
     let _errno = sys::KeepErrno::new();
     let mut label = Text::<32>::EMPTY;
     if let Some(number) = epoch.number {
         label.push(b"Epoch ");
-        label.push(format::decimal(number, &mut [0; _]));
+        label.push(format::format_decimal(number, &mut [0; _]));
     }
-    session::marker(MarkerSource::Output, label.as_bytes());
+    session::emit_marker(MarkerSource::Output, label.as_bytes());
 }

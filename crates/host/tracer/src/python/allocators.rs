@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::api::{Allocator, Api};
+use super::api::{Api, PyAllocator};
 use crate::once::Once;
 use crate::real::Pointer;
 use crate::sampler::{self, Domain::Python};
@@ -15,13 +15,13 @@ use crate::{blocks, thread};
 const MEMORY: usize = 1;
 const OBJECTS: usize = 2;
 
-static REAL: [Once<Allocator>; 3] = [const { Once::new() }; 3];
+static REAL: [Once<PyAllocator>; 3] = [const { Once::new() }; 3];
 /// Larger blocks are passed on to `malloc`, whose hook counts them. Set before the wrappers can run.
 static LARGEST_OWN: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
 /// # Safety
 /// The caller holds the GIL.
-pub unsafe fn wrap(api: &Api) {
+pub unsafe fn wrap_allocators(api: &Api) {
     // SAFETY: the caller's promise.
     unsafe {
         wrap_domain::<MEMORY>(api);
@@ -38,17 +38,18 @@ unsafe fn wrap_domain<const DOMAIN: usize>(api: &Api) {
         let mut current = MaybeUninit::uninit();
         (api.get_allocator)(DOMAIN as c_int, current.as_mut_ptr());
         let current = current.assume_init();
-        // tracemalloc's context is the allocator that it calls, and puts back when it stops. Wrappers
-        // around tracemalloc would vanish then, so they go beneath it.
+        // While tracemalloc runs, its context points at the allocator that it wraps, and it restores that
+        // allocator when it stops. Wrappers around tracemalloc would be lost then, so they are installed
+        // beneath it.
         let is_tracemalloc = (api.tracemalloc_untrack)(0, 0) != NOT_TRACING;
-        let beneath = if is_tracemalloc { current.context.cast::<Allocator>().as_mut() } else { None };
+        let beneath = if is_tracemalloc { current.context.cast::<PyAllocator>().as_mut() } else { None };
         let real = beneath.as_deref().copied().unwrap_or(current);
         if !REAL[DOMAIN].set(real) {
             return;
         }
         let largest_own = largest_own_size(&real);
         LARGEST_OWN[DOMAIN].store(largest_own, Relaxed);
-        let wrapper = Allocator {
+        let wrapper = PyAllocator {
             context: real.context,
             malloc: malloc::<DOMAIN>,
             calloc: calloc::<DOMAIN>,
@@ -63,18 +64,18 @@ unsafe fn wrap_domain<const DOMAIN: usize>(api: &Api) {
     }
 }
 
-/// Finds out by trying: 512 for pymalloc, less with debug hooks, 0 for `PYTHONMALLOC=malloc`, and
-/// no limit for mimalloc.
+/// The largest size that the allocator serves itself and does not pass to `malloc`, found by trying sizes.
+/// It is 512 for pymalloc, less with debug hooks, 0 for `PYTHONMALLOC=malloc`, and unlimited for mimalloc.
 ///
 /// # Safety
 /// The caller holds the GIL.
-unsafe fn largest_own_size(allocator: &Allocator) -> usize {
+unsafe fn largest_own_size(allocator: &PyAllocator) -> usize {
     const SURELY_UNLIMITED: usize = 4096;
-    let Allocator { context, malloc, realloc, free, .. } = *allocator;
+    let PyAllocator { context, malloc, realloc, free, .. } = *allocator;
     // SAFETY: a block goes through the allocator's functions in their proper order.
     let is_own = |size| unsafe {
         let block = malloc(context, size);
-        let (resized, reached_libc) = watching_libc(|| realloc(context, block, size));
+        let (resized, reached_libc) = detect_libc_realloc(|| realloc(context, block, size));
         free(context, if resized.is_null() { block } else { resized });
         !reached_libc
     };
@@ -87,34 +88,36 @@ unsafe fn largest_own_size(allocator: &Allocator) -> usize {
 
 /// The result of a call, and whether it went on to libc's `realloc`.
 #[inline(always)]
-fn watching_libc(call: impl FnOnce() -> Pointer) -> (Pointer, bool) {
+fn detect_libc_realloc(call: impl FnOnce() -> Pointer) -> (Pointer, bool) {
     let reallocs = &thread::current().reallocs;
     let before = reallocs.get();
     (call(), reallocs.get() != before)
 }
 
 #[inline(always)]
-fn real<const DOMAIN: usize>() -> &'static Allocator {
+fn real_allocator<const DOMAIN: usize>() -> &'static PyAllocator {
     // SAFETY: only the wrappers call this, and they are installed after it is set.
     unsafe { REAL[DOMAIN].get_unchecked() }
 }
 
 #[inline(always)]
-fn skips<const DOMAIN: usize>(size: usize) -> bool {
+fn skips_allocation<const DOMAIN: usize>(size: usize) -> bool {
     // pymalloc passes a size of zero on as well.
-    size.wrapping_sub(1) >= LARGEST_OWN[DOMAIN].load(Relaxed) || sampler::skips(Python, size)
+    size.wrapping_sub(1) >= LARGEST_OWN[DOMAIN].load(Relaxed) || sampler::skips_allocation(Python, size)
 }
 
 unsafe extern "C" fn malloc<const DOMAIN: usize>(context: *mut c_void, size: usize) -> Pointer {
     #[inline(never)]
     extern "C" fn sampled<const DOMAIN: usize>(context: *mut c_void, size: usize) -> Pointer {
         // SAFETY: the arguments are the interpreter's.
-        blocks::allocate(Python, size, || unsafe { (real::<DOMAIN>().malloc)(context, size) })
+        blocks::allocate_and_record(Python, size, || unsafe {
+            (real_allocator::<DOMAIN>().malloc)(context, size)
+        })
     }
 
-    if skips::<DOMAIN>(size) {
+    if skips_allocation::<DOMAIN>(size) {
         // SAFETY: the arguments are the interpreter's.
-        unsafe { (real::<DOMAIN>().malloc)(context, size) }
+        unsafe { (real_allocator::<DOMAIN>().malloc)(context, size) }
     } else {
         core::hint::cold_path();
         sampled::<DOMAIN>(context, size)
@@ -125,13 +128,13 @@ unsafe extern "C" fn calloc<const DOMAIN: usize>(context: *mut c_void, count: us
     #[inline(never)]
     extern "C" fn sampled<const DOMAIN: usize>(context: *mut c_void, count: usize, size: usize) -> Pointer {
         // SAFETY: the arguments are the interpreter's.
-        let call = || unsafe { (real::<DOMAIN>().calloc)(context, count, size) };
-        blocks::allocate(Python, count.wrapping_mul(size), call)
+        let call = || unsafe { (real_allocator::<DOMAIN>().calloc)(context, count, size) };
+        blocks::allocate_and_record(Python, count.wrapping_mul(size), call)
     }
 
-    if skips::<DOMAIN>(count.wrapping_mul(size)) {
+    if skips_allocation::<DOMAIN>(count.wrapping_mul(size)) {
         // SAFETY: the arguments are the interpreter's.
-        unsafe { (real::<DOMAIN>().calloc)(context, count, size) }
+        unsafe { (real_allocator::<DOMAIN>().calloc)(context, count, size) }
     } else {
         core::hint::cold_path();
         sampled::<DOMAIN>(context, count, size)
@@ -145,16 +148,17 @@ unsafe extern "C" fn realloc<const DOMAIN: usize>(
 ) -> Pointer {
     #[inline(never)]
     extern "C" fn sampled(block: Pointer, size: usize) -> Pointer {
-        blocks::allocate(Python, size, || block)
+        blocks::allocate_and_record(Python, size, || block)
     }
 
-    blocks::resize(block, || {
+    blocks::resize_and_record(block, || {
         // SAFETY: the arguments are the interpreter's.
-        let call = || unsafe { (real::<DOMAIN>().realloc)(context, block, size) };
-        // A block of libc's stays libc's however small it gets, and that hook has counted it.
-        let (moved, reached_libc) = watching_libc(call);
+        let call = || unsafe { (real_allocator::<DOMAIN>().realloc)(context, block, size) };
+        // A block that came from `malloc` stays there however much it shrinks, and the `realloc` hook has
+        // counted it already.
+        let (moved, reached_libc) = detect_libc_realloc(call);
         match moved.is_null() {
-            false if !reached_libc && !skips::<DOMAIN>(size) => (sampled(moved, size), false),
+            false if !reached_libc && !skips_allocation::<DOMAIN>(size) => (sampled(moved, size), false),
             failed => (moved, failed),
         }
     })
@@ -163,9 +167,9 @@ unsafe extern "C" fn realloc<const DOMAIN: usize>(
 unsafe extern "C" fn free<const DOMAIN: usize>(context: *mut c_void, block: Pointer) {
     #[inline(never)]
     unsafe extern "C" fn recorded<const DOMAIN: usize>(context: *mut c_void, block: Pointer) {
-        blocks::release(block);
+        blocks::record_release(block);
         // SAFETY: the arguments are the interpreter's.
-        unsafe { (real::<DOMAIN>().free)(context, block) }
+        unsafe { (real_allocator::<DOMAIN>().free)(context, block) }
     }
 
     // SAFETY: the arguments are the interpreter's.
@@ -174,7 +178,7 @@ unsafe extern "C" fn free<const DOMAIN: usize>(context: *mut c_void, block: Poin
             core::hint::cold_path();
             recorded::<DOMAIN>(context, block)
         } else {
-            (real::<DOMAIN>().free)(context, block)
+            (real_allocator::<DOMAIN>().free)(context, block)
         }
     }
 }

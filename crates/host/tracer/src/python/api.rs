@@ -5,24 +5,24 @@ use core::mem::transmute;
 
 /// A `PyObject`.
 #[repr(C)]
-pub struct Object([u8; 0]);
+pub struct PyObject([u8; 0]);
 
 /// `PyMethodDef`.
 #[repr(C)]
-pub struct Method {
+pub struct PyMethodDef {
     pub name: *const c_char,
-    pub function: Option<unsafe extern "C" fn(*mut Object, *mut Object) -> *mut Object>,
+    pub function: Option<unsafe extern "C" fn(*mut PyObject, *mut PyObject) -> *mut PyObject>,
     pub flags: c_int,
     pub doc: *const c_char,
 }
 
 // SAFETY: its pointers lead to constants.
-unsafe impl Sync for Method {}
+unsafe impl Sync for PyMethodDef {}
 
 /// `PyMemAllocatorEx`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Allocator {
+pub struct PyAllocator {
     pub context: *mut c_void,
     pub malloc: unsafe extern "C" fn(*mut c_void, usize) -> *mut c_void,
     pub calloc: unsafe extern "C" fn(*mut c_void, usize, usize) -> *mut c_void,
@@ -31,7 +31,7 @@ pub struct Allocator {
 }
 
 // SAFETY: the context is only handed back to these functions, which the interpreter shares among threads.
-unsafe impl Sync for Allocator {}
+unsafe impl Sync for PyAllocator {}
 
 macro_rules! api {
     (
@@ -47,7 +47,7 @@ macro_rules! api {
         impl Api {
             /// # Safety
             /// Both closures give the addresses of a supported CPython's symbols.
-            pub unsafe fn resolve(
+            pub unsafe fn from_symbols(
                 function: impl Fn(&CStr) -> Option<usize>,
                 datum: impl Fn(&CStr) -> Option<usize>,
             ) -> Option<Self> {
@@ -72,29 +72,29 @@ api! {
         add_pending_call = c"Py_AddPendingCall":
             unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void) -> c_int,
 
-        get_allocator = c"PyMem_GetAllocator": unsafe extern "C" fn(c_int, *mut Allocator),
-        set_allocator = c"PyMem_SetAllocator": unsafe extern "C" fn(c_int, *const Allocator),
+        get_allocator = c"PyMem_GetAllocator": unsafe extern "C" fn(c_int, *mut PyAllocator),
+        set_allocator = c"PyMem_SetAllocator": unsafe extern "C" fn(c_int, *const PyAllocator),
         tracemalloc_untrack = c"PyTraceMalloc_Untrack" | c"_PyTraceMalloc_Untrack":
             unsafe extern "C" fn(u32, usize) -> c_int,
 
-        release = c"Py_DecRef": unsafe extern "C" fn(*mut Object),
-        build = c"Py_BuildValue": unsafe extern "C" fn(*const c_char, ...) -> *mut Object,
+        release = c"Py_DecRef": unsafe extern "C" fn(*mut PyObject),
+        build = c"Py_BuildValue": unsafe extern "C" fn(*const c_char, ...) -> *mut PyObject,
         call_method = c"PyObject_CallMethod":
-            unsafe extern "C" fn(*mut Object, *const c_char, *const c_char, ...) -> *mut Object,
-        to_utf8 = c"PyUnicode_AsUTF8": unsafe extern "C" fn(*mut Object) -> *const c_char,
-        from_os_text = c"PyUnicode_DecodeFSDefault": unsafe extern "C" fn(*const c_char) -> *mut Object,
+            unsafe extern "C" fn(*mut PyObject, *const c_char, *const c_char, ...) -> *mut PyObject,
+        to_utf8 = c"PyUnicode_AsUTF8": unsafe extern "C" fn(*mut PyObject) -> *const c_char,
+        from_os_text = c"PyUnicode_DecodeFSDefault": unsafe extern "C" fn(*const c_char) -> *mut PyObject,
         set_item = c"PyDict_SetItemString":
-            unsafe extern "C" fn(*mut Object, *const c_char, *mut Object) -> c_int,
-        sys_attribute = c"PySys_GetObject": unsafe extern "C" fn(*const c_char) -> *mut Object,
-        builtins = c"PyEval_GetBuiltins": unsafe extern "C" fn() -> *mut Object,
-        new_module = c"PyModule_New": unsafe extern "C" fn(*const c_char) -> *mut Object,
-        module_dict = c"PyModule_GetDict": unsafe extern "C" fn(*mut Object) -> *mut Object,
-        add_functions = c"PyModule_AddFunctions": unsafe extern "C" fn(*mut Object, *const Method) -> c_int,
+            unsafe extern "C" fn(*mut PyObject, *const c_char, *mut PyObject) -> c_int,
+        sys_attribute = c"PySys_GetObject": unsafe extern "C" fn(*const c_char) -> *mut PyObject,
+        builtins = c"PyEval_GetBuiltins": unsafe extern "C" fn() -> *mut PyObject,
+        new_module = c"PyModule_New": unsafe extern "C" fn(*const c_char) -> *mut PyObject,
+        module_dict = c"PyModule_GetDict": unsafe extern "C" fn(*mut PyObject) -> *mut PyObject,
+        add_functions = c"PyModule_AddFunctions": unsafe extern "C" fn(*mut PyObject, *const PyMethodDef) -> c_int,
         compile = c"Py_CompileString":
-            unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> *mut Object,
+            unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> *mut PyObject,
         evaluate = c"PyEval_EvalCode":
-            unsafe extern "C" fn(*mut Object, *mut Object, *mut Object) -> *mut Object,
-        error_matches = c"PyErr_ExceptionMatches": unsafe extern "C" fn(*mut Object) -> c_int,
+            unsafe extern "C" fn(*mut PyObject, *mut PyObject, *mut PyObject) -> *mut PyObject,
+        error_matches = c"PyErr_ExceptionMatches": unsafe extern "C" fn(*mut PyObject) -> c_int,
         clear_error = c"PyErr_Clear": unsafe extern "C" fn(),
 
         holds_gil = c"PyGILState_Check": unsafe extern "C" fn() -> c_int,

@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use leakscan_cpython::{Code, Text};
+use leakscan_cpython::{CodeObject, PyStr};
 use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
 
 use super::interpreter::{Dealloc, Interpreter};
@@ -20,14 +20,15 @@ const NAME_BYTES: usize = 512;
 const FILE_BYTES: usize = 4096;
 
 /// Valid when zeroed.
-pub struct Codes {
-    cache: [Entry; 1 << CACHE_BITS],
+pub struct CodeCache {
+    cache: [CacheEntry; 1 << CACHE_BITS],
     /// Fingerprints that the collector knows. One that was pushed out is simply defined again.
     defined: [AtomicU64; DEFINED_SLOTS],
 }
 
-/// Threads may write an entry at the same time. A mix of two writes then matches no key.
-struct Entry {
+/// Threads may write an entry at the same time. The key is stored XORed with the fingerprint, so an entry
+/// that is half of one write and half of another matches no key.
+struct CacheEntry {
     key_xor_fingerprint: AtomicU64,
     /// Stored with release after the definition, so that whoever acquires it writes after that too.
     fingerprint: AtomicU64,
@@ -36,7 +37,7 @@ struct Entry {
 static REAL_DEALLOC: Once<Dealloc> = Once::new();
 
 #[inline(always)]
-fn entry(address: usize) -> &'static Entry {
+fn cache_entry(address: usize) -> &'static CacheEntry {
     &state::current().python.codes.cache
         [address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - CACHE_BITS)]
 }
@@ -45,7 +46,7 @@ fn entry(address: usize) -> &'static Entry {
 ///
 /// # Safety
 /// The caller holds the GIL.
-pub unsafe fn watch(python: &Interpreter) {
+pub unsafe fn hook_code_dealloc(python: &Interpreter) {
     // SAFETY: it is a static type, and the wrapper calls what it replaces.
     unsafe {
         if REAL_DEALLOC.set(python.dealloc_of(python.api.code_type)) {
@@ -57,14 +58,14 @@ pub unsafe fn watch(python: &Interpreter) {
 /// # Safety
 /// The interpreter is still loaded.
 #[inline(always)]
-pub unsafe fn are_watched(python: &Interpreter) -> bool {
+pub unsafe fn is_dealloc_hooked(python: &Interpreter) -> bool {
     // SAFETY: it is a static type.
     unsafe { python.dealloc_slot(python.api.code_type) }.load(Relaxed) == dealloc as Dealloc as usize
 }
 
 unsafe extern "C" fn dealloc(code: usize) {
     // Whatever hands this address to another thread also orders the store.
-    let key = &entry(code).key_xor_fingerprint;
+    let key = &cache_entry(code).key_xor_fingerprint;
     if key.load(Relaxed) != 0 {
         key.store(0, Relaxed);
     }
@@ -74,15 +75,16 @@ unsafe extern "C" fn dealloc(code: usize) {
     }
 }
 
-/// The id for a [`PythonWord`]. Unless code objects are `watched`, the address alone proves nothing.
+/// The id for a [`PythonWord`]. `watched` says that destroyed code objects leave the cache, so that the
+/// address is enough for a key. Otherwise the key is a hash of the contents.
 #[inline(always)]
-pub fn id(code: Code, minor: u8, watched: bool) -> u64 {
+pub fn code_id(code: CodeObject, minor: u8, watched: bool) -> u64 {
     let generation = Generation::current();
-    let key = generation.0 ^ if watched { code.address() as u64 } else { code.sketch() };
-    let entry = entry(code.address());
+    let key = generation.0 ^ if watched { code.address() as u64 } else { code.quick_fingerprint() };
+    let entry = cache_entry(code.address());
     let mut fingerprint = entry.fingerprint.load(Acquire);
     if entry.key_xor_fingerprint.load(Relaxed) != key ^ fingerprint {
-        fingerprint = define(code, minor, generation);
+        fingerprint = send_definition(code, minor, generation);
         entry.fingerprint.store(fingerprint, Release);
         entry.key_xor_fingerprint.store(key ^ fingerprint, Relaxed);
     }
@@ -95,18 +97,18 @@ fn id_of(fingerprint: u64) -> u64 {
 
 #[cold]
 #[inline(never)]
-fn define(code: Code, minor: u8, generation: Generation) -> u64 {
+fn send_definition(code: CodeObject, minor: u8, generation: Generation) -> u64 {
     let fingerprint = code.fingerprint();
     let defined = &state::current().python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
     // The load pairs with the store, which follows the definition.
     if defined.load(Acquire) != fingerprint ^ generation.0 {
         let (mut name, mut file) = ([0; NAME_BYTES], [0; FILE_BYTES]);
-        session::emit(&Event::PythonCode {
+        session::emit_event(&Event::PythonCode {
             id: id_of(fingerprint),
             minor,
             first_line: code.first_line(),
-            name: encode(code.name(), &mut name),
-            file: encode(code.file(), &mut file),
+            name: encode_utf8(code.name(), &mut name),
+            file: encode_utf8(code.file(), &mut file),
             lines: sys::at_most(code.line_table(), MAX_TEXT_BYTES - NAME_BYTES - FILE_BYTES),
         });
         defined.store(fingerprint ^ generation.0, Release);
@@ -114,7 +116,7 @@ fn define(code: Code, minor: u8, generation: Generation) -> u64 {
     fingerprint
 }
 
-fn encode<'a>(text: Text, buffer: &'a mut [u8]) -> &'a [u8] {
+fn encode_utf8<'a>(text: PyStr, buffer: &'a mut [u8]) -> &'a [u8] {
     let length = buffer.iter_mut().zip(text.utf8()).map(|(slot, byte)| *slot = byte).count();
     sys::at_most(buffer, length)
 }

@@ -1,11 +1,11 @@
-//! Reads the calling thread's Python frames, and ties them to its native ones.
+//! Reads the calling thread's Python frames, and places each inside the native frame that runs it.
 
 use core::mem::take;
 use core::ops::ControlFlow;
 
-use leakscan_cpython::Step;
+use leakscan_cpython::FrameStep;
 use leakscan_protocol::{NativeFrame, PythonWord};
-use leakscan_unwind::Stack;
+use leakscan_unwind::NativeStack;
 
 use super::interpreter::{self, Interpreter};
 use super::{codes, injection, teardown};
@@ -14,17 +14,18 @@ use super::{codes, injection, teardown};
 pub const MAX_WORDS: usize = 1024;
 
 /// Room for one Python stack. Valid when zeroed, and not always used by the same thread.
-pub struct Workspace {
+pub struct PythonWorkspace {
     /// Written from the end.
     room: [u64; MAX_WORDS],
     previous: [u64; MAX_WORDS],
     previous_len: usize,
 }
 
-impl Workspace {
-    /// The stack from `start` on, and how many of its words begin the previous one too.
+impl PythonWorkspace {
+    /// The stack that was written from `start` on, and how many of its outermost words are as in the
+    /// previous one.
     #[inline(always)]
-    fn finish(&mut self, start: usize) -> (&[u64], usize) {
+    fn finish_stack(&mut self, start: usize) -> (&[u64], usize) {
         let words = self.room.get(start..).unwrap_or_default();
         let previous = self.previous.iter().take(self.previous_len);
         let unchanged = words.iter().zip(previous).take_while(|(new, old)| new == old).count();
@@ -37,51 +38,51 @@ impl Workspace {
 /// The calling thread's Python stack as [`PythonWord`]s, outermost first, and how many of those are as
 /// in the last one that was not empty.
 #[inline(always)]
-pub fn stack<'a>(native: &Stack, workspace: &'a mut Workspace) -> (&'a [u64], usize) {
+pub fn python_stack<'a>(native: &NativeStack, workspace: &'a mut PythonWorkspace) -> (&'a [u64], usize) {
     match interpreter::get() {
-        Some(python) => read(python, native, workspace),
+        Some(python) => read_frames(python, native, workspace),
         None => (&[], 0),
     }
 }
 
 #[inline(never)]
-fn read<'a>(
+fn read_frames<'a>(
     python: &'static Interpreter,
-    native: &Stack,
-    workspace: &'a mut Workspace,
+    native: &NativeStack,
+    workspace: &'a mut PythonWorkspace,
 ) -> (&'a [u64], usize) {
     let is_calling = || native.words().iter().any(|word| NativeFrame(*word).module() == python.module);
     if !python.stays_loaded() && !is_calling() {
         return (&[], 0);
     }
     // SAFETY: it is loaded.
-    let Some(thread) = (unsafe { teardown::living_thread(python) }) else { return (&[], 0) };
-    injection::request(python);
-    super::holder_scan::request(python, thread);
+    let Some(thread) = (unsafe { teardown::current_thread_state(python) }) else { return (&[], 0) };
+    injection::request_injection(python);
+    super::holder_scan::request_scan(python, thread);
 
-    let mut words = Words {
+    let mut words = StackWriter {
         room: &mut workspace.room,
         minor: python.layout.version.minor,
         // SAFETY: it is loaded.
-        codes_are_watched: unsafe { codes::are_watched(python) },
+        codes_are_watched: unsafe { codes::is_dealloc_hooked(python) },
         needs_anchor: false,
         calls: NativeCalls { python, native, unclaimed: native.words().len() },
     };
     // SAFETY: the state is this thread's, and finalization waits for walks in progress.
     unsafe {
-        python.layout.walk(
+        python.layout.walk_frames(
             thread,
             python.api.code_type,
             #[inline(always)]
-            |step| words.add(step),
+            |step| words.push_step(step),
         );
     }
     let start = words.room.len();
-    workspace.finish(start)
+    workspace.finish_stack(start)
 }
 
 /// A stack being written from its inner end, which is the end of the workspace.
-struct Words<'a> {
+struct StackWriter<'a> {
     room: &'a mut [u64],
     minor: u8,
     codes_are_watched: bool,
@@ -89,18 +90,20 @@ struct Words<'a> {
     calls: NativeCalls<'a>,
 }
 
-impl Words<'_> {
+impl StackWriter<'_> {
     #[inline(always)]
-    fn add(&mut self, step: Step) -> ControlFlow<()> {
+    fn push_step(&mut self, step: FrameStep) -> ControlFlow<()> {
         let word = match step {
-            Step::Frame { code, offset, .. } => {
+            FrameStep::Frame { code, offset, .. } => {
                 self.needs_anchor = true;
-                PythonWord::Frame { code: codes::id(code, self.minor, self.codes_are_watched), offset }
+                PythonWord::Frame { code: codes::code_id(code, self.minor, self.codes_are_watched), offset }
             }
-            Step::Entry(address) => match (self.calls.claim(address), take(&mut self.needs_anchor)) {
-                (Some(index), true) => PythonWord::Anchor(index as u32),
-                _ => return ControlFlow::Continue(()),
-            },
+            FrameStep::Entry(address) => {
+                match (self.calls.claim_next_call(address), take(&mut self.needs_anchor)) {
+                    (Some(index), true) => PythonWord::Anchor(index as u32),
+                    _ => return ControlFlow::Continue(()),
+                }
+            }
         };
         let Some(slot) = self.room.split_off_last_mut() else { return ControlFlow::Break(()) };
         *slot = word.encode();
@@ -108,19 +111,20 @@ impl Words<'_> {
     }
 }
 
-/// Finds the native calls of the interpreter, from the innermost outwards. That end is the one to
-/// trust: deep stacks are cut at the other, and a greenlet's goes on into its parent's.
+/// Finds the native frames of the interpreter's loop, from the innermost outwards. The outer end cannot be
+/// trusted: deep stacks are cut there, and a greenlet's stack goes on into its parent's.
 struct NativeCalls<'a> {
     python: &'a Interpreter,
-    native: &'a Stack,
+    native: &'a NativeStack,
     /// This many of the outermost frames are left.
     unclaimed: usize,
 }
 
 impl NativeCalls<'_> {
-    /// The index of the next one, whose stack frame holds `address` if that is known.
+    /// The index of the next native call of the interpreter. With an `address`, that is the call whose
+    /// stack frame holds it.
     #[inline(always)]
-    fn claim(&mut self, address: Option<usize>) -> Option<usize> {
+    fn claim_next_call(&mut self, address: Option<usize>) -> Option<usize> {
         let index =
             match address {
                 // A frame reaches from its own stack pointer up to its caller's.

@@ -1,9 +1,10 @@
 //! Keeps CPython's free lists empty.
 //!
-//! A dead tuple, list, dict or float waits on a free list, and the next one takes its block without
-//! calling the allocator. A leaked object would then be blamed on the line that first allocated that
-//! block. The lists take only objects of the exact type, so just before it is destroyed an object is
-//! given a copy of its type, and the interpreter really frees it.
+//! CPython puts a dead tuple, list, dict or float on a free list, and the next object of that type takes
+//! its block without calling the allocator. A leaked object would then be blamed on the line that first
+//! allocated the block. The free lists take only objects whose type is exactly the built-in one. So this
+//! wraps each type's `tp_dealloc`, and the wrapper points the dying object's `ob_type` at a copy of the
+//! type, which makes the interpreter really free it. `LEAKSCAN_FREE_LISTS=0` turns this off.
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -12,8 +13,8 @@ use leakscan_cpython::Layout;
 use leakscan_protocol::NoticeKind;
 use leakscan_protocol::variables::{FREE_LISTS, parse_switch};
 
+use super::emit_notice;
 use super::interpreter::{Dealloc, Interpreter};
-use super::notice;
 use crate::once::Once;
 use crate::{session, sys};
 
@@ -27,7 +28,7 @@ struct Bypass {
     layout: &'static Layout,
     real_type: usize,
     dealloc: Dealloc,
-    /// Atomic only so that the interpreter may write to it.
+    /// A copy of the type object. It is atomic only so that the interpreter may write to it.
     copy: [AtomicUsize; TYPE_WORDS],
 }
 
@@ -35,7 +36,7 @@ static BYPASSES: [Once<Bypass>; 4] = [const { Once::new() }; 4];
 
 /// # Safety
 /// The caller holds the GIL.
-pub unsafe fn bypass(python: &Interpreter) {
+pub unsafe fn bypass_free_lists(python: &Interpreter) {
     if !is_enabled() {
         return;
     }
@@ -50,7 +51,7 @@ pub unsafe fn bypass(python: &Interpreter) {
         let layout = python.layout;
         let word = |index| match index * size_of::<usize>() {
             // SAFETY: the offset is inside the static type object.
-            offset if offset < layout.type_bytes => unsafe { *field(real_type, offset) },
+            offset if offset < layout.type_bytes => unsafe { *field_pointer(real_type, offset) },
             _ => 0,
         };
         let copy = core::array::from_fn(|index| AtomicUsize::new(word(index)));
@@ -61,7 +62,7 @@ pub unsafe fn bypass(python: &Interpreter) {
             }
         }
     }
-    notice_what_escapes(python.layout.version.minor);
+    notice_remaining_reuse(python.layout.version.minor);
 }
 
 /// Reads `LEAKSCAN_FREE_LISTS`, and says in the report if it is off. A value that cannot be read
@@ -70,21 +71,22 @@ fn is_enabled() -> bool {
     let value = session::variable(FREE_LISTS).unwrap_or_default();
     let setting = parse_switch(value, true);
     if setting.is_none() {
-        sys::say(&[b"LEAKSCAN_FREE_LISTS=", value, b": set it to 1 or 0; taking it as 0"]);
+        sys::print_warning(&[b"LEAKSCAN_FREE_LISTS=", value, b": set it to 1 or 0; taking it as 0"]);
     }
     let is_on = setting.unwrap_or(false);
     if !is_on {
         let text =
             b"LEAKSCAN_FREE_LISTS was off, so CPython reused dead tuples, lists, dicts and floats. If \
                      those are what leaks, the line shown may be one that made an earlier one.";
-        notice(NoticeKind::BlameMayShift, &[text]);
+        emit_notice(NoticeKind::BlameMayShift, &[text]);
     }
     is_on
 }
 
-/// Specialized instructions recycle numbers without `tp_dealloc`, and so does a dict that grows with
-/// its first table.
-fn notice_what_escapes(minor: u8) {
+/// Tells the report which blocks CPython still reuses, because they reach a free list without passing
+/// through `tp_dealloc`. From 3.11 the fast arithmetic instructions put floats there directly, and from
+/// 3.14 ints too. In every version, a dict that outgrows its first table of keys puts that table there.
+fn notice_remaining_reuse(minor: u8) {
     let numbers: &[u8] = match minor {
         ..=10 => b"",
         11..=13 => b"floats and ",
@@ -92,7 +94,7 @@ fn notice_what_escapes(minor: u8) {
     };
     let rest = b"the tables that small dicts outgrow. If those are what leaks, the line shown may be one \
         that made an earlier one.";
-    notice(NoticeKind::BlameMayShift, &[b"CPython recycles ", numbers, rest]);
+    emit_notice(NoticeKind::BlameMayShift, &[b"CPython recycles ", numbers, rest]);
 }
 
 unsafe extern "C" fn dealloc<const KIND: usize>(object: usize) {
@@ -100,17 +102,18 @@ unsafe extern "C" fn dealloc<const KIND: usize>(object: usize) {
     let layout = bypass.layout;
     // SAFETY: `object` is an instance of this kind with no references left, so nothing else reads it.
     unsafe {
-        let its_type = field::<usize>(object, layout.object_type);
-        let can_be_disguised = match KIND {
+        let its_type = field_pointer::<usize>(object, layout.object_type);
+        let can_be_retyped = match KIND {
             // The empty tuple is a singleton.
-            TUPLE => *field::<usize>(object, layout.object_size) != 0,
-            // A watcher is about to be shown the dict.
-            DICT => layout.dict_watchers == 0 || *field::<u8>(object, layout.dict_watchers) == 0,
+            TUPLE => *field_pointer::<usize>(object, layout.object_size) != 0,
+            // A dict watcher (`PyDict_Watch`) is about to be called with this dict, and must see its real
+            // type.
+            DICT => layout.dict_watchers == 0 || *field_pointer::<u8>(object, layout.dict_watchers) == 0,
             _ => true,
         };
-        if can_be_disguised {
-            if KIND == DICT && *field::<usize>(object, layout.dict_values) == 0 {
-                disguise_table(layout, *field(object, layout.dict_keys));
+        if can_be_retyped {
+            if KIND == DICT && *field_pointer::<usize>(object, layout.dict_values) == 0 {
+                keep_table_off_free_list(layout, *field_pointer(object, layout.dict_keys));
             }
             if *its_type == bypass.real_type {
                 *its_type = bypass.copy.as_ptr() as usize;
@@ -120,13 +123,14 @@ unsafe extern "C" fn dealloc<const KIND: usize>(object: usize) {
     }
 }
 
-/// A small dict's table has a free list too, which takes those of eight slots. This changes the
-/// number of slots that one claims, and leaves its entries where the interpreter will look for them.
+/// The table of keys of a small dict has a free list too, which takes only tables of eight slots. This sets
+/// the table's size field to zero, so that it is freed instead. Up to 3.10 the position of the entries
+/// depends on that field, so they are moved to where the interpreter will then look.
 ///
 /// # Safety
 /// `table` is the `PyDictKeysObject` of a dict that is about to be destroyed.
 #[inline(always)]
-unsafe fn disguise_table(layout: &Layout, table: usize) {
+unsafe fn keep_table_off_free_list(layout: &Layout, table: usize) {
     // The structure is private before 3.10, so these cannot come from the headers.
     const SIZE: usize = 8;
     const SLOTS: usize = 8;
@@ -134,21 +138,22 @@ unsafe fn disguise_table(layout: &Layout, table: usize) {
     const OLD_ENTRY_BYTES: usize = 5 * 24;
     // SAFETY: the table begins with its reference count, and this dict holds the only reference.
     unsafe {
-        if *field::<isize>(table, 0) != 1 {
+        if *field_pointer::<isize>(table, 0) != 1 {
             return;
         }
         if layout.version.minor >= 11 {
-            if u32::from(*field::<u8>(table, SIZE)) == SLOTS.ilog2() {
-                *field::<u8>(table, SIZE) = 0;
+            if u32::from(*field_pointer::<u8>(table, SIZE)) == SLOTS.ilog2() {
+                *field_pointer::<u8>(table, SIZE) = 0;
             }
-        } else if *field::<usize>(table, SIZE) == SLOTS {
+        } else if *field_pointer::<usize>(table, SIZE) == SLOTS {
             // Here the entries follow one index byte for each slot.
-            *field::<usize>(table, SIZE) = 0;
-            field::<u8>(table, OLD_INDICES).copy_from(field(table, OLD_INDICES + SLOTS), OLD_ENTRY_BYTES);
+            *field_pointer::<usize>(table, SIZE) = 0;
+            field_pointer::<u8>(table, OLD_INDICES)
+                .copy_from(field_pointer(table, OLD_INDICES + SLOTS), OLD_ENTRY_BYTES);
         }
     }
 }
 
-fn field<T>(address: usize, offset: usize) -> *mut T {
+fn field_pointer<T>(address: usize, offset: usize) -> *mut T {
     (address + offset) as *mut T
 }

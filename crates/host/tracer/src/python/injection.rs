@@ -9,13 +9,13 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 use leakscan_protocol::NoticeKind;
 
 use super::interpreter::{self, Interpreter};
-use super::{allocators, codes, free_lists, functions, notice, scripts};
+use super::{allocators, codes, emit_notice, free_lists, functions, scripts};
 use crate::{session, sys, thread};
 
 /// More allocations than an interpreter makes before it is initialized.
 const START_UP_ALLOCATIONS: u32 = 50_000;
 
-// Neither publishes any data.
+// Neither guards any data, so they need no ordering.
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 static ALLOCATIONS_WAITED: AtomicU32 = AtomicU32::new(0);
 
@@ -23,8 +23,9 @@ pub fn is_allowed() -> bool {
     session::settings().is_some_and(|settings| settings.inject != 0)
 }
 
-/// Whether every allocation should still be recorded, so that [`request`] is called in good time
-/// whatever the sampling interval. A program may link Python and never start it, hence the limit.
+/// Whether to keep recording every allocation for now. Injection is requested from a recorded allocation,
+/// so with a long sampling interval it would come late. There is a limit, since a program may link Python
+/// and never start it.
 #[inline(always)]
 pub fn is_starting() -> bool {
     !REQUESTED.load(Relaxed)
@@ -33,14 +34,14 @@ pub fn is_starting() -> bool {
         && ALLOCATIONS_WAITED.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
 }
 
-/// Has a later call of [`request`] try again.
-pub fn rearm() {
+/// Lets a later call of [`request_injection`] try again.
+pub fn allow_another_request() {
     REQUESTED.store(false, Relaxed);
 }
 
 /// Called inside a hook, on a thread that has a thread state.
 #[inline(always)]
-pub fn request(python: &Interpreter) {
+pub fn request_injection(python: &Interpreter) {
     if !REQUESTED.load(Relaxed) {
         request_if_initialized(python);
     }
@@ -55,44 +56,44 @@ fn request_if_initialized(python: &Interpreter) {
     if !is_allowed() {
         let text = b"Injection into Python was off, so small objects show only as whole arenas, each blamed \
             on the line that happened to need a new one.";
-        return notice(NoticeKind::Information, &[text]);
+        return emit_notice(NoticeKind::Information, &[text]);
     }
     // SAFETY: it needs no GIL, and nothing allocates while holding the lock that it takes.
-    if unsafe { (python.api.add_pending_call)(inject, null_mut()) } != 0 {
-        rearm();
+    if unsafe { (python.api.add_pending_call)(run_injection, null_mut()) } != 0 {
+        allow_another_request();
     }
 }
 
-extern "C" fn inject(_: *mut c_void) -> c_int {
+extern "C" fn run_injection(_: *mut c_void) -> c_int {
     let Some(python) = interpreter::get() else { return 0 };
-    let (api, _errno, _muted) = (&python.api, sys::KeepErrno::new(), thread::mute());
+    let (api, _errno, _muted) = (&python.api, sys::KeepErrno::new(), thread::mute_recording());
     // SAFETY: pending calls run with the GIL, between two instructions.
     unsafe {
         // 3.6 calls itself initialized before it can import or compile.
         if python.layout.version.minor == 6 && (api.sys_attribute)(c"stdout".as_ptr()).is_null() {
-            rearm();
+            allow_another_request();
             return 0;
         }
-        python.pin();
-        codes::watch(python);
-        let install = |shim| scripts::load(api, c"imports")?.call_method(c"install", &shim);
-        if functions::module(api).and_then(install).is_some() {
+        python.prevent_unloading();
+        codes::hook_code_dealloc(python);
+        let install = |shim| scripts::load_script(api, c"imports")?.call_method(c"install", &shim);
+        if functions::create_module(api).and_then(install).is_some() {
             return 0;
         }
-        let result = scripts::forgive(api);
-        follow_objects(python);
+        let result = scripts::clear_script_error(api);
+        start_sampling_objects(python);
         result
     }
 }
 
-/// Starts to sample small objects. The first script says when. Later calls change nothing.
+/// Starts to sample small objects. `imports.py` calls this once `site` has run. Later calls change nothing.
 ///
 /// # Safety
 /// The caller holds the GIL.
-pub unsafe fn follow_objects(python: &Interpreter) {
+pub unsafe fn start_sampling_objects(python: &Interpreter) {
     // SAFETY: the caller's promise.
     unsafe {
-        allocators::wrap(&python.api);
-        free_lists::bypass(python);
+        allocators::wrap_allocators(&python.api);
+        free_lists::bypass_free_lists(python);
     }
 }

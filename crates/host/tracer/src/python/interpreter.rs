@@ -11,7 +11,7 @@ use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::NoticeKind;
 
 use super::api::Api;
-use super::notice;
+use super::emit_notice;
 
 use crate::modules::UNWINDER;
 use crate::once::Once;
@@ -32,7 +32,8 @@ pub struct Interpreter {
     pub evaluator: Range<usize>,
     exports: DynamicSection,
     finalizing: Finalizing,
-    /// `dlclose` cannot remove it. Otherwise it is only known to be there when it is on the stack.
+    /// Whether it is safe from `dlclose`. If not, it may be read only while one of its functions is on the
+    /// calling thread's stack.
     stays_loaded: AtomicBool,
 }
 
@@ -50,11 +51,11 @@ pub fn get() -> Option<&'static Interpreter> {
     INTERPRETER.get()
 }
 
-/// Follows the module if it is CPython. It must have been relocated.
-pub fn consider(exports: DynamicSection, stays_loaded: bool) {
-    let Some(get_version) = exports.find(c"Py_GetVersion") else { return };
+/// Makes the module the process's interpreter if it is CPython. It must have been relocated.
+pub fn detect_in_module(exports: DynamicSection, stays_loaded: bool) {
+    let Some(get_version) = exports.find_symbol(c"Py_GetVersion") else { return };
     // A program that loads Python itself may give that name to a pointer, or to a stub that calls one.
-    if !get_version.is_function || exports.find(c"PyCode_Type").is_none() || SEEN.swap(true, Relaxed) {
+    if !get_version.is_function || exports.find_symbol(c"PyCode_Type").is_none() || SEEN.swap(true, Relaxed) {
         return;
     }
     // SAFETY: it works before initialization, and returns a static string.
@@ -63,11 +64,11 @@ pub fn consider(exports: DynamicSection, stays_loaded: bool) {
             get_version.addresses.start,
         )())
     };
-    let free_threaded = exports.find(c"_Py_DecRefShared").is_some();
+    let free_threaded = exports.find_symbol(c"_Py_DecRefShared").is_some();
     let layout = Version::parse(version, free_threaded).and_then(Layout::of);
-    match layout.and_then(|layout| Interpreter::bind(exports, layout, stays_loaded)) {
+    match layout.and_then(|layout| Interpreter::from_exports(exports, layout, stays_loaded)) {
         Some(interpreter) => _ = INTERPRETER.set(interpreter),
-        None => notice(
+        None => emit_notice(
             NoticeKind::Information,
             &[
                 b"This build of Python ",
@@ -80,22 +81,25 @@ pub fn consider(exports: DynamicSection, stays_loaded: bool) {
 }
 
 impl Interpreter {
-    fn bind(exports: DynamicSection, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
-        let function = |name: &CStr| Some(exports.find(name)?.addresses.start);
-        // A program that refers to a library's variable holds the only live copy of it.
+    fn from_exports(exports: DynamicSection, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
+        let function = |name: &CStr| Some(exports.find_symbol(name)?.addresses.start);
+        // If the program refers to a library's variable, the loader copies it into the program, and only
+        // that copy is live.
         // SAFETY: the first object is the program, which is never unloaded.
         let program = unsafe { loaded_objects().next()?.dynamic_section() }?;
-        let datum = |name: &CStr| Some(program.find(name).or_else(|| exports.find(name))?.addresses.start);
+        let datum = |name: &CStr| {
+            Some(program.find_symbol(name).or_else(|| exports.find_symbol(name))?.addresses.start)
+        };
         // SAFETY: the module is a CPython of a supported version.
-        let api = unsafe { Api::resolve(function, datum) }?;
+        let api = unsafe { Api::from_symbols(function, datum) }?;
         let finalizing = match function(c"Py_IsFinalizing").or_else(|| function(c"_Py_IsFinalizing")) {
             // SAFETY: both have this type.
             Some(address) => Finalizing::Function(unsafe { transmute::<usize, Predicate>(address) }),
             None => Finalizing::Variable(datum(c"_Py_Finalizing")?),
         };
-        let evaluator = exports.find(c"_PyEval_EvalFrameDefault")?.addresses;
+        let evaluator = exports.find_symbol(c"_PyEval_EvalFrameDefault")?.addresses;
         // SAFETY: that is the code type.
-        unsafe { layout.fits(api.code_type) }.then(|| Self {
+        unsafe { layout.matches_interpreter(api.code_type) }.then(|| Self {
             layout,
             api,
             module: UNWINDER.module_of(evaluator.start as u64),
@@ -107,8 +111,8 @@ impl Interpreter {
     }
 
     /// A function that only some versions have. The interpreter must still be loaded.
-    pub fn function(&self, name: &CStr) -> Option<usize> {
-        Some(self.exports.find(name)?.addresses.start)
+    pub fn find_function(&self, name: &CStr) -> Option<usize> {
+        Some(self.exports.find_symbol(name)?.addresses.start)
     }
 
     #[inline(always)]
@@ -118,7 +122,7 @@ impl Interpreter {
 
     /// Keeps a library that was loaded late from being unloaded while the shim points into it. It
     /// calls the loader, so it is not for use inside a hook.
-    pub fn pin(&self) {
+    pub fn prevent_unloading(&self) {
         if !self.stays_loaded()
             && let Some(module) = UNWINDER.module(self.module)
         {

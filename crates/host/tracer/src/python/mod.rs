@@ -19,7 +19,7 @@ mod interpreter;
 mod scripts;
 mod teardown;
 
-pub use frames::{MAX_WORDS, Workspace, stack};
+pub use frames::{MAX_WORDS, PythonWorkspace, python_stack};
 pub use holder_scan::after_marker;
 pub use injection::is_starting;
 use leakscan_loader::{DynamicSection, loaded_objects};
@@ -31,16 +31,16 @@ use crate::session;
 
 /// Valid when zeroed, as it is again in a fork child.
 pub struct PerProcess {
-    codes: codes::Codes,
-    holders: holder_scan::Holders,
+    codes: codes::CodeCache,
+    holders: holder_scan::ScanQueue,
 }
 
 /// Looks for an interpreter among the modules that the program was linked with. Called from the
 /// shim's constructor when the process is traced.
-pub fn start() {
+pub fn find_linked_interpreter() {
     // SAFETY: constructors run after relocation, and before the program can load or unload anything.
     for exports in loaded_objects().filter_map(|object| unsafe { object.dynamic_section() }) {
-        interpreter::consider(exports, true);
+        interpreter::detect_in_module(exports, true);
     }
 }
 
@@ -54,7 +54,7 @@ pub fn is_present() -> bool {
 pub fn module_seen(module: &ModuleInfo) {
     // SAFETY: a module that is running is loaded.
     let exports = unsafe { DynamicSection::new(module.bias as usize, module.dynamic as usize) };
-    interpreter::consider(exports, false);
+    interpreter::detect_in_module(exports, false);
 }
 
 /// Whether an anonymous private mapping that this module made is a region of CPython's allocator,
@@ -67,6 +67,6 @@ pub fn owns_mapping(module: u16, length: usize) -> bool {
         && injection::is_allowed()
 }
 
-fn notice(kind: NoticeKind, parts: &[&[u8]]) {
-    session::emit(&Event::Notice { kind, text: Text::<512>::of(parts).as_bytes() });
+fn emit_notice(kind: NoticeKind, parts: &[&[u8]]) {
+    session::emit_event(&Event::Notice { kind, text: Text::<512>::of(parts).as_bytes() });
 }

@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_int};
 use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
-use super::api::{Api, Object};
+use super::api::{Api, PyObject};
 
 /// `Py_file_input`.
 const WHOLE_FILE: c_int = 257;
@@ -19,16 +19,16 @@ struct Script {
 macro_rules! scripts {
     ($($name:literal),*) => {
         [$(Script {
-            name: terminated(concat!($name, "\0")),
-            file: terminated(concat!("<leakscan ", $name, ">\0")),
-            source: terminated(concat!(include_str!(concat!("injected/", $name, ".py")), "\0")),
+            name: to_c_string(concat!($name, "\0")),
+            file: to_c_string(concat!("<leakscan ", $name, ">\0")),
+            source: to_c_string(concat!(include_str!(concat!("injected/", $name, ".py")), "\0")),
         }),*]
     };
 }
 
 static SCRIPTS: &[Script] = &scripts!["imports", "hooks", "function", "loaders"];
 
-const fn terminated(text: &str) -> &CStr {
+const fn to_c_string(text: &str) -> &CStr {
     match CStr::from_bytes_with_nul(text.as_bytes()) {
         Ok(text) => text,
         Err(_) => panic!("a script contains a NUL"),
@@ -36,25 +36,25 @@ const fn terminated(text: &str) -> &CStr {
 }
 
 /// A reference that is released when dropped. It exists only while the GIL is held.
-pub struct Owned<'a> {
+pub struct OwnedRef<'a> {
     api: &'a Api,
-    object: NonNull<Object>,
+    object: NonNull<PyObject>,
 }
 
-impl<'a> Owned<'a> {
+impl<'a> OwnedRef<'a> {
     /// None for null, which leaves an exception set.
     ///
     /// # Safety
     /// `object` is null or a new reference, and the caller holds the GIL until the result is gone.
-    pub unsafe fn new(api: &'a Api, object: *mut Object) -> Option<Self> {
+    pub unsafe fn new(api: &'a Api, object: *mut PyObject) -> Option<Self> {
         Some(Self { api, object: NonNull::new(object)? })
     }
 
-    pub fn as_ptr(&self) -> *mut Object {
+    pub fn as_ptr(&self) -> *mut PyObject {
         self.object.as_ptr()
     }
 
-    pub fn into_raw(self) -> *mut Object {
+    pub fn into_raw(self) -> *mut PyObject {
         ManuallyDrop::new(self).as_ptr()
     }
 
@@ -65,7 +65,7 @@ impl<'a> Owned<'a> {
     }
 }
 
-impl Drop for Owned<'_> {
+impl Drop for OwnedRef<'_> {
     fn drop(&mut self) {
         // SAFETY: this value owns the reference.
         unsafe { (self.api.release)(self.as_ptr()) }
@@ -76,17 +76,18 @@ impl Drop for Owned<'_> {
 ///
 /// # Safety
 /// The caller holds the GIL until the result is gone.
-pub unsafe fn load<'a>(api: &'a Api, name: &CStr) -> Option<Owned<'a>> {
+pub unsafe fn load_script<'a>(api: &'a Api, name: &CStr) -> Option<OwnedRef<'a>> {
     let script = SCRIPTS.iter().find(|script| script.name == name)?;
     // SAFETY: each call gets strings and living objects. The namespace and built-ins are borrowed.
     unsafe {
-        let code = Owned::new(api, (api.compile)(script.source.as_ptr(), script.file.as_ptr(), WHOLE_FILE))?;
-        let module = Owned::new(api, (api.new_module)(script.file.as_ptr()))?;
+        let code =
+            OwnedRef::new(api, (api.compile)(script.source.as_ptr(), script.file.as_ptr(), WHOLE_FILE))?;
+        let module = OwnedRef::new(api, (api.new_module)(script.file.as_ptr()))?;
         let namespace = (api.module_dict)(module.as_ptr());
         if (api.set_item)(namespace, c"__builtins__".as_ptr(), (api.builtins)()) != 0 {
             return None;
         }
-        Owned::new(api, (api.evaluate)(code.as_ptr(), namespace, namespace))?;
+        OwnedRef::new(api, (api.evaluate)(code.as_ptr(), namespace, namespace))?;
         Some(module)
     }
 }
@@ -96,10 +97,10 @@ pub unsafe fn load<'a>(api: &'a Api, name: &CStr) -> Option<Owned<'a>> {
 ///
 /// # Safety
 /// The caller holds the GIL, and an exception is set.
-pub unsafe fn forgive(api: &Api) -> c_int {
+pub unsafe fn clear_script_error(api: &Api) -> c_int {
     // SAFETY: the caller's promise, and the variable holds the class.
     unsafe {
-        if (api.error_matches)(*(api.exception_class as *const *mut Object)) == 0 {
+        if (api.error_matches)(*(api.exception_class as *const *mut PyObject)) == 0 {
             return -1;
         }
         (api.clear_error)();

@@ -1,8 +1,9 @@
 //! Notices that Python is finalizing, which matters twice.
 //!
-//! The collector must hear of it before the objects are freed, since they are the evidence. And
-//! finalization frees the frames of daemon threads, which may be reading them inside `malloc`. So the
-//! first release that is recorded after it begins waits for the walks in progress.
+//! First, the collector must hear of it before the objects are freed, or the leak would seem to go away.
+//! Second, finalization frees the frames of daemon threads, which may be walking those frames inside
+//! `malloc`. So the first recorded release after finalization begins tells the collector, and waits for the
+//! walks in progress.
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -14,12 +15,13 @@ use crate::{session, stacks, state, sys};
 /// Set with release once the waiting is over, and read with acquire before `is_finalizing`.
 static HANDLED: AtomicBool = AtomicBool::new(false);
 
-/// The calling thread's `PyThreadState`, if it has one that lasts while it holds its workspace.
+/// The calling thread's `PyThreadState`, unless it has none or Python is finalizing. The state stays valid
+/// for as long as the thread holds its workspace, since finalization waits for that.
 ///
 /// # Safety
 /// The interpreter is still loaded.
 #[inline(always)]
-pub unsafe fn living_thread(python: &Interpreter) -> Option<usize> {
+pub unsafe fn current_thread_state(python: &Interpreter) -> Option<usize> {
     let was_finalized = HANDLED.load(Acquire);
     // SAFETY: neither needs the GIL or an initialized interpreter.
     let thread = unsafe { if python.is_finalizing() { 0 } else { (python.api.this_thread)() } };
@@ -28,9 +30,9 @@ pub unsafe fn living_thread(python: &Interpreter) -> Option<usize> {
     }
     if was_finalized {
         HANDLED.store(false, Relaxed);
-        injection::rearm();
+        injection::allow_another_request();
     }
-    // Freeing the state must come by `before_release`, even if it was not sampled.
+    // Mark the state as recorded even if it was not sampled, so that freeing it calls `before_release`.
     if !state::current().sampled.may_hold(thread) {
         state::current().sampled.insert(thread);
     }
@@ -46,17 +48,17 @@ pub fn before_release() {
         // SAFETY: it is loaded.
         && unsafe { python.is_finalizing() }
     {
-        handle();
+        handle_finalization();
     }
 }
 
 /// Threads that race here all wait, as any of them may be the one that finalizes.
 #[cold]
 #[inline(never)]
-fn handle() {
+fn handle_finalization() {
     let _errno = sys::KeepErrno::new();
     stacks::wait_for_walks();
     super::functions::notice_missing_function();
-    session::teardown();
+    session::report_teardown();
     HANDLED.store(true, Release);
 }

@@ -1,4 +1,5 @@
-//! What stands in for the real functions while they are looked up, which may itself allocate.
+//! Fallbacks for the real functions, used while `dlsym` looks those up. `dlsym` may itself allocate, and is
+//! served from a small static arena.
 
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
@@ -30,14 +31,14 @@ type Realloc = unsafe extern "C" fn(Pointer, usize) -> Pointer;
 
 /// If blocks of the arena are still in use, puts a check for them in front of the real functions.
 /// Recent glibc leaves none, and then pays nothing.
-pub fn keep_its_blocks_from(real_free: &AtomicPtr<c_void>, real_realloc: &AtomicPtr<c_void>) {
+pub fn guard_arena_blocks(real_free: &AtomicPtr<c_void>, real_realloc: &AtomicPtr<c_void>) {
     if LIVE.load(Relaxed) > 0 {
         NEXT_FREE.store(real_free.swap(free as Pointer, Relaxed), Relaxed);
         NEXT_REALLOC.store(real_realloc.swap(realloc as Pointer, Relaxed), Relaxed);
     }
 }
 
-fn holds(block: Pointer) -> bool {
+fn is_in_arena(block: Pointer) -> bool {
     (block as usize).wrapping_sub(ARENA.0.get() as usize) < ARENA_BYTES
 }
 
@@ -64,7 +65,7 @@ pub extern "C" fn calloc(count: usize, size: usize) -> Pointer {
 pub unsafe extern "C" fn free(block: Pointer) {
     // SAFETY: it is null or the real `free`.
     let next: Option<Free> = unsafe { core::mem::transmute(NEXT_FREE.load(Relaxed)) };
-    if holds(block) {
+    if is_in_arena(block) {
         LIVE.fetch_sub(1, Relaxed);
     } else if let Some(next) = next {
         // SAFETY: the caller's contract is that of `free`.
@@ -76,7 +77,7 @@ pub unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
     // SAFETY: `next` is null or the real `realloc`, and a block of the arena follows its size.
     unsafe {
         let next: Option<Realloc> = core::mem::transmute(NEXT_REALLOC.load(Relaxed));
-        if !holds(block) {
+        if !is_in_arena(block) {
             return match next {
                 Some(next) => next(block, size),
                 None if block.is_null() => malloc(size),

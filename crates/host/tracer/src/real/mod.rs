@@ -1,4 +1,4 @@
-//! The functions that the hooks stand in front of: the next definitions after the shim's.
+//! The real functions that the hooks call: for each name, the next definition after the shim's.
 
 mod bootstrap;
 
@@ -49,7 +49,8 @@ macro_rules! real {
             }
         )*
 
-        /// Switches only when all are known, since `dlsym` may allocate and free in between.
+        /// Stores the addresses only once all are known, since `dlsym` may allocate with one function and
+        /// free with another.
         fn look_up_all() {
             let found = [$(look_up(libc::RTLD_NEXT, $symbol)),*];
             for (slot, function) in [$(&slots::$name),*].into_iter().zip(found) {
@@ -97,10 +98,10 @@ static DLSYM: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 static ALLOCATOR_MODULE: AtomicU16 = AtomicU16::new(0);
 static ALLOCATOR_IS_GLIBC: AtomicBool = AtomicBool::new(false);
 
-/// Finds the real functions, unless this thread is doing so already. Every hook calls it first,
-/// but for fast paths, which are closed until a slow path has run.
+/// Finds the real functions, unless this thread is doing so already. Every hook calls this first. The fast
+/// paths need not, since a thread's first allocation always takes the slow path.
 #[inline(always)]
-pub fn resolve() {
+pub fn resolve_functions() {
     // Pairs with the store in `resolve_now`.
     if !RESOLVED.load(Acquire) {
         resolve_now();
@@ -112,11 +113,11 @@ fn resolve_now() {
     if thread::current().activity() != thread::Activity::Outside {
         return;
     }
-    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
     UNWINDER.init();
     let in_glibc = look_up(libc::RTLD_NEXT, c"gnu_get_libc_version");
     look_up_all();
-    bootstrap::keep_its_blocks_from(&slots::FREE, &slots::REALLOC);
+    bootstrap::guard_arena_blocks(&slots::FREE, &slots::REALLOC);
     let allocator = UNWINDER.module_of(MALLOC.address() as u64);
     ALLOCATOR_MODULE.store(allocator, Relaxed);
     ALLOCATOR_IS_GLIBC.store(allocator == UNWINDER.module_of(in_glibc as u64), Relaxed);
@@ -156,10 +157,10 @@ pub(crate) fn foreign_allocator() -> Option<u16> {
 }
 
 /// Says so in the report when a `malloc` comes before the shim's, which then sees no heap.
-pub(crate) fn notice_rival_allocator() {
+pub(crate) fn notice_earlier_malloc() {
     const SYMBOL_ENTRY: c_int = 1;
     let first = look_up(libc::RTLD_DEFAULT, c"malloc");
-    if UNWINDER.module_of(first as u64) == modules::own() {
+    if UNWINDER.module_of(first as u64) == modules::shim_index() {
         return;
     }
     // SAFETY: `dladdr1` fills both in, and the symbol lives in a module that is never unloaded.
@@ -177,17 +178,18 @@ pub(crate) fn notice_rival_allocator() {
             b", which is ahead of the shim, so heap growth has no line. Put the shim first in LD_PRELOAD, \
               or link the allocator as a shared library.",
         ]);
-        session::emit(&Event::Notice { kind: NoticeKind::Information, text: text.as_bytes() });
+        session::emit_event(&Event::Notice { kind: NoticeKind::Information, text: text.as_bytes() });
     }
 }
 
-/// The address in `slot`, which is code and so needs no ordering.
+/// The address of the real function `name`, which must end in a NUL. It is looked up once and kept in
+/// `slot`, and as it points at code it needs no ordering.
 #[inline(always)]
-pub fn found(slot: &AtomicUsize, name: &str) -> usize {
+pub fn cached_address(slot: &AtomicUsize, name: &str) -> usize {
     #[cold]
     fn find(slot: &AtomicUsize, name: &str) {
-        resolve();
-        let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
+        resolve_functions();
+        let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
         let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
         slot.store(look_up(libc::RTLD_NEXT, name) as usize, Relaxed);
     }

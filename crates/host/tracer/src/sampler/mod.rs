@@ -9,7 +9,7 @@ mod random;
 
 use core::cell::Cell;
 
-pub(crate) use budget::replenish;
+pub(crate) use budget::refill_budget;
 use leakscan_protocol::{Interval, LARGE_BLOCK, Sampling};
 use random::Random;
 
@@ -37,15 +37,15 @@ pub(crate) struct Countdowns {
 }
 
 #[inline(always)]
-fn class(size: usize) -> usize {
+fn size_class(size: usize) -> usize {
     (size | 1).ilog2() as usize
 }
 
-/// The fast path: true if this allocation needs no record. Otherwise the caller must call
-/// [`Countdowns::take`].
+/// The fast path: true if this allocation needs no record. Otherwise the caller must pass it to
+/// [`allocate_and_record`](crate::blocks::allocate_and_record).
 #[inline(always)]
-pub fn skips(domain: Domain, size: usize) -> bool {
-    let left = &thread::current().countdowns.left[domain as usize][class(size)];
+pub fn skips_allocation(domain: Domain, size: usize) -> bool {
+    let left = &thread::current().countdowns.left[domain as usize][size_class(size)];
     let skip = left.get() > size;
     if skip {
         left.set(left.get() - size);
@@ -54,38 +54,39 @@ pub fn skips(domain: Domain, size: usize) -> bool {
 }
 
 impl Countdowns {
-    /// The interval that the countdown which just ran out was drawn with. Until it is
-    /// [`restart`](Self::restart)ed, the class records everything.
+    /// Returns the interval that the expired countdown was drawn with, which gives this sample its weight.
+    /// The class then records every block until [`Self::restart_countdown`] is called.
     #[inline(always)]
-    pub fn take(&self, domain: Domain, size: usize) -> Interval {
-        self.left[domain as usize][class(size)].set(0);
-        self.intervals[domain as usize].get(class(size)).map_or(Interval::NONE, Cell::take)
+    pub fn take_interval(&self, domain: Domain, size: usize) -> Interval {
+        self.left[domain as usize][size_class(size)].set(0);
+        self.intervals[domain as usize].get(size_class(size)).map_or(Interval::NONE, Cell::take)
     }
 
     /// Draws the next countdown, after a sample whose stack took `effort` to record.
     #[inline(always)]
-    pub fn restart(&self, domain: Domain, size: usize, sampling: Sampling, effort: u32) {
+    pub fn restart_countdown(&self, domain: Domain, size: usize, sampling: Sampling, effort: u32) {
         if sampling != Sampling::Exact {
-            self.draw(domain, class(size), sampling, effort);
+            self.draw_countdown(domain, size_class(size), sampling, effort);
         }
     }
 
-    fn draw(&self, domain: Domain, class: usize, sampling: Sampling, effort: u32) {
+    fn draw_countdown(&self, domain: Domain, class: usize, sampling: Sampling, effort: u32) {
         let Some(slot) = self.intervals[domain as usize].get(class) else { return };
         let interval = match sampling {
             Sampling::Fixed(interval) => interval,
-            _ => budget::spend(domain, class, effort),
+            _ => budget::charge_sample(domain, class, effort),
         };
         slot.set(interval);
         if interval != Interval::NONE {
-            self.left[domain as usize][class].set(self.random.exponential(interval.bytes()) as usize + 1);
+            self.left[domain as usize][class]
+                .set(self.random.next_exponential(interval.bytes()) as usize + 1);
         }
     }
 
     /// Keeps a class on the fast path for good, if the process will never be traced.
-    pub fn close_if_off(&self, domain: Domain, size: usize) {
+    pub fn disable_if_off(&self, domain: Domain, size: usize) {
         if session::is_off() {
-            self.left[domain as usize][class(size)].set(usize::MAX);
+            self.left[domain as usize][size_class(size)].set(usize::MAX);
         }
     }
 

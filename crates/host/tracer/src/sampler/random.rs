@@ -12,7 +12,7 @@ impl Random {
         self.0.set(0);
     }
 
-    fn next(&self) -> u64 {
+    fn next_bits(&self) -> u64 {
         if self.0.get() == 0 {
             self.0.set((sys::now().as_nanos() as u64).rotate_left(32) ^ (&raw const *self) as u64);
         }
@@ -25,11 +25,11 @@ impl Random {
 
     /// Exponentially distributed. Computed in fixed point, since
     /// the host may have changed the rounding mode or unmasked floating-point exceptions.
-    pub fn exponential(&self, mean: u64) -> u64 {
+    pub fn next_exponential(&self, mean: u64) -> u64 {
         const FRACTION_BITS: u32 = 24;
         const LN_2: u128 = 0xb172_17f8;
         // Minus the binary logarithm of a uniform number, one bit for each squaring.
-        let uniform = self.next() | 1;
+        let uniform = self.next_bits() | 1;
         let mut mantissa = uniform << uniform.leading_zeros() >> 32;
         let mut fraction = 0;
         for _ in 0..FRACTION_BITS {

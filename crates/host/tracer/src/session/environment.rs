@@ -30,7 +30,7 @@ unsafe impl Sync for Address {}
 
 static ADDRESS: Address = Address { value: UnsafeCell::new(None), set: AtomicBool::new(false) };
 
-pub fn address() -> Option<RunAddress> {
+pub fn run_address() -> Option<RunAddress> {
     // SAFETY: the load pairs with the store in `choose_address`, after which nothing writes it.
     ADDRESS.set.load(Acquire).then(|| unsafe { *ADDRESS.value.get() }).flatten()
 }
@@ -58,19 +58,19 @@ pub unsafe fn choose_address() -> (RunAddress, bool) {
     (address, inherited.is_none())
 }
 
-pub fn current() -> Strings {
+pub fn current_entries() -> Strings {
     // SAFETY: a plain read of libc's pointer, as `getenv` makes.
     unsafe { environ }
 }
 
 /// False until libc has started.
 pub fn is_ready() -> bool {
-    !current().is_null()
+    !current_entries().is_null()
 }
 
 /// # Safety
 /// The list must be null, or end in null and outlive the iterator.
-pub unsafe fn entries(list: Strings) -> impl Iterator<Item = *const c_char> {
+pub unsafe fn entries_of(list: Strings) -> impl Iterator<Item = *const c_char> {
     let length = if list.is_null() { 0 } else { usize::MAX };
     // SAFETY: the iteration stops at the null entry.
     (0..length).map(move |index| unsafe { *list.add(index) }).take_while(|entry| !entry.is_null())
@@ -86,7 +86,7 @@ pub unsafe fn value_of<'a>(entry: *const c_char, name: &CStr) -> Option<&'a [u8]
 /// Not `getenv`, which shells replace with one that allocates.
 pub fn variable(name: &CStr) -> Option<&'static [u8]> {
     // SAFETY: the same accesses as `getenv` makes.
-    unsafe { entries(current()).find_map(|entry| value_of(entry, name)) }
+    unsafe { entries_of(current_entries()).find_map(|entry| value_of(entry, name)) }
 }
 
 /// Whether a program with that environment would load the shim and find a run.
@@ -96,14 +96,15 @@ pub fn variable(name: &CStr) -> Option<&'static [u8]> {
 pub unsafe fn keeps_tracing(environment: Option<Strings>) -> bool {
     // SAFETY: the caller vouches for it.
     let find = |name| unsafe {
-        entries(environment.unwrap_or_else(current)).find_map(|entry| value_of(entry, name))
+        entries_of(environment.unwrap_or_else(current_entries)).find_map(|entry| value_of(entry, name))
     };
-    let own = modules::name(modules::own()).rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let own =
+        modules::file_name(modules::shim_index()).rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     find(RUN).is_some()
-        && find(PRELOAD).is_some_and(|list| libraries(list).any(|library| library.ends_with(own)))
+        && find(PRELOAD).is_some_and(|list| preloaded_libraries(list).any(|library| library.ends_with(own)))
 }
 
-fn libraries(preload: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn preloaded_libraries(preload: &[u8]) -> impl Iterator<Item = &[u8]> {
     preload.split(|byte| b": ".contains(byte)).filter(|library| !library.is_empty())
 }
 
@@ -117,11 +118,13 @@ struct Additions {
 /// Adds the run's address to the environment, and makes the shim's path in it absolute, so that
 /// children in other folders are traced too. `setenv` would use the host's heap.
 pub fn publish_run() {
-    let Some(address) = address().filter(|address| variable(RUN) != Some(address.as_bytes())) else { return };
+    let Some(address) = run_address().filter(|address| variable(RUN) != Some(address.as_bytes())) else {
+        return;
+    };
     // SAFETY: constructors run before the host's threads could change the environment. The mapping
     // is zeroed, has room for the additions, every entry, one more and the null, and is never unmapped.
     unsafe {
-        let bytes = size_of::<Additions>() + (entries(current()).count() + 2) * size_of::<usize>();
+        let bytes = size_of::<Additions>() + (entries_of(current_entries()).count() + 2) * size_of::<usize>();
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let memory = syscall!(SYS_mmap, 0, bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1i32, 0);
         if memory == -1 {
@@ -131,9 +134,14 @@ pub fn publish_run() {
         let additions = &mut *(memory as *mut Additions);
         additions.run = Text::of(&[RUN.to_bytes(), b"=", address.as_bytes()]);
         let rewritten = absolute_preload(&mut additions.preload).is_some();
-        let kept = entries(current()).filter(|entry| value_of(*entry, RUN).is_none()).map(|entry| {
-            if rewritten && value_of(entry, PRELOAD).is_some() { additions.preload.as_ptr() } else { entry }
-        });
+        let kept =
+            entries_of(current_entries()).filter(|entry| value_of(*entry, RUN).is_none()).map(|entry| {
+                if rewritten && value_of(entry, PRELOAD).is_some() {
+                    additions.preload.as_ptr()
+                } else {
+                    entry
+                }
+            });
         kept.chain([additions.run.as_ptr()]).enumerate().for_each(|(index, entry)| *list.add(index) = entry);
         environ = list;
     }
@@ -141,14 +149,14 @@ pub fn publish_run() {
 
 /// Writes the preload's entry with the shim's relative path made absolute. None if there is no need.
 fn absolute_preload(entry: &mut Text<8192>) -> Option<()> {
-    let (preload, own) = (variable(PRELOAD)?, modules::name(modules::own()));
+    let (preload, own) = (variable(PRELOAD)?, modules::file_name(modules::shim_index()));
     let mut folder = [0u8; 2048];
     let folder = sys::working_folder(&mut folder)?;
-    if own.starts_with(b"/") || libraries(folder).ne([folder]) || preload.len() > 2048 {
+    if own.starts_with(b"/") || preloaded_libraries(folder).ne([folder]) || preload.len() > 2048 {
         return None;
     }
     entry.push(b"LD_PRELOAD=");
-    for (index, library) in libraries(preload).enumerate() {
+    for (index, library) in preloaded_libraries(preload).enumerate() {
         let prefix: &[&[u8]] = if library == own { &[folder, b"/"] } else { &[] };
         entry.push(if index == 0 { b"" } else { b":" });
         prefix.iter().chain([&library]).for_each(|part| entry.push(part));

@@ -2,9 +2,10 @@
 
 use leakscan_protocol::{REPLY_BYTES, Text};
 
-/// Why a process is not traced. Empty when its run is over or never began, which is no news.
-pub type Refusal = Text<REPLY_BYTES>;
+/// Why a process is not traced. It is empty when the run is over or never began, which is not worth a
+/// message.
+pub type JoinError = Text<REPLY_BYTES>;
 
-pub fn refusal(reason: &str) -> Refusal {
+pub fn join_error(reason: &str) -> JoinError {
     Text::of(&[reason.as_bytes()])
 }

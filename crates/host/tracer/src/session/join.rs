@@ -7,77 +7,85 @@ use leakscan_loader::{LoadedObject, loaded_objects};
 use leakscan_protocol::variables::RunAddress;
 use leakscan_protocol::{ANALYZER_NOTE, BACKLOG, Channel, Hello, REPLY_BYTES, RunPage, RunState, Text};
 
-use super::error::{Refusal, refusal};
-use super::timeout::{PATIENCE, Stopwatch};
+use super::error::{JoinError, join_error};
+use super::timeout::{Stopwatch, TIMEOUT};
 use super::{environment, launch};
 use crate::sys::{self, Descriptor, syscall};
 use crate::{arch, modules, real};
 
-/// Starting includes waiting for an earlier run's collector to finish its file.
-const START_PATIENCE: Duration = Duration::from_secs(45);
+/// The timeout for a collector that is starting, which may first wait for an earlier run's collector to
+/// finish its file.
+const START_TIMEOUT: Duration = Duration::from_secs(45);
 
-pub struct Welcome {
+pub struct SharedMemory {
     pub run: &'static RunPage,
     pub channel: *mut Channel,
     pub channel_bytes: usize,
 }
 
-/// Joins the run, which it starts if this is the first process. A fork child passes the page that
-/// it inherited. Says so if it cannot.
-pub fn join(inherited: Option<&'static RunPage>) -> Option<Welcome> {
+/// Joins the run, and first starts it if this is the first process. A fork child passes the run's page that
+/// it inherited. On failure this prints the reason.
+pub fn join_run(inherited: Option<&'static RunPage>) -> Option<SharedMemory> {
     if inherited.map_or_else(is_analyzer, |run| run.state() != RunState::Recording) {
         return None;
     }
-    let refusal = match try_join(inherited) {
-        Ok(welcome) => return Some(welcome),
-        Err(refusal) => refusal,
+    let join_error = match try_join(inherited) {
+        Ok(shared) => return Some(shared),
+        Err(join_error) => join_error,
     };
-    if !refusal.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_telling) {
-        sys::say(&[b"not tracing: ", refusal.as_bytes()]);
+    if !join_error.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_telling) {
+        sys::print_warning(&[b"not tracing: ", join_error.as_bytes()]);
     }
     None
 }
 
-fn try_join(inherited: Option<&'static RunPage>) -> Result<Welcome, Refusal> {
+fn try_join(inherited: Option<&'static RunPage>) -> Result<SharedMemory, JoinError> {
     // SAFETY: only the first image of a process has no address, and one thread joins.
-    let (address, is_root) = environment::address()
+    let (address, is_root) = environment::run_address()
         .map_or_else(|| unsafe { environment::choose_address() }, |known| (known, false));
-    let listener =
-        if is_root { Some(listen(&address).ok_or(refusal("cannot open a local socket"))?) } else { None };
-    let socket = open_socket().ok_or(refusal("cannot open a local socket"))?;
-    if !connect(&socket, &address) {
-        return Err(if is_root { refusal("cannot connect to a local socket") } else { Text::EMPTY });
+    let listener = if is_root {
+        Some(open_listener(&address).ok_or(join_error("cannot open a local socket"))?)
+    } else {
+        None
+    };
+    let socket = open_socket().ok_or(join_error("cannot open a local socket"))?;
+    if !connect_to_run(&socket, &address) {
+        return Err(if is_root { join_error("cannot connect to a local socket") } else { Text::EMPTY });
     }
     if !is_own_user(&socket) {
         return Err(Text::EMPTY);
     }
-    let allocator = real::foreign_allocator().map_or(&[][..], modules::name);
+    let allocator = real::foreign_allocator().map_or(&[][..], modules::file_name);
     let forked = inherited.is_some().into();
     let hello =
         Hello { protocol: Hello::PROTOCOL, pid: sys::pid(), forked, allocator: Text::of(&[allocator]) };
-    send(&socket, hello.as_bytes());
+    send_message(&socket, hello.as_bytes());
     if let Some(listener) = listener {
-        launch::collector(listener)?;
+        launch::launch_collector(listener)?;
     }
-    let [run, channel] = receive(&socket, is_root)?;
-    let unmappable = || refusal("cannot map the collector's memory");
+    let [run, channel] = receive_reply(&socket, is_root)?;
+    let unmappable = || join_error("cannot map the collector's memory");
     let run = match inherited {
         Some(run) => run,
         // SAFETY: the mapping has that size and is never unmapped, and any bytes are a valid page.
-        None => unsafe { &*map(&run, size_of::<RunPage>()).ok_or_else(unmappable)? },
+        None => unsafe { &*map_shared_file(&run, size_of::<RunPage>()).ok_or_else(unmappable)? },
     };
-    // Not from the settings, which any host could have overwritten.
+    // The size comes from the file and not from the settings, which any host could have overwritten.
     // SAFETY: it takes no pointers.
     let channel_bytes = unsafe { syscall!(SYS_lseek, channel.0, 0, libc::SEEK_END) } as usize;
-    Ok(Welcome { run, channel: map(&channel, channel_bytes).ok_or_else(unmappable)?, channel_bytes })
+    Ok(SharedMemory {
+        run,
+        channel: map_shared_file(&channel, channel_bytes).ok_or_else(unmappable)?,
+        channel_bytes,
+    })
 }
 
-/// Fills the queue of a collector that does not answer, so that no later process waits for it too.
-/// False if another process has done so, and has told the user.
-pub fn turn_others_away() -> bool {
-    let Some(address) = environment::address() else { return true };
-    let knock = |_: &c_int| open_socket().is_some_and(|socket| connect(&socket, &address));
-    (0..=BACKLOG).take_while(knock).count() > 0 || sys::errno() != libc::EAGAIN
+/// Fills the listener's backlog when the collector does not answer, so that later processes fail at once
+/// instead of each waiting. False if another process has done so already, and has told the user.
+pub fn fill_listener_backlog() -> bool {
+    let Some(address) = environment::run_address() else { return true };
+    let try_connect = |_: &c_int| open_socket().is_some_and(|socket| connect_to_run(&socket, &address));
+    (0..=BACKLOG).take_while(try_connect).count() > 0 || sys::errno() != libc::EAGAIN
 }
 
 /// Whether the main program carries leakscan's note.
@@ -99,19 +107,19 @@ fn socket_name(address: &RunAddress) -> (libc::sockaddr_un, usize) {
     (name, size_of::<libc::sa_family_t>() + 1 + address.as_bytes().len())
 }
 
-fn connect(socket: &Descriptor, address: &RunAddress) -> bool {
+fn connect_to_run(socket: &Descriptor, address: &RunAddress) -> bool {
     let (name, length) = socket_name(address);
     // SAFETY: the kernel only reads the name.
     unsafe { syscall!(SYS_connect, socket.0, &raw const name, length) == 0 }
 }
 
-/// A failure shows when no reply comes.
-fn send(socket: &Descriptor, message: &[u8]) {
+/// Errors are ignored here, since they show as a missing reply.
+fn send_message(socket: &Descriptor, message: &[u8]) {
     // SAFETY: the kernel only reads the message.
     unsafe { syscall!(SYS_sendto, socket.0, message.as_ptr(), message.len(), libc::MSG_NOSIGNAL, 0, 0) };
 }
 
-fn listen(address: &RunAddress) -> Option<Descriptor> {
+fn open_listener(address: &RunAddress) -> Option<Descriptor> {
     let (listener, (name, length)) = (open_socket()?, socket_name(address));
     // SAFETY: the kernel only reads the name.
     let listening = unsafe {
@@ -121,7 +129,8 @@ fn listen(address: &RunAddress) -> Option<Descriptor> {
     listening.then_some(listener)
 }
 
-/// Anyone can take an abstract name once its run is over.
+/// Whether the listener belongs to this user. Anyone can bind an abstract socket's name once its run is
+/// over.
 fn is_own_user(socket: &Descriptor) -> bool {
     let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
     // SAFETY: the kernel writes at most `length` bytes.
@@ -138,17 +147,22 @@ fn is_own_user(socket: &Descriptor) -> bool {
     }
 }
 
-/// The two descriptors of a welcome.
-fn receive(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], Refusal> {
+/// Waits for the collector's reply, and returns its two descriptors: the run's page and this process's
+/// channel.
+fn receive_reply(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], JoinError> {
     #[repr(C)]
     struct Rights(libc::cmsghdr, [c_int; 2]);
 
     let mut waited = Stopwatch::new();
     let mut ready = libc::pollfd { fd: socket.0, events: libc::POLLIN, revents: 0 };
     while arch::poll_descriptor(&mut ready, 100) <= 0 {
-        if waited.read() > if is_root { START_PATIENCE } else { PATIENCE } {
-            send(socket, b"gave up");
-            return Err(refusal(if turn_others_away() { "the collector does not answer" } else { "" }));
+        if waited.read_elapsed() > if is_root { START_TIMEOUT } else { TIMEOUT } {
+            send_message(socket, b"gave up");
+            return Err(join_error(if fill_listener_backlog() {
+                "the collector does not answer"
+            } else {
+                ""
+            }));
         }
     }
     let mut text = [0u8; REPLY_BYTES];
@@ -167,18 +181,18 @@ fn receive(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], Refusa
             if let [_, remark @ ..] = sys::at_most(&text, length as usize)
                 && !remark.is_empty()
             {
-                sys::say(&[remark]);
+                sys::print_warning(&[remark]);
             }
             Ok([run, channel])
         }
-        (.., 1) => Err(refusal("too many open files")),
+        (.., 1) => Err(join_error("too many open files")),
         (.., 2..) => Err(Text::of(&[sys::at_most(&text, length as usize)])),
-        _ if is_root => Err(refusal("the collector did not start; is LEAKSCAN_BIN the leakscan program?")),
+        _ if is_root => Err(join_error("the collector did not start; is LEAKSCAN_BIN the leakscan program?")),
         _ => Err(Text::EMPTY),
     }
 }
 
-fn map<T>(file: &Descriptor, bytes: usize) -> Option<*mut T> {
+fn map_shared_file<T>(file: &Descriptor, bytes: usize) -> Option<*mut T> {
     // SAFETY: a new mapping, at an address of the kernel's choice.
     let memory = unsafe {
         syscall!(SYS_mmap, 0, bytes, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, file.0, 0)

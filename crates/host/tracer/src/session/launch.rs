@@ -6,26 +6,28 @@ use leakscan_protocol::variables::BINARY;
 use leakscan_protocol::{COLLECT_COMMAND, LISTENER_FD, Text};
 
 use super::environment::{self, PRELOAD, variable};
-use super::error::{Refusal, refusal};
+use super::error::{JoinError, join_error};
 use crate::sys::{self, Descriptor, syscall};
 use crate::{arch, modules};
 
-type Path = Text<4096>;
+type ProgramPath = Text<4096>;
 
 /// Hands the run's socket to a new `leakscan collect`.
-pub fn collector(listener: Descriptor) -> Result<(), Refusal> {
-    let mut program = Path::EMPTY;
+pub fn launch_collector(listener: Descriptor) -> Result<(), JoinError> {
+    let mut program = ProgramPath::EMPTY;
     find_program(&mut program)?;
-    // An orphan would be handed back to a host that reaps them, so there the go-between stays.
+    // The collector is started by an intermediate child, which then exits. But PID 1 and subreapers adopt
+    // orphans, so the collector would become their child. For those hosts the intermediate child stays
+    // alive.
     let stays = sys::pid() == 1 || is_subreaper();
     // The collector keeps this mask, and so outlives a signal to the whole job.
     let _blocked = sys::BlockSignals::new();
-    // SAFETY: the children only make system calls, and end in `execve` or `exit`. With no exit
-    // signal, the go-between raises no SIGCHLD and is invisible to `wait`.
+    // SAFETY: the children only make system calls, and end in `execve` or `exit`. The intermediate child
+    // has no exit signal, so it raises no SIGCHLD and is invisible to the host's `wait`.
     unsafe {
         match arch::raw_fork(0) {
-            -1 => return Err(refusal("cannot start a process for the collector")),
-            0 => go_between(&program, listener.0, stays),
+            -1 => return Err(join_error("cannot start a process for the collector")),
+            0 => run_intermediate_child(&program, listener.0, stays),
             child if !stays => _ = syscall!(SYS_wait4, child, 0, libc::__WCLONE, 0),
             _ => {}
         }
@@ -33,9 +35,9 @@ pub fn collector(listener: Descriptor) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn find_program(program: &mut Path) -> Result<(), Refusal> {
-    let mut runnable = |parts: &[&[u8]]| {
-        *program = Path::EMPTY;
+fn find_program(program: &mut ProgramPath) -> Result<(), JoinError> {
+    let mut is_runnable = |parts: &[&[u8]]| {
+        *program = ProgramPath::EMPTY;
         parts.iter().for_each(|part| program.push(part));
         // SAFETY: the path is a string, and the kernel fills in the status.
         unsafe {
@@ -46,14 +48,15 @@ fn find_program(program: &mut Path) -> Result<(), Refusal> {
         }
     };
     if let Some(named) = variable(BINARY).filter(|named| !named.is_empty()) {
-        let fault = || Text::of(&[b"LEAKSCAN_BIN is not a program: ", named]);
-        return runnable(&[named]).then_some(()).ok_or_else(fault);
+        let error = || Text::of(&[b"LEAKSCAN_BIN is not a program: ", named]);
+        return is_runnable(&[named]).then_some(()).ok_or_else(error);
     }
-    let beside = modules::name(modules::own()).rsplitn(2, |byte| *byte == b'/').nth(1);
+    let beside = modules::file_name(modules::shim_index()).rsplitn(2, |byte| *byte == b'/').nth(1);
     let on_path = variable(c"PATH").unwrap_or_default().split(|byte| *byte == b':');
-    let found = beside.into_iter().chain(on_path).any(|folder| runnable(&[folder, b"/leakscan"]));
-    let fault = || refusal("the leakscan program is not beside the shim or on PATH; set LEAKSCAN_BIN to it");
-    found.then_some(()).ok_or_else(fault)
+    let found = beside.into_iter().chain(on_path).any(|folder| is_runnable(&[folder, b"/leakscan"]));
+    let error =
+        || join_error("the leakscan program is not beside the shim or on PATH; set LEAKSCAN_BIN to it");
+    found.then_some(()).ok_or_else(error)
 }
 
 fn is_subreaper() -> bool {
@@ -63,11 +66,12 @@ fn is_subreaper() -> bool {
     flag != 0
 }
 
-/// Lets go of the host's terminal and descriptors, so that its pipelines end when it does.
+/// Starts the collector from a fresh copy of the host. It first drops the host's terminal and descriptors,
+/// so that the host's pipelines end when the host does.
 ///
 /// # Safety
 /// Only for a fresh copy of the process.
-unsafe fn go_between(program: &Path, listener: c_int, stays: bool) -> ! {
+unsafe fn run_intermediate_child(program: &ProgramPath, listener: c_int, stays: bool) -> ! {
     // SAFETY: this copy has one thread, and its descriptors and environment are its own to change.
     unsafe {
         syscall!(SYS_setsid);
@@ -78,8 +82,8 @@ unsafe fn go_between(program: &Path, listener: c_int, stays: bool) -> ! {
             syscall!(SYS_openat, libc::AT_FDCWD, c"/dev/null".as_ptr(), libc::O_RDWR);
         }
         if arch::raw_fork(libc::SIGCHLD) == 0 {
-            let environment = environment::current().cast_mut();
-            for (index, entry) in environment::entries(environment).enumerate() {
+            let environment = environment::current_entries().cast_mut();
+            for (index, entry) in environment::entries_of(environment).enumerate() {
                 if environment::value_of(entry, PRELOAD).is_some() {
                     *environment.add(index) = c"LD_PRELOAD=".as_ptr();
                 }

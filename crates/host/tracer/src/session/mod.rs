@@ -2,9 +2,9 @@
 
 mod environment;
 mod error;
-#[expect(clippy::result_large_err, reason = "there is no heap to put a refusal in")]
+#[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
 mod join;
-#[expect(clippy::result_large_err, reason = "there is no heap to put a refusal in")]
+#[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
 mod launch;
 mod sync_points;
 mod timeout;
@@ -16,9 +16,9 @@ use core::time::Duration;
 pub(crate) use environment::{keeps_tracing, publish_run, variable};
 use leakscan_protocol::{Channel, Event, Question, Record, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::Bundle;
-pub use sync_points::{exiting, flush, marker};
-pub(crate) use sync_points::{looked, looking, teardown};
-use timeout::{BUSY_PATIENCE, PATIENCE, Stopwatch};
+pub(crate) use sync_points::{begin_holder_scan, end_holder_scan, report_teardown};
+pub use sync_points::{emit_marker, flush_trace, report_exit};
+use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
 
 use crate::sys::{self, syscall};
 use crate::{modules, real, state, thread};
@@ -32,7 +32,7 @@ const OFF: u8 = 3;
 pub(crate) struct Session {
     phase: AtomicU8,
     pid: AtomicU32,
-    waits: sync_points::Waits,
+    waits: sync_points::SyncState,
 }
 
 // A fork child inherits these, and replaces them when it joins.
@@ -43,23 +43,23 @@ static GAVE_UP: AtomicBool = AtomicBool::new(false);
 
 /// The memory shared with the collector, which stays mapped for the life of the process.
 #[derive(Clone, Copy)]
-struct Link {
+struct Connection {
     run: &'static RunPage,
     channel: &'static Channel,
     rings: Bundle<'static>,
 }
 
 #[inline(always)]
-fn link() -> Option<Link> {
-    // Pairs with the store in `start`.
+fn connection() -> Option<Connection> {
+    // Pairs with the store in `start_session`.
     if state::current().session.phase.load(Acquire) != TRACING {
         return None;
     }
     let channel = CHANNEL.load(Relaxed);
-    // SAFETY: `start` mapped both before it set the phase.
+    // SAFETY: `start_session` mapped both before it set the phase.
     unsafe {
         let rings = Channel::rings(channel, CHANNEL_BYTES.load(Relaxed))?;
-        Some(Link { run: &*RUN.load(Relaxed), channel: &*channel, rings })
+        Some(Connection { run: &*RUN.load(Relaxed), channel: &*channel, rings })
     }
 }
 
@@ -68,7 +68,7 @@ fn link() -> Option<Link> {
 pub fn is_tracing() -> bool {
     match state::current().session.phase.load(Acquire) {
         TRACING => true,
-        UNJOINED => start(),
+        UNJOINED => start_session(),
         _ => false,
     }
 }
@@ -78,26 +78,26 @@ pub(crate) fn is_off() -> bool {
     state::current().session.phase.load(Acquire) == OFF
 }
 
-/// The last chance to tell the user of a collector that died, before this program ends.
+/// Tells the user if the collector has died. Called when this program is about to exit or `exec`.
 pub(crate) fn check_collector() {
-    link().map(Link::is_served);
+    connection().map(Connection::check_collector_alive);
 }
 
 /// The run's settings, while tracing.
 #[inline(always)]
 pub fn settings() -> Option<&'static Settings> {
-    link().map(|link| &link.run.settings)
+    connection().map(|link| &link.run.settings)
 }
 
 /// See [`Channel::generation`].
-pub(crate) fn generation() -> u32 {
-    link().map_or(0, |link| link.channel.generation.load(Relaxed))
+pub(crate) fn collector_generation() -> u32 {
+    connection().map_or(0, |link| link.channel.generation.load(Relaxed))
 }
 
 /// What the collector asks of this process, with `--holders`.
 #[inline(always)]
-pub(crate) fn question() -> Option<&'static Question> {
-    link().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.question)
+pub(crate) fn holder_request() -> Option<&'static Question> {
+    connection().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.question)
 }
 
 #[inline(always)]
@@ -106,8 +106,8 @@ pub(crate) fn sampling() -> Sampling {
 }
 
 #[cold]
-fn start() -> bool {
-    real::resolve();
+fn start_session() -> bool {
+    real::resolve_functions();
     let session = &state::current().session;
     if thread::current().activity() != thread::Activity::Outside
         || (RUN.load(Relaxed).is_null() && !environment::is_ready())
@@ -115,60 +115,61 @@ fn start() -> bool {
     {
         return false;
     }
-    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute());
-    state::isolate();
-    // In any copy of a process, even a raw `clone`, the workspaces are dealt out anew.
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
+    state::wipe_on_fork();
+    // The workspaces are zeroed in any copy of a process, even one from a raw `clone`, so the thread must
+    // claim one anew.
     thread::current().workspace.set(0);
     thread::find_main_stack();
     // SAFETY: only a fork child has it, and inherited its mapping.
     let inherited = unsafe { RUN.load(Relaxed).as_ref() };
-    let welcome = if GAVE_UP.load(Relaxed) { None } else { join::join(inherited) };
-    let Some(welcome) = welcome else {
-        stop();
+    let shared = if GAVE_UP.load(Relaxed) { None } else { join::join_run(inherited) };
+    let Some(shared) = shared else {
+        stop_session();
         return false;
     };
-    RUN.store(core::ptr::from_ref(welcome.run).cast_mut(), Relaxed);
-    CHANNEL.store(welcome.channel, Relaxed);
-    CHANNEL_BYTES.store(welcome.channel_bytes, Relaxed);
+    RUN.store(core::ptr::from_ref(shared.run).cast_mut(), Relaxed);
+    CHANNEL.store(shared.channel, Relaxed);
+    CHANNEL_BYTES.store(shared.channel_bytes, Relaxed);
     session.pid.store(sys::pid(), Relaxed);
-    session.waits.start();
-    state::current().sampled.start(welcome.run.settings.sampling() == Sampling::Exact);
+    session.waits.note_join_time();
+    state::current().sampled.start_tracking(shared.run.settings.sampling() == Sampling::Exact);
     session.phase.store(TRACING, Release);
-    emit(&Event::Joined {
-        own_memory: [extent(state::current()), extent(&modules::UNWINDER)].as_flattened(),
-        channel: welcome.channel as u64,
-        own_module: modules::own(),
+    emit_event(&Event::Joined {
+        own_memory: [address_and_size(state::current()), address_and_size(&modules::UNWINDER)].as_flattened(),
+        channel: shared.channel as u64,
+        own_module: modules::shim_index(),
     });
     true
 }
 
-fn extent<T>(value: &T) -> [u64; 2] {
+fn address_and_size<T>(value: &T) -> [u64; 2] {
     [core::ptr::from_ref(value) as u64, size_of::<T>() as u64]
 }
 
 /// Leaves the parent's ring behind and joins with a new one.
 pub(crate) fn rejoin_after_fork() {
-    state::wipe();
+    state::wipe_now();
     // After a fork from a signal handler, the interrupted hook may still write to the old ring.
     if thread::current().activity() == thread::Activity::Outside && !CHANNEL.load(Relaxed).is_null() {
-        // First, so that the new one fits under any limit on address space.
+        // The old ring is unmapped first, so that the new one fits under any limit on address space.
         let inherited = CHANNEL.swap(core::ptr::null_mut(), Relaxed);
         // SAFETY: this is the only thread, it is outside the hooks, and the phase is wiped.
         unsafe { syscall!(SYS_munmap, inherited, CHANNEL_BYTES.load(Relaxed)) };
     }
-    start();
+    start_session();
 }
 
-fn stop() {
+fn stop_session() {
     GAVE_UP.store(true, Relaxed);
     state::current().session.phase.store(OFF, Release);
-    state::current().sampled.stop();
+    state::current().sampled.stop_tracking();
 }
 
 /// Writes an event, if the process is tracing. Safe in any context, and keeps `errno`.
 #[inline(always)]
-pub(crate) fn emit(event: &impl Record) {
-    let Some(link) = link() else { return };
+pub(crate) fn emit_event(event: &impl Record) {
+    let Some(link) = connection() else { return };
     match event.write(link.rings) {
         Ok(written) if written.wake_consumer => wake_collector(),
         Ok(_) => {}
@@ -178,28 +179,32 @@ pub(crate) fn emit(event: &impl Record) {
 
 #[cold]
 fn wake_collector() {
-    if let Some(link) = link() {
+    if let Some(link) = connection() {
         let _errno = sys::KeepErrno::new();
         link.run.wake_collector();
-        link.is_served();
+        link.check_collector_alive();
     }
 }
 
 #[cold]
 fn emit_when_there_is_room(event: impl Record) {
-    let Some(link) = link() else { return };
+    let Some(link) = connection() else { return };
     let _errno = sys::KeepErrno::new();
     link.run.wake_collector();
     let (mut consumed, mut waited) = (link.rings.consumed(), Stopwatch::new());
-    let (mut pulse, mut deadline) = (link.run.pulse(), PATIENCE);
-    while event.write(link.rings).is_err() && link.is_served() {
+    let (mut pulse, mut deadline) = (link.run.pulse(), TIMEOUT);
+    while event.write(link.rings).is_err() && link.check_collector_alive() {
         if consumed != link.rings.consumed() {
-            (consumed, waited, deadline) = (link.rings.consumed(), Stopwatch::new(), PATIENCE);
+            (consumed, waited, deadline) = (link.rings.consumed(), Stopwatch::new(), TIMEOUT);
         } else if pulse != link.run.pulse() {
-            (pulse, deadline) = (link.run.pulse(), (waited.read() + PATIENCE).min(BUSY_PATIENCE));
-        } else if waited.read() > deadline {
-            let is_first = join::turn_others_away();
-            return if is_first { link.give_up(b"the collector does not answer") } else { link.leave() };
+            (pulse, deadline) = (link.run.pulse(), (waited.read_elapsed() + TIMEOUT).min(BUSY_TIMEOUT));
+        } else if waited.read_elapsed() > deadline {
+            let is_first = join::fill_listener_backlog();
+            return if is_first {
+                link.give_up(b"the collector does not answer")
+            } else {
+                link.abandon_ring()
+            };
         }
         let pause = if waited.total < Duration::from_millis(10) { 50_000 } else { 2_000_000 };
         let pause = libc::timespec { tv_sec: 0, tv_nsec: pause };
@@ -208,29 +213,30 @@ fn emit_when_there_is_room(event: impl Record) {
     }
 }
 
-impl Link {
+impl Connection {
     /// Whether the collector still reads this ring. If not, the process becomes a pass-through.
-    fn is_served(self) -> bool {
+    fn check_collector_alive(self) -> bool {
         match self.run.state() {
             RunState::Recording if self.channel.rejected.load(Relaxed) == 0 => return !is_off(),
             RunState::Recording => self.give_up(b"the program overwrote leakscan's memory"),
-            RunState::Closed => self.leave(),
+            RunState::Closed => self.abandon_ring(),
             RunState::Failed => self.give_up(self.run.failure().as_bytes()),
             RunState::Dead => self.give_up(b"the collector was killed"),
         }
         false
     }
 
-    /// The reason may be a scribble on the shared pages, so a collector that still reads must know.
-    fn leave(self) {
+    /// Stops tracing, and flags the channel. The cause may be a stray write by the host to the shared
+    /// pages, in which case the collector is still alive and must learn that events are missing.
+    fn abandon_ring(self) {
         self.channel.abandoned.store(1, Relaxed);
-        stop();
+        stop_session();
     }
 
     fn give_up(self, reason: &[u8]) {
-        self.leave();
+        self.abandon_ring();
         if self.run.claim_telling() {
-            sys::say(&[b"tracing stopped, and the trace is incomplete: ", reason]);
+            sys::print_warning(&[b"tracing stopped, and the trace is incomplete: ", reason]);
         }
     }
 }

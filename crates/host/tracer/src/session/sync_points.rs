@@ -1,4 +1,5 @@
-//! Events at which the host waits, so that the collector sees it as it is at that moment.
+//! Markers, flushes and exits: the events at which the host waits, so that the collector measures it as it
+//! is at that moment. Each carries a number, its ticket, which the collector acknowledges.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -6,23 +7,24 @@ use core::time::Duration;
 
 use leakscan_protocol::{Event, MarkerSource, futex};
 
-use super::timeout::{PATIENCE, Stopwatch};
-use super::{emit, is_tracing, link, wake_collector};
+use super::timeout::{Stopwatch, TIMEOUT};
+use super::{connection, emit_event, is_tracing, wake_collector};
 use crate::{sampler, state, sys};
 
-/// Markers that wait whatever it costs. An epoch often has two: a hook's and a printed line's.
+/// The first this many markers always wait. An epoch often has two: one from a hook and one from a printed
+/// line.
 const FREE_MARKERS: u32 = 64;
 /// Later markers wait only while waiting has taken less than one part in this many of the time.
 const TIME_SHARE: u64 = 100;
-const MARKER_PATIENCE: Duration = Duration::from_secs(2);
-/// For a host whose exit kills the collector.
-const LAST_FLUSH_PATIENCE: Duration = Duration::from_secs(30);
-/// A child younger than this has no trend to protect, and exits at once.
+const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
+/// The timeout for a host that is PID 1, whose exit kills the collector.
+const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
+/// A child that exits younger than this is too short-lived to show growth, so it does not wait.
 const SHORT_LIFE: Duration = Duration::from_millis(200);
 const LABEL_BYTES: usize = 256;
 
 /// Valid when zeroed.
-pub struct Waits {
+pub struct SyncState {
     joined_ns: AtomicU64,
     tickets: AtomicU32,
     markers: AtomicU32,
@@ -32,8 +34,8 @@ pub struct Waits {
     stalled: AtomicBool,
 }
 
-impl Waits {
-    pub(super) fn start(&self) {
+impl SyncState {
+    pub(super) fn note_join_time(&self) {
         self.joined_ns.store(now_ns(), Relaxed);
     }
 }
@@ -43,7 +45,7 @@ fn now_ns() -> u64 {
 }
 
 /// Begins an epoch.
-pub fn marker(source: MarkerSource, label: &[u8]) {
+pub fn emit_marker(source: MarkerSource, label: &[u8]) {
     if !is_tracing() {
         return;
     }
@@ -52,15 +54,15 @@ pub fn marker(source: MarkerSource, label: &[u8]) {
     let earlier = waits.markers.load(Relaxed);
     waits.markers.store(earlier.saturating_add(1), Relaxed);
     if earlier == 0 {
-        sampler::replenish();
+        sampler::refill_budget();
     }
     if earlier < FREE_MARKERS || now >= waits.next_wait_ns.load(Relaxed) {
-        meet(event, MARKER_PATIENCE);
+        emit_and_wait(event, MARKER_TIMEOUT);
         waits.next_wait_ns.store(now + now_ns().saturating_sub(now) * TIME_SHARE, Relaxed);
         return crate::python::after_marker();
     }
-    emit(&event(0));
-    // A prompt look keeps the other processes' share of the slice close to this moment.
+    emit_event(&event(0));
+    // Waking the collector now makes it measure the other processes close to this moment.
     if now >= waits.next_wake_ns.load(Relaxed) {
         waits.next_wake_ns.store(now + 5_000_000, Relaxed);
         wake_collector();
@@ -68,73 +70,75 @@ pub fn marker(source: MarkerSource, label: &[u8]) {
 }
 
 /// Waits until everything so far is in the file.
-pub fn flush() {
-    // Whoever reads the trace in parts needs the first markers of each to be exact.
+pub fn flush_trace() {
+    // A caller that flushes, such as the pytest plugin, judges each part of the trace on its own. So the
+    // first markers of each part wait again, as those of a new run do.
     state::current().session.waits.markers.fetch_min(1, Relaxed);
-    meet(|ticket| Event::Flush { ticket }, PATIENCE);
+    emit_and_wait(|ticket| Event::Flush { ticket }, TIMEOUT);
 }
 
 /// Waits for the blocks whose holders the collector wants to know.
-pub fn looking() {
-    meet(|ticket| Event::Looking { ticket }, MARKER_PATIENCE);
+pub fn begin_holder_scan() {
+    emit_and_wait(|ticket| Event::Looking { ticket }, MARKER_TIMEOUT);
 }
 
 /// Waits until the answers have been checked, which must be before the program frees the blocks.
-pub fn looked(saw_all: bool) {
-    meet(|ticket| Event::Looked { saw_all, ticket }, MARKER_PATIENCE);
+pub fn end_holder_scan(saw_all: bool) {
+    emit_and_wait(|ticket| Event::Looked { saw_all, ticket }, MARKER_TIMEOUT);
 }
 
 /// Says that Python is about to free its objects.
-pub fn teardown() {
-    meet_unless_young(|ticket| Event::Teardown { ticket });
+pub fn report_teardown() {
+    emit_and_wait_unless_short_lived(|ticket| Event::Teardown { ticket });
 }
 
-/// Says that the process exits. `orderly` is false for `_exit`, whose callers are in a hurry.
-pub fn exiting(code: u8, orderly: bool) {
+/// Reports that the process exits. `orderly` is false for `_exit`, which does not wait for the collector
+/// unless the process is PID 1.
+pub fn report_exit(code: u8, orderly: bool) {
     let pid = sys::pid();
-    // A vfork child shares its parent's memory, but not its end.
+    // A vfork child shares its parent's memory, so its exit must not be reported as the parent's.
     if pid != state::current().session.pid.load(Relaxed) {
         return;
     }
     let event = |ticket| Event::Exiting { code, ticket };
     match (pid, orderly) {
-        (1, _) => meet(event, LAST_FLUSH_PATIENCE),
-        (_, true) => meet_unless_young(event),
-        (_, false) => emit(&event(0)),
+        (1, _) => emit_and_wait(event, LAST_FLUSH_TIMEOUT),
+        (_, true) => emit_and_wait_unless_short_lived(event),
+        (_, false) => emit_event(&event(0)),
     }
     super::check_collector();
 }
 
-fn meet_unless_young(event: impl Fn(u32) -> Event<'static>) {
+fn emit_and_wait_unless_short_lived(event: impl Fn(u32) -> Event<'static>) {
     let waits = &state::current().session.waits;
     let age = Duration::from_nanos(now_ns().saturating_sub(waits.joined_ns.load(Relaxed)));
-    let is_root = link().is_some_and(|link| link.channel.is_root.load(Relaxed) != 0);
+    let is_root = connection().is_some_and(|link| link.channel.is_root.load(Relaxed) != 0);
     if !is_root && age < SHORT_LIFE && waits.markers.load(Relaxed) == 0 {
-        emit(&event(0));
+        emit_event(&event(0));
     } else {
-        meet(event, MARKER_PATIENCE);
+        emit_and_wait(event, MARKER_TIMEOUT);
     }
 }
 
 /// Writes an event with a new ticket, and waits until the collector has served it.
-fn meet<'a>(event: impl Fn(u32) -> Event<'a>, patience: Duration) {
-    let Some(link) = link() else { return };
+fn emit_and_wait<'a>(event: impl Fn(u32) -> Event<'a>, timeout: Duration) {
+    let Some(link) = connection() else { return };
     let (_errno, waits) = (sys::KeepErrno::new(), &state::current().session.waits);
     let acknowledged = &link.channel.acknowledged;
     if waits.stalled.load(Relaxed) && acknowledged.load(Relaxed) < waits.tickets.load(Relaxed) {
-        return emit(&event(0));
+        return emit_event(&event(0));
     }
     let ticket = waits.tickets.fetch_add(1, Relaxed).wrapping_add(1);
-    emit(&event(ticket));
+    emit_event(&event(ticket));
     link.run.wake_collector();
     let mut waited = Stopwatch::new();
     let stalled = loop {
         // Pairs with the collector's store, which follows its write to the file.
         let served = acknowledged.load(Acquire);
-        if served >= ticket || !link.is_served() {
+        if served >= ticket || !link.check_collector_alive() {
             break false;
         }
-        if waited.read() > patience {
+        if waited.read_elapsed() > timeout {
             break true;
         }
         futex::wait(acknowledged, served, Duration::from_millis(20));

@@ -2,8 +2,8 @@
 
 use core::arch::asm;
 
-use crate::memory::Memory;
-use crate::rule::{Base, Rule};
+use crate::memory::ReadMemory;
+use crate::rule::{Base, UnwindRule};
 
 pub(crate) const DWARF_FP: u64 = 6;
 pub(crate) const DWARF_SP: u64 = 7;
@@ -45,7 +45,7 @@ impl Registers {
 
     /// The state of this function's caller, or `None` where the stack makes no sense.
     #[inline(always)]
-    pub(crate) fn caller(self, rule: Rule, memory: &mut impl Memory) -> Option<Self> {
+    pub(crate) fn caller_registers(self, rule: UnwindRule, memory: &mut impl ReadMemory) -> Option<Self> {
         let sp = match rule.base {
             Base::Sp => self.sp.wrapping_add(rule.offset()),
             Base::Fp => self.fp.wrapping_add(rule.offset()),
@@ -65,7 +65,7 @@ impl Registers {
 
     /// The state that a signal interrupted, given the state of its trampoline, whose stack pointer
     /// is the address of a `ucontext_t`.
-    pub(crate) fn interrupted(self, memory: &mut impl Memory) -> Option<Self> {
+    pub(crate) fn interrupted_registers(self, memory: &mut impl ReadMemory) -> Option<Self> {
         let saved = self.sp.wrapping_add(core::mem::offset_of!(libc::ucontext_t, uc_mcontext) as u64);
         let mut register = |number: i32| memory.read(saved.wrapping_add(8 * number as u64));
         Some(Self {
@@ -91,13 +91,13 @@ pub(crate) fn return_address_slot(caller_sp: u64) -> u64 {
 
 /// Where a function that realigned its stack keeps its caller's stack pointer.
 #[inline(always)]
-pub(crate) fn realigned_slot(rule: Rule, fp: u64) -> u64 {
+pub(crate) fn realigned_slot(rule: UnwindRule, fp: u64) -> u64 {
     fp.wrapping_sub(rule.offset())
 }
 
 /// Where a function keeps its caller's `rbp`, unless it left the register alone.
 #[inline(always)]
-pub(crate) fn fp_slot(rule: Rule, fp: u64, caller_sp: u64) -> Option<u64> {
+pub(crate) fn fp_slot(rule: UnwindRule, fp: u64, caller_sp: u64) -> Option<u64> {
     match (rule.base, rule.saved_fp) {
         (Base::Realigned, _) => Some(fp),
         (_, 0) => None,

@@ -1,8 +1,8 @@
 //! Runs DWARF call frame instructions, following only the registers that a walk needs.
 
-use super::{Common, Reader};
+use super::{CfiReader, Cie};
 use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP, RETURN_ADDRESS_OFFSET};
-use crate::rule::{Base, Rule};
+use crate::rule::{Base, UnwindRule};
 
 /// These three carry an operand in their low six bits.
 const ADVANCE_LOC: u8 = 0x40;
@@ -58,7 +58,7 @@ enum Cfa {
 }
 
 #[derive(Clone, Copy)]
-struct Row {
+struct CfiRow {
     cfa: Cfa,
     register: u64,
     offset: i64,
@@ -67,57 +67,73 @@ struct Row {
 }
 
 /// The rule at `target`, in the function at `start` which `instructions` describe.
-pub(super) fn run(common: &Common, instructions: Reader, start: u64, target: u64) -> Option<Rule> {
-    let blank =
-        Row { cfa: Cfa::Unknown, register: 0, offset: 0, fp: Saved::Unchanged, return_address: Saved::Lost };
-    let initial = execute(common, common.instructions, blank, start, target)?;
-    execute(common, instructions, initial, start, target)?.rule()
+pub(super) fn rule_at(cie: &Cie, instructions: CfiReader, start: u64, target: u64) -> Option<UnwindRule> {
+    let blank = CfiRow {
+        cfa: Cfa::Unknown,
+        register: 0,
+        offset: 0,
+        fp: Saved::Unchanged,
+        return_address: Saved::Lost,
+    };
+    let initial = execute_instructions(cie, cie.instructions, blank, start, target)?;
+    execute_instructions(cie, instructions, initial, start, target)?.into_rule()
 }
 
-fn execute(common: &Common, mut code: Reader, initial: Row, mut location: u64, target: u64) -> Option<Row> {
+fn execute_instructions(
+    cie: &Cie,
+    mut code: CfiReader,
+    initial: CfiRow,
+    mut location: u64,
+    target: u64,
+) -> Option<CfiRow> {
     let mut row = initial;
     let mut remembered = [initial; MAX_REMEMBERED];
     let mut depth = 0usize;
-    let scaled = |factor: i64| factor.wrapping_mul(common.data_alignment);
-    let advanced =
-        |location: u64, delta: u64| location.wrapping_add(delta.wrapping_mul(common.code_alignment));
+    let scaled = |factor: i64| factor.wrapping_mul(cie.data_alignment);
+    let advanced = |location: u64, delta: u64| location.wrapping_add(delta.wrapping_mul(cie.code_alignment));
 
     while location <= target
-        && let Some(opcode) = code.u8()
+        && let Some(opcode) = code.read_u8()
     {
         let operand = u64::from(opcode & 0x3f);
         match opcode {
             ADVANCE_LOC..OFFSET => location = advanced(location, operand),
-            ADVANCE_LOC1 => location = advanced(location, code.u8()?.into()),
-            ADVANCE_LOC2 => location = advanced(location, code.u16()?.into()),
-            ADVANCE_LOC4 => location = advanced(location, code.u32()?.into()),
-            SET_LOC => location = code.pointer(common.pointer_encoding)?,
+            ADVANCE_LOC1 => location = advanced(location, code.read_u8()?.into()),
+            ADVANCE_LOC2 => location = advanced(location, code.read_u16()?.into()),
+            ADVANCE_LOC4 => location = advanced(location, code.read_u32()?.into()),
+            SET_LOC => location = code.read_encoded_pointer(cie.pointer_encoding)?,
 
-            OFFSET..RESTORE => row.save(operand, Saved::AtCfa(scaled(code.unsigned()? as i64))),
-            OFFSET_EXTENDED => row.save(code.unsigned()?, Saved::AtCfa(scaled(code.unsigned()? as i64))),
-            OFFSET_EXTENDED_SF => row.save(code.unsigned()?, Saved::AtCfa(scaled(code.signed()?))),
-            RESTORE.. => row.restore(operand, &initial),
-            RESTORE_EXTENDED => row.restore(code.unsigned()?, &initial),
-            UNDEFINED => row.save(code.unsigned()?, Saved::Lost),
-            SAME_VALUE => row.save(code.unsigned()?, Saved::Unchanged),
-            REGISTER | VAL_OFFSET | VAL_OFFSET_SF => {
-                row.save(code.unsigned()?, code.unsigned().map(|_| Saved::Lost)?)
+            OFFSET..RESTORE => row.set_register(operand, Saved::AtCfa(scaled(code.read_uleb128()? as i64))),
+            OFFSET_EXTENDED => {
+                row.set_register(code.read_uleb128()?, Saved::AtCfa(scaled(code.read_uleb128()? as i64)))
             }
-            VAL_EXPRESSION => row.save(code.unsigned()?, code.block().map(|_| Saved::Lost)?),
+            OFFSET_EXTENDED_SF => {
+                row.set_register(code.read_uleb128()?, Saved::AtCfa(scaled(code.read_sleb128()?)))
+            }
+            RESTORE.. => row.restore_register(operand, &initial),
+            RESTORE_EXTENDED => row.restore_register(code.read_uleb128()?, &initial),
+            UNDEFINED => row.set_register(code.read_uleb128()?, Saved::Lost),
+            SAME_VALUE => row.set_register(code.read_uleb128()?, Saved::Unchanged),
+            REGISTER | VAL_OFFSET | VAL_OFFSET_SF => {
+                row.set_register(code.read_uleb128()?, code.read_uleb128().map(|_| Saved::Lost)?)
+            }
+            VAL_EXPRESSION => row.set_register(code.read_uleb128()?, code.read_block().map(|_| Saved::Lost)?),
             EXPRESSION => {
-                let register = code.unsigned()?;
-                row.save(
+                let register = code.read_uleb128()?;
+                row.set_register(
                     register,
-                    if code.block()?.rest() == [OP_BREG_FP, 0] { Saved::AtFp } else { Saved::Lost },
+                    if code.read_block()?.rest() == [OP_BREG_FP, 0] { Saved::AtFp } else { Saved::Lost },
                 );
             }
 
-            DEF_CFA => row.define(code.unsigned()?, code.unsigned()? as i64),
-            DEF_CFA_SF => row.define(code.unsigned()?, scaled(code.signed()?)),
-            DEF_CFA_REGISTER => row.define(code.unsigned()?, row.offset),
-            DEF_CFA_OFFSET => row.offset = code.unsigned()? as i64,
-            DEF_CFA_OFFSET_SF => row.offset = scaled(code.signed()?),
-            DEF_CFA_EXPRESSION => row.cfa = stored_at_fp(code.block()?).map_or(Cfa::Unknown, Cfa::StoredAtFp),
+            DEF_CFA => row.define_cfa(code.read_uleb128()?, code.read_uleb128()? as i64),
+            DEF_CFA_SF => row.define_cfa(code.read_uleb128()?, scaled(code.read_sleb128()?)),
+            DEF_CFA_REGISTER => row.define_cfa(code.read_uleb128()?, row.offset),
+            DEF_CFA_OFFSET => row.offset = code.read_uleb128()? as i64,
+            DEF_CFA_OFFSET_SF => row.offset = scaled(code.read_sleb128()?),
+            DEF_CFA_EXPRESSION => {
+                row.cfa = stored_at_fp(code.read_block()?).map_or(Cfa::Unknown, Cfa::StoredAtFp)
+            }
 
             REMEMBER_STATE => {
                 *remembered.get_mut(depth)? = row;
@@ -127,7 +143,7 @@ fn execute(common: &Common, mut code: Reader, initial: Row, mut location: u64, t
                 depth = depth.checked_sub(1)?;
                 row = *remembered.get(depth)?;
             }
-            GNU_ARGS_SIZE => _ = code.unsigned()?,
+            GNU_ARGS_SIZE => _ = code.read_uleb128()?,
             NOP => {}
             _ => return None,
         }
@@ -136,29 +152,29 @@ fn execute(common: &Common, mut code: Reader, initial: Row, mut location: u64, t
 }
 
 /// The offset in an expression of the form `*(fp + offset)`.
-fn stored_at_fp(mut expression: Reader) -> Option<i64> {
-    let (opcode, offset) = (expression.u8()?, expression.signed()?);
+fn stored_at_fp(mut expression: CfiReader) -> Option<i64> {
+    let (opcode, offset) = (expression.read_u8()?, expression.read_sleb128()?);
     (opcode == OP_BREG_FP && expression.rest() == [OP_DEREF]).then_some(offset)
 }
 
-impl Row {
-    fn define(&mut self, register: u64, offset: i64) {
+impl CfiRow {
+    fn define_cfa(&mut self, register: u64, offset: i64) {
         *self = Self { cfa: Cfa::RegisterPlusOffset, register, offset, ..*self };
     }
 
-    fn save(&mut self, register: u64, place: Saved) {
+    fn set_register(&mut self, register: u64, location: Saved) {
         match register {
-            DWARF_FP => self.fp = place,
-            DWARF_RETURN_ADDRESS => self.return_address = place,
+            DWARF_FP => self.fp = location,
+            DWARF_RETURN_ADDRESS => self.return_address = location,
             _ => {}
         }
     }
 
-    fn restore(&mut self, register: u64, initial: &Self) {
-        self.save(register, if register == DWARF_FP { initial.fp } else { initial.return_address });
+    fn restore_register(&mut self, register: u64, initial: &Self) {
+        self.set_register(register, if register == DWARF_FP { initial.fp } else { initial.return_address });
     }
 
-    fn rule(self) -> Option<Rule> {
+    fn into_rule(self) -> Option<UnwindRule> {
         if self.return_address != Saved::AtCfa(RETURN_ADDRESS_OFFSET) {
             return None;
         }
@@ -173,13 +189,13 @@ impl Row {
         let saved_fp = match self.fp {
             Saved::Unchanged => 0,
             Saved::AtFp if base == Base::Realigned => 0,
-            Saved::AtCfa(offset) => words(offset.checked_neg()?)?.try_into().ok()?,
+            Saved::AtCfa(offset) => bytes_to_words(offset.checked_neg()?)?.try_into().ok()?,
             Saved::AtFp | Saved::Lost => return None,
         };
-        Some(Rule { base, saved_fp, words: words(offset)? })
+        Some(UnwindRule { base, saved_fp, words: bytes_to_words(offset)? })
     }
 }
 
-fn words(bytes: i64) -> Option<u32> {
+fn bytes_to_words(bytes: i64) -> Option<u32> {
     (bytes / 8).try_into().ok().filter(|_| bytes % 8 == 0)
 }

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_void};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use leakscan_unwind::{MAX_FRAMES, Registers, Stack, StackBounds, Unwinder, split_word};
+use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, StackBounds, Unwinder, split_word};
 
 pub type Frame = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, usize);
 
@@ -74,7 +74,7 @@ pub fn both_unwinders() -> [&'static Unwinder; 2] {
 pub struct Walker {
     pub unwinder: &'static Unwinder,
     pub bounds: StackBounds,
-    pub stack: Box<Stack>,
+    pub stack: Box<NativeStack>,
     pub unchanged: usize,
 }
 

@@ -5,7 +5,7 @@ mod va_list;
 use core::arch::asm;
 use core::ffi::CStr;
 
-pub(crate) use va_list::Arguments;
+pub(crate) use va_list::VaList;
 
 /// The size of a page.
 pub const PAGE: usize = 4096;

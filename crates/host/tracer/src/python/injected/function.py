@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 SCRIPTS = ("__main__", "__mp_main__")
 
 
-def readings(name: str) -> "dict[str, list[str]]":
+def candidate_paths(name: str) -> "dict[str, list[str]]":
     """Each module that the name may refer to, with the attributes that lead from it to the function."""
     module, colon, rest = name.rpartition(":")
     parts = rest.split(".")
@@ -20,7 +20,7 @@ def readings(name: str) -> "dict[str, list[str]]":
     return {**paths, **dict.fromkeys(SCRIPTS, paths.get(SCRIPTS[0], parts))}
 
 
-def locate(namespace: "Any", path: "list[str]") -> "Any":
+def resolve_attribute(namespace: "Any", path: "list[str]") -> "Any":
     """The class or module that holds the path's last name, and what it holds. Runs no code of the host's."""
     owner = None
     for name in path[:-1]:
@@ -35,18 +35,18 @@ def locate(namespace: "Any", path: "list[str]") -> "Any":
 class NamedFunction:
     def __init__(self, hooks: "Any", name: str) -> None:
         self.hooks, self.shim, self.name = hooks, hooks.shim, name
-        self.paths = readings(name)
+        self.paths = candidate_paths(name)
         if getattr(sys, "argv", [])[:1] != ["-c"]:  # That is how multiprocessing starts its helpers.
             self.shim.expect_function()
         if SCRIPTS[0] in self.paths:
             self.trace_script()
 
-    def imported(self, module: str) -> None:
+    def on_import(self, module: str) -> None:
         if module in self.paths and module not in SCRIPTS:
             self.try_to_hook(vars(sys.modules[module]), self.paths[module])
 
     def try_to_hook(self, namespace: "dict[str, Any]", path: "list[str]") -> None:
-        owner, found = locate(namespace, path)
+        owner, found = resolve_attribute(namespace, path)
         if found is None:
             return
         self.paths = {}
@@ -57,7 +57,7 @@ class NamedFunction:
         if type(original).__name__ != "function":
             self.shim.notice(f"{self.name} marks no epochs: it is a {type(found).__name__}, not a function.")
             return
-        hook = self.hooks.preceded(original, lambda: self.shim.mark("function"))
+        hook = self.hooks.wrap_with_action(original, lambda: self.shim.mark("function"))
         if owner is None:
             namespace[path[-1]] = hook
         else:

@@ -18,7 +18,7 @@ COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__"
 IS_COROUTINE = 0x80
 
 
-class Observer:
+class GuardedCall:
     """Calls a function of ours, and keeps its failures from the host."""
 
     def __init__(self, function: "Callable[..., Any]") -> None:
@@ -31,7 +31,8 @@ class Observer:
             return None
 
     def __reduce__(self) -> "Any":
-        # cloudpickle sends a script's functions by value. There, calling this makes an empty tuple.
+        # cloudpickle copies a script's functions, hooks included, to processes that may lack the shim.
+        # There this object becomes `tuple`, which does nothing when it is called.
         return type, ((),)
 
 
@@ -69,18 +70,18 @@ class Hooks:
                 spec: "Any" = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 if spec is not None:
                     if hasattr(spec.loader, "exec_module"):
-                        spec.loader = NotifyingLoader(spec.loader, Observer(lambda: self.imported(name)))
+                        spec.loader = NotifyingLoader(spec.loader, GuardedCall(lambda: self.on_import(name)))
                     return spec
             return None
         finally:
             self.searching.discard(name)
 
-    def follow_function(self, name: str) -> None:
+    def hook_named_function(self, name: str) -> None:
         self.function = self.shim.load("function").NamedFunction(self, name)
-        self.watcher.named.update(self.function.paths)
+        self.watcher.extra_modules.update(self.function.paths)
 
-    def imported(self, name: str) -> None:
-        # Looking in the namespace does not wake a module that imports its attributes on demand.
+    def on_import(self, name: str) -> None:
+        # `vars` is used because `getattr` would make a lazy module import the attribute.
         namespace = vars(sys.modules[name])
         for packages, owner, method, source in HOOKS:
             if name.startswith(packages) and owner in namespace:
@@ -88,25 +89,26 @@ class Hooks:
         if name == LOADERS:
             self.hook_loader(namespace["DataLoader"])
         if self.function is not None:
-            self.function.imported(name)
+            self.function.on_import(name)
 
     def hook_method(self, owner: type, method: str, source: str) -> None:
         original: "Any" = vars(owner).get(method)
 
         def begin_epoch() -> None:
-            # One list of callbacks may hold another. The hook's caller is above the observer and the hook.
+            # One list of callbacks may call another, and only the outer call begins an epoch. Frame 3 is
+            # the hook's caller: above this function come the guard and the hook.
             if sys._getframe(3).f_code is not original.__code__:
                 self.shim.mark(source)
 
         if self.can_hook(original):
-            setattr(owner, method, self.preceded(original, begin_epoch))
+            setattr(owner, method, self.wrap_with_action(original, begin_epoch))
 
     def hook_loader(self, owner: "Any") -> None:
         original = owner.__iter__
         if not self.can_hook(original):
             return
-        passes = self.shim.load("loaders").Passes(self.shim)
-        begin, attach = Observer(passes.begin), Observer(passes.attach)
+        passes = self.shim.load("loaders").PassHistory(self.shim)
+        begin, attach = GuardedCall(passes.begin_pass), GuardedCall(passes.attach_iterator)
 
         def leakscan_hook(self: "Any", *args: "Any", **kwargs: "Any") -> "Any":
             begun = begin(self)
@@ -114,31 +116,31 @@ class Hooks:
             attach(begun, iterator)
             return iterator
 
-        owner.__iter__ = disguise(leakscan_hook, original)
+        owner.__iter__ = copy_metadata(leakscan_hook, original)
 
     @staticmethod
     def can_hook(function: "Any") -> bool:
         """Whether it is a Python function, and no hook of ours."""
-        return isinstance(function, type(disguise)) and function.__globals__ is not globals()
+        return isinstance(function, type(copy_metadata)) and function.__globals__ is not globals()
 
     @staticmethod
-    def preceded(original: "Any", action: "Callable[[], None]") -> "Any":
+    def wrap_with_action(original: "Any", action: "Callable[[], None]") -> "Any":
         """A function that does `action` and is otherwise `original`."""
-        observer = Observer(action)
+        guarded = GuardedCall(action)
 
         def leakscan_hook(*args: "Any", **kwargs: "Any") -> "Any":
-            observer()
+            guarded()
             return original(*args, **kwargs)
 
         async def leakscan_async_hook(*args: "Any", **kwargs: "Any") -> "Any":
-            observer()
+            guarded()
             return await original(*args, **kwargs)
 
         is_async = original.__code__.co_flags & IS_COROUTINE
-        return disguise(leakscan_async_hook if is_async else leakscan_hook, original)
+        return copy_metadata(leakscan_async_hook if is_async else leakscan_hook, original)
 
 
-def disguise(hook: "Any", original: "Any") -> "Any":
+def copy_metadata(hook: "Any", original: "Any") -> "Any":
     """Does what `functools.wraps` does, without importing it."""
     for attribute in COPIED:
         setattr(hook, attribute, getattr(original, attribute))

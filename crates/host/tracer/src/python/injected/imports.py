@@ -20,18 +20,18 @@ PACKAGES = (
 MODULES = (".callbacks", ".callback_list", ".fit_loop", ".trainer_callback", ".data.dataloader")
 
 
-class Watcher:
-    """A finder that finds nothing itself."""
+class ImportWatcher:
+    """An entry of `sys.meta_path` that only watches imports. The other finders still find the modules."""
 
     def __init__(self, shim: "Any") -> None:
         self.shim = shim
-        self.named: "set[str]" = set()
+        self.extra_modules: "set[str]" = set()
         self.hooks: "Any" = None
         self.follows_objects = False
 
     def follow_objects_after_site(self) -> None:
-        """What `site` makes never grows, and recording it would double a short script's time."""
-        # It defines `quit` just before it looks for `sitecustomize`, which brings us here.
+        """Starts sampling once `site` has run, since recording it would double a short script's time."""
+        # `site` defines `quit` just before it imports `sitecustomize`, and that import calls this finder.
         if not self.follows_objects and (sys.flags.no_site or hasattr(builtins, "quit")):
             self.follows_objects = True
             self.shim.follow_objects()
@@ -40,13 +40,13 @@ class Watcher:
         self.hooks = self.hooks or self.shim.load("hooks").Hooks(self)
         return self.hooks
 
-    def wants(self, name: str) -> bool:
-        return name.endswith(MODULES) and name.startswith(PACKAGES) or name in self.named
+    def wants_module(self, name: str) -> bool:
+        return name.endswith(MODULES) and name.startswith(PACKAGES) or name in self.extra_modules
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         try:
             self.follow_objects_after_site()
-            return self.load_hooks().find_spec(name, path, target) if self.wants(name) else None
+            return self.load_hooks().find_spec(name, path, target) if self.wants_module(name) else None
         except Exception:  # The other finders now get their turn, and raise it again if it is theirs.
             return None
 
@@ -55,10 +55,10 @@ class Watcher:
 
 
 def install(shim: "Any") -> None:
-    watcher = Watcher(shim)
+    watcher = ImportWatcher(shim)
     sys.meta_path.insert(0, watcher)
     watcher.follow_objects_after_site()
     if shim.epoch_function():
-        watcher.load_hooks().follow_function(shim.epoch_function())
-    for name in filter(watcher.wants, list(sys.modules)):
-        watcher.load_hooks().imported(name)
+        watcher.load_hooks().hook_named_function(shim.epoch_function())
+    for name in filter(watcher.wants_module, list(sys.modules)):
+        watcher.load_hooks().on_import(name)

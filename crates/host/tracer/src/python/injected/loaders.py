@@ -26,13 +26,13 @@ def call_site() -> int:
     return hash(tuple(lines))
 
 
-def graph_nodes(torch: "Any") -> int:
+def autograd_node_count(torch: "Any") -> int:
     """How many nodes autograd has made on this thread. PyTorch before 2.1 does not say."""
     count = getattr(getattr(torch._C, "_autograd", None), "_get_sequence_nr", None)
     return int(count()) if count else 0
 
 
-class Pass:
+class LoaderPass:
     """One call of `DataLoader.__iter__`. It refers to the host's objects only weakly."""
 
     def __init__(self, torch: "Any", loader: "Any") -> None:
@@ -41,7 +41,7 @@ class Pass:
         self.grad_enabled = torch.is_grad_enabled()
         self.shuffled = "Random" in type(sampler).__name__ or vars(sampler).get("shuffle") is True
         self.length = len(sampler) if self.shuffled and hasattr(sampler, "__len__") else None
-        self.first_node = graph_nodes(torch)
+        self.first_node = autograd_node_count(torch)
         self.built_graph = False
         self.loader = weakref.ref(loader)
         self.data_id = id(loader.dataset)
@@ -49,22 +49,23 @@ class Pass:
         self.iterator: "Any" = None
         self.data_is_new = True
 
-    def likeness_to_training(self) -> "tuple[bool, bool, bool]":
+    def training_score(self) -> "tuple[bool, bool, bool]":
         return self.grad_enabled, self.built_graph, self.shuffled
 
-    def repeats(self, earlier: "Pass") -> bool:
+    def repeats(self, earlier: "LoaderPass") -> bool:
         if (self.grad_enabled, self.shuffled) != (earlier.grad_enabled, earlier.shuffled):
             return False
         if self.site != earlier.site:
-            return self.loader() is earlier.loader() and earlier.ran_out()
-        # Two living data sets at one place are phases of one epoch, unless one is the other made anew.
+            return self.loader() is earlier.loader() and earlier.is_exhausted()
+        # One line that loops over two living data sets, such as training and validation, is still in the
+        # same epoch. The exception is a new data set of the same length, which is the old one rebuilt.
         remade = self.data_is_new and self.length is not None and self.length == earlier.length
         return self.shares_data(earlier) or earlier.data() is None or remade
 
-    def shares_data(self, other: "Pass") -> bool:
+    def shares_data(self, other: "LoaderPass") -> bool:
         return self.data_id == other.data_id and other.data() is not None
 
-    def ran_out(self) -> bool:
+    def is_exhausted(self) -> bool:
         """Whether a loop that counts steps still holds the exhausted iterator that it is replacing."""
         loader, iterator = self.loader(), self.iterator and self.iterator()
         if loader is None or iterator is None or getattr(loader, "persistent_workers", False):
@@ -75,19 +76,19 @@ class Pass:
             return False
 
 
-class Passes:
+class PassHistory:
     """The passes of the current epoch, and of the one before."""
 
     def __init__(self, shim: "Any") -> None:
         self.shim = shim
-        self.passes: "list[Pass]" = []
-        self.previous: "list[Pass]" = []
+        self.passes: "list[LoaderPass]" = []
+        self.previous: "list[LoaderPass]" = []
 
-    def begin(self, loader: "Any") -> "Pass | None":
+    def begin_pass(self, loader: "Any") -> "LoaderPass | None":
         torch: "Any" = sys.modules["torch"]
         if getattr(torch.utils.data, "get_worker_info", type(None))() is not None:
             return None
-        new = Pass(torch, loader)
+        new = LoaderPass(torch, loader)
         new.data_is_new = not any(map(new.shares_data, self.previous))
         if self.passes:
             self.passes[-1].built_graph = new.first_node > self.passes[-1].first_node
@@ -95,17 +96,17 @@ class Passes:
             self.previous, self.passes = self.passes, []
             self.shim.mark("torch")
         elif len(self.passes) == MAX_PASSES:
-            self.passes.remove(min(self.passes, key=Pass.likeness_to_training))
+            self.passes.remove(min(self.passes, key=LoaderPass.training_score))
         self.passes.append(new)
         return new
 
-    def begins_epoch(self, new: Pass) -> bool:
+    def begins_epoch(self, new: LoaderPass) -> bool:
         if not self.passes:
             return True
-        best = max(map(Pass.likeness_to_training, self.passes))
-        return any(old.likeness_to_training() == best and new.repeats(old) for old in self.passes)
+        best = max(map(LoaderPass.training_score, self.passes))
+        return any(old.training_score() == best and new.repeats(old) for old in self.passes)
 
     @staticmethod
-    def attach(begun: "Pass | None", iterator: "Any") -> None:
+    def attach_iterator(begun: "LoaderPass | None", iterator: "Any") -> None:
         if begun is not None:
             begun.iterator = weakref.ref(iterator)
