@@ -39,7 +39,7 @@ macro_rules! real {
                 #[inline(always)]
                 pub fn get(self) -> unsafe extern "C" fn($($argument),*) $(-> $result)? {
                     // SAFETY: the slot is an `AtomicPtr`, and only ever holds a function of this type.
-                    unsafe { core::mem::transmute(arch::load_static_pointer!(slots::$name)) }
+                    unsafe { core::mem::transmute(arch::load_static_word!(slots::$name)) }
                 }
 
                 /// Its address.

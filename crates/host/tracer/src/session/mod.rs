@@ -21,7 +21,7 @@ pub use sync_points::{emit_marker, flush_trace, report_exit};
 use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
 
 use crate::sys::{self, syscall};
-use crate::{modules, real, state, thread};
+use crate::{arch, modules, real, state, thread};
 
 const UNJOINED: u8 = 0;
 const JOINING: u8 = 1;
@@ -55,11 +55,12 @@ fn connection() -> Option<Connection> {
     if state::current().session.phase.load(Acquire) != TRACING {
         return None;
     }
-    let channel = CHANNEL.load(Relaxed);
-    // SAFETY: `start_session` mapped both before it set the phase.
+    // SAFETY: the statics are atomic words, and `start_session` mapped both before it set the phase.
     unsafe {
-        let rings = Channel::rings(channel, CHANNEL_BYTES.load(Relaxed))?;
-        Some(Connection { run: &*RUN.load(Relaxed), channel: &*channel, rings })
+        let channel = arch::load_static_word!(CHANNEL) as *const Channel;
+        let run = arch::load_static_word!(RUN) as *const RunPage;
+        let rings = Channel::rings(channel, arch::load_static_word!(CHANNEL_BYTES))?;
+        Some(Connection { run: &*run, channel: &*channel, rings })
     }
 }
 

@@ -30,10 +30,10 @@ macro_rules! address_of_static {
 }
 pub(crate) use address_of_static;
 
-/// A relaxed load of a static `AtomicPtr`, which likewise avoids the global offset table.
-macro_rules! load_static_pointer {
+/// A relaxed load of a static `AtomicPtr` or `AtomicUsize`, which likewise avoids the global offset table.
+macro_rules! load_static_word {
     ($name:path) => {{
-        let value: *mut core::ffi::c_void;
+        let value: usize;
         core::arch::asm!(
             "mov {}, qword ptr [rip + {}]",
             out(reg) value,
@@ -43,7 +43,7 @@ macro_rules! load_static_pointer {
         value
     }};
 }
-pub(crate) use load_static_pointer;
+pub(crate) use load_static_word;
 
 /// Reserves a zeroed `$type` for each thread, which [`thread_slot`] finds. Stable Rust cannot ask for
 /// the initial-exec model of thread-local storage, the only one whose accesses never allocate.
