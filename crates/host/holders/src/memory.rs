@@ -75,8 +75,8 @@ mod tests {
             libc::mprotect(pages.add(4096), 4096, libc::PROT_NONE);
             pages as usize + 4096
         };
-        assert!(start_peeking());
-        assert_eq!(peek(end - 2 * WORD, &mut [1; 8]), [0, 0]);
-        assert_eq!(peek_word(end), None);
+        assert!(start_checked_reads());
+        assert_eq!(try_read(end - 2 * WORD, &mut [1; 8]), [0, 0]);
+        assert_eq!(try_read_word(end), None);
     }
 }

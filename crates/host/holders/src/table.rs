@@ -155,7 +155,7 @@ mod tests {
         let mut table = AddressTable::new(10_000).unwrap();
         (0..10_000).for_each(|n| assert_eq!(table.insert(n as usize * 16, ()), Some(n)));
         assert_eq!(table.insert(8, ()), None);
-        assert!((0..10_000).all(|n| table.find(n as usize * 16) == Some(n)));
-        assert_eq!(table.find(8), None);
+        assert!((0..10_000).all(|n| table.position_of(n as usize * 16) == Some(n)));
+        assert_eq!(table.position_of(8), None);
     }
 }
