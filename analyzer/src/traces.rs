@@ -67,6 +67,7 @@ pub fn explain_read_error(path: &Path, error: ReadError) -> Error {
         ReadError::Empty => "nothing was recorded; look for a 'leakscan:' line in the job's stderr",
         ReadError::Foreign => "give the file that `leakscan run` wrote, unpacked; by default it is trace.bin",
         ReadError::Newer(_) => "or read it with the leakscan that recorded it",
+        ReadError::Joined => "give each trace as a file of its own, as in: leakscan report a.bin b.bin",
         ReadError::OverLimit(_) => "no real job comes near that, so copy or record the trace again",
     };
     anyhow!("{}: {error}; {advice}", path.display())

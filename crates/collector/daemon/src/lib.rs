@@ -10,6 +10,7 @@
 
 #![deny(unsafe_code)]
 
+mod arch;
 mod collector;
 mod holders;
 mod host;
@@ -30,9 +31,10 @@ pub mod trace_file;
 mod trace_writer;
 mod untraced;
 
+pub use collector::Root;
 pub use listener::{listen, refuse};
 pub use options::{Options, parse_interval};
-pub use recorder::{Finished, Recorder, Root};
+pub use recorder::{Finished, Recorder};
 #[cfg(feature = "replay")]
 pub use replay::replay;
 pub use untraced::untraced_reason;

@@ -17,9 +17,11 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 
+use crate::host::CounterReading;
 use crate::shared_memory::SharedChannel;
 use crate::system::identity::ProcessIdentity;
 use crate::system::memory_status::MemoryStatus;
+use crate::system::page_faults::MachineFaults;
 use crate::system::process_handle::ProcessHandle;
 use crate::system::residency::Pagemap;
 
@@ -37,6 +39,7 @@ pub struct JoinedProcess {
     pub inherited: Option<u64>,
     /// Its pid in its own namespace.
     pub own_pid: u32,
+    pub counters: CounterReading,
     pub allocator: Option<String>,
 }
 
@@ -160,8 +163,10 @@ impl Acceptor {
         let (file, channel) = SharedChannel::create(self.sampling)?;
         channel.header().is_root.store((pid == self.root).into(), Relaxed);
         let allocator = String::from_utf8_lossy(hello.allocator.as_bytes()).into_owned();
+        let handle = ProcessHandle::of(pid);
         let joined = JoinedProcess {
-            handle: ProcessHandle::of(pid),
+            counters: CounterReading::of_process(&handle, MachineFaults::read()),
+            handle,
             identity: ProcessIdentity::of(pid),
             channel,
             pagemap: Pagemap::open(pid),

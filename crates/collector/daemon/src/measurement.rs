@@ -9,9 +9,9 @@ use std::ops::Range;
 use leakscan_protocol::RunPage;
 use leakscan_trace::Kernel;
 
+use crate::arch::PAGE;
 use crate::host::{HostProcess, Traced};
-use crate::live_set::{RunClock, SharedObjects};
-use crate::system::PAGE;
+use crate::live_set::{RunClock, SharedObjects, estimate_residency};
 use crate::system::memory_status::{self, MemoryStatus, ProportionalSet};
 use crate::system::residency::{Residency, ScanRange};
 
@@ -26,9 +26,28 @@ pub fn measure_new(host: &mut HostProcess, forks: bool, now: RunClock) {
         .ranges_to_scan(false, &image.tallies)
         .chain(image.mappings.ranges_to_scan(false))
         .collect();
-    if let Some(residency) = (!wanted.is_empty()).then(|| pagemap.scan(wanted, forks)).flatten() {
+    if wanted.is_empty() && pagemap.is_current() {
+        return;
+    }
+    if let Some(residency) = pagemap.scan(wanted, forks) {
         image.blocks.apply_residency(&residency, false, &mut image.tallies);
         image.mappings.apply_residency(&residency, None, now, &mut image.tallies);
+    } else {
+        estimate_unmeasured(host);
+    }
+}
+
+/// For an image whose pages are gone, counts what it is likely to have touched since it was measured.
+fn estimate_unmeasured(host: &mut HostProcess) {
+    let Some(Traced { image, counters, pagemap: Some(pagemap), .. }) = host.traced.as_deref_mut() else {
+        return;
+    };
+    if !pagemap.is_intact()
+        && let Some(touched) = counters.touched_bytes(&host.handle)
+    {
+        // New mappings are often mere reserves, so only a sudden death is worth the risk of counting them.
+        let mappings = image.exit_code.is_none().then_some(&mut image.mappings);
+        estimate_residency(&mut image.blocks, mappings, touched, &mut image.tallies);
     }
 }
 
@@ -51,7 +70,10 @@ pub fn measure_all(hosts: &mut [HostProcess], now: RunClock) -> Vec<Option<Kerne
                 OwnMemory::of(traced, residency)
             }
             // The image is gone, so the figures would be another program's.
-            (Some(traced), None) if traced.pagemap.is_some() => return None,
+            (Some(traced), None) if traced.pagemap.is_some() => {
+                estimate_unmeasured(host);
+                return None;
+            }
             _ => OwnMemory::default(),
         };
         let (mut kernel, shared) = read_kernel_figures(host, own, forks, several)?;

@@ -7,15 +7,14 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use leakscan_protocol::{RunPage, RunState};
-use leakscan_trace::{Record, Run, Untraced};
+use leakscan_trace::{Record, Run};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::collector::Collector;
+use crate::collector::{Collector, Root};
 use crate::interner::Interner;
-use crate::listener::{self, Acceptor, Listener};
+use crate::listener::{Acceptor, Listener};
 use crate::symbolizer::Symbolizer;
 use crate::system::cgroup::Cgroup;
-use crate::system::identity::ProcessIdentity;
 use crate::trace_writer::TraceWriter;
 use crate::{Options, shared_memory, trace_file};
 
@@ -36,24 +35,6 @@ const ALLOCATOR_SETTINGS: [&str; 14] = [
     "PYTORCH_ALLOC_CONF",
     "PYTORCH_CUDA_ALLOC_CONF",
 ];
-
-/// The process that a run begins and ends with.
-pub struct Root {
-    /// Its pid.
-    pub pid: u32,
-    /// Its command line, for the case that it never joins.
-    pub command: Vec<String>,
-    /// Why it will not, if that is known beforehand.
-    pub untraced: Option<Untraced>,
-}
-
-impl Root {
-    /// The host that made the listening socket.
-    pub fn of_listener(listener: &OwnedFd) -> Result<Self> {
-        let pid = listener::own_users_pid(listener).context("this command is only for the shim to start")?;
-        Ok(Self { pid, command: ProcessIdentity::of(pid).command, untraced: None })
-    }
-}
 
 /// A claimed trace file with its first record in it.
 pub struct Recorder {

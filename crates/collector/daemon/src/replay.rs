@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use leakscan_protocol::{BlockEvent, Channel, Event, Record as _, Sampling};
 use leakscan_ring::{Bundle, Producers, TAG_BITS};
-use leakscan_trace::{Process, ProcessId, Record, Slice};
+use leakscan_trace::{Peak, Process, ProcessId, Record, Slice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::host::{EventContext, HostProcess, Image, RequestKind, RingReader, Traced};
@@ -57,7 +57,11 @@ fn cut_slice(host: &mut HostProcess, producers: Producers, interner: &mut Intern
             RequestKind::Marker(marker) => Some(marker),
             _ => None,
         });
-        let processes = host.take_slice(false, interner).into_iter().collect();
+        let (processes, peaks): (_, Vec<_>) = host.take_slice(false, interner).into_iter().unzip();
+        peaks
+            .into_iter()
+            .flatten()
+            .for_each(|peak| interner.writer.push(Record::Peak(Peak { time_ns, ..peak })));
         interner.writer.push(Record::Slice(Slice { time_ns, marker, processes }));
         if words == 0 {
             return;
@@ -88,6 +92,7 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
         rank: None,
         inherited: None,
         kernel: None,
+        oom_kills_seen: 0,
         traced,
     };
 

@@ -5,10 +5,16 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use foldhash::HashSet;
-use leakscan_trace::{Notice, NoticeKind, ProcessId, Record, Writer};
+use leakscan_trace::{Notice, NoticeKind, ProcessId, Record, Writer, limits};
 
 /// More would not be read.
 const MAX_NOTICES: usize = 256;
+
+/// A host's bytes as a string that the trace has room for.
+pub fn decode_text(bytes: &[u8]) -> String {
+    // A replacement character takes three bytes.
+    String::from_utf8_lossy(&bytes[..bytes.len().min(limits::STRING_BYTES / 4)]).into_owned()
+}
 
 /// Keeps the first error, so that callers need not each handle one. Nothing is written after it.
 pub struct TraceWriter {
@@ -32,9 +38,10 @@ impl TraceWriter {
         }
     }
 
-    /// Each text is written once. Lost events are always noted.
+    /// Each text is written once. Lost events and out-of-memory kills are always noted.
     pub fn write_notice(&mut self, process: Option<ProcessId>, kind: NoticeKind, text: String) {
-        if (kind == NoticeKind::LostEvents || self.noticed.len() < MAX_NOTICES)
+        if (matches!(kind, NoticeKind::LostEvents | NoticeKind::OutOfMemory)
+            || self.noticed.len() < MAX_NOTICES)
             && self.noticed.insert(text.clone())
         {
             self.push(Record::Notice(Notice { process, kind, text }));

@@ -8,23 +8,26 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use leakscan_trace::Untraced;
+use object::Endianness;
+use object::elf::{FileHeader64, PT_INTERP};
+use object::read::elf::{FileHeader, ProgramHeader};
 use rustix::process::{getegid, geteuid};
 
 /// What in a program's file keeps the loader from preloading into it. For a script, its interpreter's.
 pub fn untraced_reason(program: &Path) -> Option<Untraced> {
-    let head = head(program)?;
+    let head = read_head(program)?;
     match head.strip_prefix(b"#!") {
         Some(line) => {
             let interpreter = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty())?;
             let interpreter = Path::new(OsStr::from_bytes(interpreter));
-            reason_of_binary(interpreter, &self::head(interpreter)?)
+            reason_of_binary(interpreter, &read_head(interpreter)?)
         }
         None => reason_of_binary(program, &head),
     }
 }
 
-/// Empty if the file may be run but not read.
-fn head(path: &Path) -> Option<Vec<u8>> {
+/// The first page of a file. Empty if the file may be run but not read.
+fn read_head(path: &Path) -> Option<Vec<u8>> {
     let mut head = Vec::new();
     if let Ok(file) = File::open(path.is_file().then_some(path)?) {
         file.take(4096).read_to_end(&mut head).ok()?;
@@ -39,18 +42,11 @@ fn reason_of_binary(path: &Path, head: &[u8]) -> Option<Untraced> {
     if changes_user || changes_group {
         return Some(Untraced::Privileged);
     }
-    let number = |at: usize, bytes: usize| {
-        Some(
-            head.get(at..at.checked_add(bytes)?)?
-                .iter()
-                .rfold(0, |value, byte| value << 8 | usize::from(*byte)),
-        )
-    };
-    head.starts_with(b"\x7fELF\x02").then_some(())?;
-    let (table, entry_bytes, count) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
-    let kinds: Vec<_> =
-        (0..count).map(|index| number(table.checked_add(index * entry_bytes)?, 4)).collect::<Option<_>>()?;
+    let header = FileHeader64::<Endianness>::parse(head).ok()?;
+    let endian = header.endian().ok()?;
+    let segments = header.program_headers(endian, head).ok()?;
+    let has_interpreter = segments.iter().any(|segment| segment.p_type(endian) == PT_INTERP);
     // The loader, run as a program, has no interpreter but does preload.
     let is_loader = path.file_name()?.as_bytes().starts_with(b"ld-");
-    (!kinds.contains(&(libc::PT_INTERP as usize)) && !is_loader).then_some(Untraced::Static)
+    (!has_interpreter && !is_loader).then_some(Untraced::Static)
 }

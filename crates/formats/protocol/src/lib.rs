@@ -30,6 +30,7 @@ pub use holders::{
     AskedBlock, BLOCKS_PER_GROUP, BlockGroup, HolderState, HolderTexts, MAX_GROUPS, Question, UNKNOWN_LENGTH,
 };
 pub use interval::{Interval, LARGE_BLOCK};
+pub use order::ARENA_BYTES;
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;
 pub use text::Text;

@@ -4,12 +4,15 @@ use leakscan_ring::Order;
 
 use crate::Event;
 
+/// The size and alignment of glibc's heaps for threads.
+pub const ARENA_BYTES: u64 = 64 << 20;
+
 /// An event about a block need only follow the events at the same address. The key is the address divided
 /// by the size of glibc's per-thread heaps, so threads that free only their own blocks write to different
 /// lanes.
 #[inline(always)]
 pub fn order_at(address: u64) -> Order {
-    Order::Keyed((address / (64 << 20)) as u32)
+    Order::Keyed((address / ARENA_BYTES) as u32)
 }
 
 impl Event<'_> {

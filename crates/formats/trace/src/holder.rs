@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ProcessId, SiteId};
 
-/// What one look inside a Python host found for some of a site's surviving blocks.
+/// What one scan inside a Python host found for some of a site's surviving blocks.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Holder {
     /// Where the blocks are.
     pub process: ProcessId,
     /// Whose blocks they are.
     pub site: SiteId,
-    /// When the host looked.
+    /// When the host scanned.
     pub time_ns: u64,
     /// None when nothing could be shown; `note` then says why.
     pub state: Option<HolderState>,

@@ -20,6 +20,9 @@ pub enum ReadError {
     /// A later release wrote it.
     #[error("trace format version {0} is newer than this leakscan reads ({VERSION}); upgrade leakscan")]
     Newer(u32),
+    /// Another trace follows the first, as after `cat`.
+    #[error("the file holds several traces, joined together")]
+    Joined,
     /// It is past one of the [`limits`].
     #[error("the trace is past the limit on {0}")]
     OverLimit(&'static str),
@@ -50,14 +53,23 @@ pub struct Reader<R> {
     position: usize,
     chunk_offset: u64,
     bytes_read: u64,
+    /// The bytes read since the last sound chunk.
+    unverified: Vec<u8>,
     ending: Option<Ending>,
 }
 
 impl<R: Read> Reader<R> {
     /// Checks the file's header.
     pub fn new(input: R) -> Result<Self, ReadError> {
-        let mut reader =
-            Self { input, chunk: Vec::new(), position: 0, chunk_offset: 0, bytes_read: 0, ending: None };
+        let mut reader = Self {
+            input,
+            chunk: Vec::new(),
+            position: 0,
+            chunk_offset: 0,
+            bytes_read: 0,
+            unverified: Vec::new(),
+            ending: None,
+        };
         let header = reader.read_up_to(MAGIC.len() + 4)?;
         let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
         if magic.is_empty() {
@@ -72,6 +84,7 @@ impl<R: Read> Reader<R> {
             Ok(newer) => return Err(ReadError::Newer(newer)),
             Err(_) => reader.ending = Some(Ending::Cut),
         }
+        reader.unverified.clear();
         Ok(reader)
     }
 
@@ -82,14 +95,28 @@ impl<R: Read> Reader<R> {
                 self.load_chunk()?;
                 continue;
             }
-            match self.decode() {
+            match self.decode_record() {
                 Ok(Some(Record::End)) => self.ending = Some(Ending::Closed),
                 Ok(Some(record)) => return Ok(Some(record)),
                 Ok(None) => {}
                 Err(_) => self.reject("a record is malformed"),
             }
         }
-        Ok(None)
+        self.refuse_second_trace().map(|()| None)
+    }
+
+    /// Searches the rest of the file for another trace's first bytes. The first trace may have been cut
+    /// anywhere, so they can be in the middle of what was read as a chunk.
+    fn refuse_second_trace(&mut self) -> Result<(), ReadError> {
+        loop {
+            if self.unverified.windows(MAGIC.len()).any(|bytes| bytes == MAGIC) {
+                return Err(ReadError::Joined);
+            }
+            self.unverified.drain(..self.unverified.len().saturating_sub(MAGIC.len()));
+            if self.read_up_to(1 << 16)?.is_empty() {
+                return Ok(());
+            }
+        }
     }
 
     /// How the trace ended, once [`next_record`](Self::next_record) has returned none.
@@ -107,7 +134,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// None for a kind of record that a later release added.
-    fn decode(&mut self) -> postcard::Result<Option<Record>> {
+    fn decode_record(&mut self) -> postcard::Result<Option<Record>> {
         let (encoded, rest) = postcard::take_from_bytes::<&[u8]>(&self.chunk[self.position..])?;
         self.position = self.chunk.len() - rest.len();
         let (kind, _) = postcard::take_from_bytes::<u32>(encoded)?;
@@ -136,7 +163,10 @@ impl<R: Read> Reader<R> {
             self.reject("a chunk fails its checksum");
         } else {
             match zstd::bulk::decompress(&stored, unpacked_bytes) {
-                Ok(chunk) if chunk.len() == unpacked_bytes => (self.chunk, self.position) = (chunk, 0),
+                Ok(chunk) if chunk.len() == unpacked_bytes => {
+                    (self.chunk, self.position) = (chunk, 0);
+                    self.unverified.clear();
+                }
                 _ => self.reject("a chunk cannot be unpacked"),
             }
         }
@@ -147,6 +177,7 @@ impl<R: Read> Reader<R> {
         let mut bytes = Vec::with_capacity(count);
         self.input.by_ref().take(count as u64).read_to_end(&mut bytes)?;
         self.bytes_read += bytes.len() as u64;
+        self.unverified.extend_from_slice(&bytes);
         Ok(bytes)
     }
 }

@@ -29,7 +29,7 @@ pub enum Record {
     Slice(Slice),
     /// Markers that were counted, though no slice ended at them.
     EpochCount(EpochCount),
-    /// Who held a site's blocks when a host last looked.
+    /// Who held a site's blocks when a host last scanned for holders.
     Holder(Holder),
     /// Something that the reader of a report should know.
     Notice(Notice),

@@ -91,9 +91,11 @@ impl ProcessSlice {
 pub struct Peak {
     /// Which process.
     pub process: ProcessId,
-    /// When its live bytes were highest.
+    /// When the collector read the allocation that made the peak. That is no earlier than the last
+    /// slice, and often only just before the next.
     pub time_ns: u64,
     /// Its state then, less its state after the previous slice, in the order of the sites' ids.
+    /// The smallest changes are summed under the heap site that has no stack.
     pub changes: Vec<Change>,
 }
 

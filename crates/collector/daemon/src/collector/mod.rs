@@ -7,16 +7,17 @@ use std::time::{Duration, Instant};
 
 use leakscan_protocol::RunPage;
 use leakscan_ring::{Producers, Scratch};
-use leakscan_trace::{EpochSource, Marker, ProcessSlice, Record, Slice};
+use leakscan_trace::{EpochSource, Marker, Peak, Record, Slice};
 
-use crate::host::{EventContext, HostProcess, Request, RequestKind, Teardown};
+use crate::host::{CounterReading, EventContext, HostProcess, Request, RequestKind, SlicePart, Teardown};
 use crate::interner::Interner;
 use crate::listener::Listener;
 use crate::live_set::RunClock;
 use crate::measurement;
-use crate::recorder::Root;
 use crate::slice_timer::SliceTimer;
+use crate::system::page_faults::MachineFaults;
 use process_tree::ProcessTree;
+pub use process_tree::Root;
 
 /// How often to poll for exits, on kernels that have no pidfd.
 const POLL: Duration = Duration::from_millis(25);
@@ -34,6 +35,8 @@ pub struct Collector {
     markers: u64,
     /// The source of the marker at which the kernel was last asked.
     measured_for: Option<EpochSource>,
+    last_slice_ns: u64,
+    counters_read: Instant,
     scratch: Box<Scratch>,
     /// The ticket of a root whose exit will kill the collector, and which waits for the trace's end.
     last_ticket: Option<u32>,
@@ -58,6 +61,8 @@ impl Collector {
             tree,
             markers: 0,
             measured_for: None,
+            last_slice_ns: 0,
+            counters_read: started,
             scratch,
             last_ticket: None,
         }
@@ -71,11 +76,15 @@ impl Collector {
             if root_ended || self.last_ticket.is_some() || self.interner.writer.error().is_some() {
                 return self.close_trace();
             }
+            let is_due = self.timer.until_due().is_zero();
+            if is_due || self.counters_read.elapsed() > self.timer.period() {
+                self.read_counters();
+            }
             let words = self.drain_all();
             if self.serve_requests() {
                 continue;
             }
-            if self.timer.until_due().is_zero() {
+            if is_due {
                 self.cut_slices(Vec::new(), true);
                 self.interner.flush();
             } else if words < FLOOD_WORDS {
@@ -93,7 +102,23 @@ impl Collector {
         let (now, period) = (self.now(), self.timer.period());
         let Some(traced) = &mut self.hosts[index].traced else { return 0 };
         let mut context = EventContext { interner: &mut self.interner, now, period };
-        traced.ring.drain(&mut traced.image, producers, &mut self.scratch, &mut context)
+        let words = traced.ring.drain(&mut traced.image, producers, &mut self.scratch, &mut context);
+        // A host that did not wait at its request may be far ahead of what has been read.
+        if traced.ring.request.as_ref().is_none_or(|request| request.ticket != 0) {
+            traced.counters.confirm_reading();
+        }
+        words
+    }
+
+    /// Reads the counters that the next slice's unmeasured memory will be judged by.
+    fn read_counters(&mut self) {
+        let machine = MachineFaults::read();
+        for HostProcess { handle, traced, .. } in &mut self.hosts {
+            if let Some(traced) = traced {
+                traced.counters.add_reading(CounterReading::of_process(handle, machine));
+            }
+        }
+        self.counters_read = Instant::now();
     }
 
     fn drain_all(&mut self) -> u64 {
@@ -108,6 +133,10 @@ impl Collector {
     fn serve_requests(&mut self) -> bool {
         if !self.hosts.iter().any(Self::has_request) {
             return false;
+        }
+        let mut requests = self.hosts.iter().filter_map(|host| host.traced.as_ref()?.ring.request.as_ref());
+        if requests.any(|request| request.ticket != 0) {
+            self.read_counters();
         }
         // The others may have written more since their turn, and before the request was made.
         self.drain_all();
@@ -159,8 +188,12 @@ impl Collector {
             && self.timer.just_measured();
         let measure = measure && !is_duplicate;
         if measure {
+            let oom_kills = self.tree.count_oom_kills();
             let kernels = measurement::measure_all(&mut self.hosts, now);
-            self.hosts.iter_mut().zip(kernels).for_each(|(host, kernel)| host.kernel = kernel);
+            for (host, kernel) in self.hosts.iter_mut().zip(kernels) {
+                host.kernel = kernel;
+                host.oom_kills_seen = kernel.map_or(host.oom_kills_seen, |_| oom_kills);
+            }
             self.measured_for = source;
         } else {
             self.hosts.iter_mut().for_each(|host| measurement::measure_new(host, forks, now));
@@ -173,9 +206,13 @@ impl Collector {
                 .hosts
                 .iter_mut()
                 .filter_map(|host| host.take_slice(measure || is_duplicate, &mut self.interner));
-            let processes: Vec<_> = parts.collect();
-            idle &= processes.iter().all(|part| part.changes.is_empty());
-            self.write_slice(marker, processes);
+            let parts: Vec<_> = parts.collect();
+            idle &= parts.iter().all(|(part, peak)| part.changes.is_empty() && peak.is_none());
+            if marker.is_some() {
+                let traced = self.hosts.iter_mut().filter_map(|host| host.traced.as_mut());
+                traced.for_each(|traced| traced.image.peaks.begin_group());
+            }
+            self.write_slice(marker, parts);
         }
         self.plan_holder_scans();
         if measure {
@@ -191,14 +228,18 @@ impl Collector {
         self.write_slice(None, part.into_iter().collect());
     }
 
-    fn write_slice(&mut self, marker: Option<Marker>, processes: Vec<ProcessSlice>) {
-        if marker.is_some() || !processes.is_empty() {
-            self.interner.writer.push(Record::Slice(Slice {
-                time_ns: self.timer.now_ns(),
-                marker,
-                processes,
-            }));
+    fn write_slice(&mut self, marker: Option<Marker>, parts: Vec<SlicePart>) {
+        if marker.is_none() && parts.is_empty() {
+            return;
         }
+        let (processes, peaks): (_, Vec<_>) = parts.into_iter().unzip();
+        for peak in peaks.into_iter().flatten() {
+            // Another process may have had a slice of its own since, and the trace is in time order.
+            let time_ns = peak.time_ns.max(self.last_slice_ns);
+            self.interner.writer.push(Record::Peak(Peak { time_ns, ..peak }));
+        }
+        self.last_slice_ns = self.timer.now_ns();
+        self.interner.writer.push(Record::Slice(Slice { time_ns: self.last_slice_ns, marker, processes }));
     }
 
     fn close_trace(mut self) {

@@ -1,15 +1,16 @@
 //! The processes of the run: those that join, those that run without the shim, and their exits.
 
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use leakscan_ring::Producers;
 use leakscan_trace::{Exit, ExitStatus, NoticeKind, Origin, Process, ProcessId, Record, Untraced};
 
 use super::Collector;
-use crate::host::{HostProcess, Image, RingReader, Traced, UntracedExec};
-use crate::listener::{JoinedProcess, Listener, ListenerEvent};
-use crate::recorder::Root;
+use crate::host::{Counters, HostProcess, Image, RingReader, Traced, UntracedExec};
+use crate::listener::{self, JoinedProcess, Listener, ListenerEvent};
 use crate::system::cgroup::Cgroup;
 use crate::system::identity::ProcessIdentity;
 use crate::system::process_handle::{ProcessHandle, ProcessKey};
@@ -19,6 +20,24 @@ use crate::untraced::untraced_reason;
 const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const EXEC_CHECK_PERIOD: Duration = Duration::from_millis(50);
 
+/// The process that a run begins and ends with.
+pub struct Root {
+    /// Its pid.
+    pub pid: u32,
+    /// Its command line, for the case that it never joins.
+    pub command: Vec<String>,
+    /// Why it will not, if that is known beforehand.
+    pub untraced: Option<Untraced>,
+}
+
+impl Root {
+    /// The host that made the listening socket.
+    pub fn of_listener(listener: &OwnedFd) -> Result<Self> {
+        let pid = listener::own_users_pid(listener).context("this command is only for the shim to start")?;
+        Ok(Self { pid, command: ProcessIdentity::of(pid).command, untraced: None })
+    }
+}
+
 pub struct ProcessTree {
     root: ProcessHandle,
     root_watched: bool,
@@ -26,7 +45,8 @@ pub struct ProcessTree {
     awaited: Option<(Root, Instant)>,
     processes: u32,
     cgroup: Cgroup,
-    out_of_memory_kills: u64,
+    /// The control group's count, up to the last kill that was put down to a process of the run.
+    oom_kills_explained: u64,
     last_exec_check: Instant,
 }
 
@@ -38,10 +58,25 @@ impl ProcessTree {
             root: handle,
             awaited: Some((root, Instant::now())),
             processes: 0,
-            out_of_memory_kills: cgroup.out_of_memory_kills(),
+            oom_kills_explained: 0,
             cgroup,
             last_exec_check: Instant::now(),
         }
+    }
+
+    /// How many processes of the job's control group the kernel has killed for lack of memory.
+    pub fn count_oom_kills(&self) -> u64 {
+        self.cgroup.out_of_memory_kills()
+    }
+
+    /// Whether the kernel has counted a kill since the host was last seen alive. Each kill explains one death.
+    fn take_oom_kill(&mut self, host: &HostProcess) -> bool {
+        let known = host.oom_kills_seen.max(self.oom_kills_explained);
+        let is_new = self.count_oom_kills() > known;
+        if is_new {
+            self.oom_kills_explained = known + 1;
+        }
+        is_new
     }
 
     pub fn is_root(&self, host: &HostProcess) -> bool {
@@ -93,7 +128,8 @@ impl Collector {
     }
 
     fn add_joined(&mut self, joined: JoinedProcess) {
-        let JoinedProcess { handle, identity, channel, pagemap, inherited, own_pid, allocator } = joined;
+        let JoinedProcess { handle, identity, channel, pagemap, inherited, own_pid, counters, allocator } =
+            joined;
         if handle.key == self.tree.root.key {
             self.tree.awaited = None;
         }
@@ -124,7 +160,11 @@ impl Collector {
             self.interner.writer.write_notice(None, NoticeKind::Information, text.into());
         }
         let holders = (self.page.settings.holders != 0).then(Default::default);
-        let traced = Traced { holders, ..Traced::new(RingReader::new(channel), image, pagemap, own_pid) };
+        let traced = Traced {
+            holders,
+            counters: Counters::new(counters),
+            ..Traced::new(RingReader::new(channel), image, pagemap, own_pid)
+        };
         self.add_host(handle, process, inherited, Some(Box::new(traced)));
     }
 
@@ -139,7 +179,18 @@ impl Collector {
         self.tree.processes += 1;
         let (pid, parent, rank) = (handle.key.pid, process.parent, process.rank);
         self.interner.writer.push(Record::Process(Process { pid, time_ns: self.timer.now_ns(), ..process }));
-        self.hosts.push(HostProcess { id, handle, watched, parent, rank, inherited, kernel: None, traced });
+        let oom_kills_seen = self.tree.count_oom_kills();
+        self.hosts.push(HostProcess {
+            id,
+            handle,
+            watched,
+            parent,
+            rank,
+            inherited,
+            kernel: None,
+            oom_kills_seen,
+            traced,
+        });
     }
 
     /// `known` has the facts that are not in `/proc`, or no longer are.
@@ -266,15 +317,12 @@ impl Collector {
             writer.write_notice(Some(host.id), NoticeKind::LostEvents, text);
         }
         writer.push(Record::Exit(Exit { process: host.id, time_ns: self.timer.now_ns(), status }));
-        if matches!(status, ExitStatus::Signal(libc::SIGKILL))
-            || status == ExitStatus::Unknown && host.traced.is_some()
-        {
-            let kills = self.tree.cgroup.out_of_memory_kills();
-            if kills > self.tree.out_of_memory_kills {
-                self.tree.out_of_memory_kills += 1;
-                let text = format!("The kernel killed process {} for lack of memory.", host.handle.key.pid);
-                writer.write_notice(Some(host.id), NoticeKind::OutOfMemory, text);
-            }
+        // A traced process whose status is unknown did not call `exit`, so a signal ended it.
+        let may_be_killed = status == ExitStatus::Signal(libc::SIGKILL)
+            || status == ExitStatus::Unknown && host.traced.is_some();
+        if may_be_killed && self.tree.take_oom_kill(&host) {
+            let text = format!("The kernel killed process {} for lack of memory.", host.handle.key.pid);
+            writer.write_notice(Some(host.id), NoticeKind::OutOfMemory, text);
         }
         host
     }

@@ -4,12 +4,10 @@ mod choice;
 mod schedule;
 
 use foldhash::HashMap;
-use leakscan_protocol::{self as protocol, Event, HolderTexts, Question, UNKNOWN_LENGTH};
-use leakscan_trace::{
-    Container, HeldObject, Holder, HolderState, Kernel, ProcessId, ProcessSlice, Record, SiteId,
-};
+use leakscan_protocol::Question;
+use leakscan_trace::{Holder, HolderState, Kernel, ProcessId, ProcessSlice, Record, SiteId};
 
-use crate::host::{Image, decode_text};
+use crate::host::Image;
 use crate::live_set::RunClock;
 use crate::trace_writer::TraceWriter;
 use choice::Group;
@@ -24,7 +22,6 @@ const RECHECK_NS: u64 = 100_000_000;
 const OVERDUE_NS: u64 = 1_000_000_000;
 const UNANSWERED: &str = "the process gave no safe moment to look: it runs no Python, or its main thread \
                           was blocked";
-const MAX_NAMES: usize = 16;
 
 /// One process's scans.
 #[derive(Default)]
@@ -39,53 +36,6 @@ pub struct HolderScans {
     awaiting_recheck: Vec<(Group, u8, Holder)>,
     /// When to say that the host has not come to scan.
     overdue_ns: Option<u64>,
-}
-
-/// What a host has said since it was last asked.
-#[derive(Default)]
-pub struct Replies {
-    answers: HashMap<u32, (u8, Holder)>,
-    /// Once the scan is over, whether it saw all objects.
-    ended: Option<bool>,
-}
-
-impl Replies {
-    pub fn add(&mut self, event: Event) {
-        match event {
-            Event::Holder { group, state, agreeing, length, shape, texts }
-                if (group as usize) < protocol::MAX_GROUPS =>
-            {
-                self.answers.insert(group, (agreeing, decode_holder(state, length, shape, texts)));
-            }
-            Event::Looked { saw_all, .. } => self.ended = Some(saw_all),
-            _ => {}
-        }
-    }
-}
-
-fn decode_holder(state: protocol::HolderState, length: u64, shape: &[u64], texts: &[u8]) -> Holder {
-    let (texts, cycle) = HolderTexts::unpack(texts);
-    let given = |bytes: &[u8]| (!bytes.is_empty()).then(|| decode_text(bytes));
-    let length = (length != UNKNOWN_LENGTH).then_some(length);
-    let (shape, dtype) = (shape.iter().take(MAX_NAMES).copied().collect(), given(texts.dtype));
-    Holder {
-        state: match state {
-            protocol::HolderState::Unknown => None,
-            protocol::HolderState::Reachable => Some(HolderState::Reachable),
-            protocol::HolderState::Garbage => Some(HolderState::Garbage),
-            protocol::HolderState::Unowned => Some(HolderState::Unowned),
-        },
-        path: given(texts.path),
-        container: given(texts.container).map(|type_name| Container { type_name, length }),
-        object: given(texts.object).map(|type_name| HeldObject {
-            type_name,
-            shape: dtype.is_some().then_some(shape),
-            dtype,
-        }),
-        cycle: cycle.take(MAX_NAMES).map(decode_text).collect(),
-        note: given(texts.note),
-        ..Holder::default()
-    }
 }
 
 impl HolderScans {

@@ -7,16 +7,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leakscan_protocol::{self as protocol, Backing, BlockEvent, Event, MemoryKind, StackId};
-use leakscan_trace::{Change, Marker, NoticeKind, ProcessId, SiteId, Untraced};
+use leakscan_trace::{Change, Marker, NoticeKind, Peak, ProcessId, SiteId, Untraced};
 
+use super::frames::PythonCode;
+use super::holder_replies::Replies;
 use super::markers::{self, Markers};
-use super::stacks::{PythonCode, StackDefinition, Stacks, decode_text};
-use crate::holders::Replies;
+use super::stacks::{StackDefinition, Stacks};
+use crate::arch::HUGE_PAGE;
 use crate::interner::Interner;
 use crate::live_set::{
-    ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, Pinned, RunClock, Tallies, TallyId,
+    ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, PeakFilter, Pinned, RunClock, Tallies, TallyId,
+    TouchLimits,
 };
 use crate::system::identity::ProcessIdentity;
+use crate::trace_writer::decode_text;
 use crate::untraced::untraced_reason;
 
 /// What events need from the rest of the collector.
@@ -65,6 +69,7 @@ pub struct Image {
     pub blocks: Blocks,
     pub mappings: Mappings,
     pinned: Pinned,
+    pub peaks: PeakFilter,
     pub markers: Markers,
     pub replies: Replies,
     /// The shim's tables, and where the channel is mapped.
@@ -94,6 +99,7 @@ impl Image {
             blocks: forked_from.map(|parent| parent.blocks.for_fork_child()).unwrap_or_default(),
             mappings: forked_from.map(|parent| parent.mappings.for_fork_child()).unwrap_or_default(),
             pinned: Pinned::default(),
+            peaks: PeakFilter::default(),
             markers: Markers::default(),
             replies: Replies::default(),
             own_memory: Vec::new(),
@@ -106,6 +112,19 @@ impl Image {
     /// The site of a stack whose memory an object could own.
     pub fn owned_site(&self, tally: TallyId) -> Option<SiteId> {
         self.stacks.owned_site(tally)
+    }
+
+    /// The peak of the slice that is about to end, if it is worth a record. `limits` is given the
+    /// mappings, and called only if it is needed.
+    pub fn take_peak(
+        &mut self,
+        limits: impl FnOnce(&Mappings) -> TouchLimits,
+        interner: &mut Interner,
+    ) -> Option<Peak> {
+        let state = self.peaks.select_peak(&self.tallies, || limits(&self.mappings))?;
+        let time_ns = state.time_ns;
+        let changes = state.into_changes(|tally, late| self.stacks.site_of(tally, late, interner));
+        Some(Peak { process: self.id, time_ns, changes })
     }
 
     /// Ends the slice.
@@ -151,13 +170,13 @@ impl Image {
                     own_memory.as_chunks().0.iter().map(|[address, length]| checked_range(*address, *length));
                 self.own_memory = ranges.collect::<Result<_, _>>()?;
                 self.channel_address = checked_range(channel, 0)?.start;
-                self.stacks.own_module = Some(own_module).filter(|module| *module != 0);
+                self.stacks.frames.own_module = Some(own_module).filter(|module| *module != 0);
             }
             Event::Module { index, bias, build_id, name } => {
-                self.stacks.define_module(index, bias, build_id, name, context.interner);
+                self.stacks.frames.define_module(index, bias, build_id, name, context.interner);
             }
             Event::PythonCode { id, minor, first_line, name, file, lines } => {
-                self.stacks.define_code(
+                self.stacks.frames.define_code(
                     id,
                     PythonCode {
                         minor,
@@ -169,7 +188,7 @@ impl Image {
                 );
             }
             Event::Segment { id, outer, words } => {
-                self.stacks.define_segment(id, outer, words).ok_or(EventParseError)?
+                self.stacks.frames.define_segment(id, outer, words).ok_or(EventParseError)?
             }
             Event::Stack { id, memory, native, python, creator, thread } => {
                 self.stacks.define_stack(
@@ -190,7 +209,7 @@ impl Image {
                 // Which part of a file is in memory is unknown, so only a mapping of all of it gains by that.
                 let is_whole = offset == 0
                     && object_resident
-                        <= checked_range(address, length)?.end.next_multiple_of(2 << 20) - address;
+                        <= checked_range(address, length)?.end.next_multiple_of(HUGE_PAGE) - address;
                 let (object, object_resident) =
                     ((object != 0).then_some((object, offset)), if is_whole { object_resident } else { 0 });
                 self.add_mapping(
@@ -209,7 +228,7 @@ impl Image {
                 let unknown = if stack == StackId::NONE { Backing::File } else { Backing::Private };
                 let (backing, object) = self
                     .mappings
-                    .last_unmapped(from)
+                    .note_moved(from, tallies)
                     .map_or((unknown, None), |old| (old.backing, old.object));
                 self.add_mapping(
                     address,

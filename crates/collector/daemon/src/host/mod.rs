@@ -1,6 +1,9 @@
 //! One process of the run.
 
+mod counters;
+mod frames;
 mod generation_map;
+mod holder_replies;
 mod image;
 mod markers;
 mod ring_reader;
@@ -8,13 +11,14 @@ mod stacks;
 
 use std::time::Instant;
 
+pub use counters::{CounterReading, Counters};
 pub use image::{EventContext, Image, Request, RequestKind, UntracedExec};
-use leakscan_trace::{Kernel, NoticeKind, ProcessId, ProcessSlice, Record, limits};
+use leakscan_trace::{Kernel, NoticeKind, Peak, ProcessId, ProcessSlice, Record, limits};
 pub use ring_reader::RingReader;
-pub use stacks::decode_text;
 
 use crate::holders::HolderScans;
 use crate::interner::Interner;
+use crate::live_set::Mappings;
 use crate::system::process_handle::ProcessHandle;
 use crate::system::residency::Pagemap;
 
@@ -29,6 +33,8 @@ pub struct HostProcess {
     pub inherited: Option<u64>,
     /// The kernel's figures at the last measurement.
     pub kernel: Option<Kernel>,
+    /// The control group's count of out-of-memory kills when the process was last seen alive.
+    pub oom_kills_seen: u64,
     /// None for a program that the shim could not follow.
     pub traced: Option<Box<Traced>>,
 }
@@ -38,6 +44,7 @@ pub struct Traced {
     pub image: Image,
     /// None if the kernel hides it.
     pub pagemap: Option<Pagemap>,
+    pub counters: Counters,
     /// Its pid in its own namespace.
     pub own_pid: u32,
     /// What a fork child's allocator held when first seen, which is its parent's to explain.
@@ -65,6 +72,7 @@ impl Traced {
             ring,
             image,
             pagemap,
+            counters: Counters::default(),
             own_pid,
             inherited_freed: None,
             pending_exec: None,
@@ -75,12 +83,24 @@ impl Traced {
     }
 }
 
+/// One process's part of a slice, and its peak since its previous part.
+pub type SlicePart = (ProcessSlice, Option<Peak>);
+
 impl HostProcess {
     /// Takes its part of the slice that ends now. None if nothing changed.
-    pub fn take_slice(&mut self, with_kernel: bool, interner: &mut Interner) -> Option<ProcessSlice> {
+    pub fn take_slice(&mut self, with_kernel: bool, interner: &mut Interner) -> Option<SlicePart> {
         let kernel = self.kernel.filter(|_| with_kernel);
         let mut slice = ProcessSlice { process: self.id, kernel, ..ProcessSlice::default() };
+        let mut peak = None;
         if let Some(traced) = &mut self.traced {
+            let Traced { image, counters, pagemap, .. } = &mut **traced;
+            let limits = |mappings: &Mappings| {
+                let is_current = pagemap.as_ref().is_none_or(Pagemap::is_current);
+                counters.touch_limits(&self.handle, is_current.then(|| mappings.shared_bytes()))
+            };
+            peak = image.take_peak(limits, interner);
+            peak.take_if(|peak| peak.changes.iter().any(|change| change.largest_amount() > limits::AMOUNT));
+            counters.begin_slice();
             slice.changes = traced.image.take_changes(interner);
             traced.holders.iter_mut().for_each(|holders| holders.observe_slice(&mut slice));
             // No real process has so much, and a reader would refuse the whole trace for it.
@@ -104,6 +124,7 @@ impl HostProcess {
                 interner.writer.write_notice(Some(self.id), NoticeKind::LostEvents, text);
             }
         }
-        (slice.teardown || slice.kernel.is_some() || !slice.changes.is_empty()).then_some(slice)
+        let is_empty = !slice.teardown && slice.kernel.is_none() && slice.changes.is_empty();
+        (!is_empty || peak.is_some()).then_some((slice, peak))
     }
 }

@@ -40,6 +40,7 @@ impl RingReader {
         if self.rejected || self.request.is_some() {
             return 0;
         }
+        image.tallies.now_ns = context.now.time_ns;
         let drained = self.merger.drain(
             self.channel.rings(),
             producers,

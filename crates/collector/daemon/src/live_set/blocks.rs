@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use leakscan_protocol::{BlockHome, Interval, LARGE_BLOCK};
+use leakscan_protocol::{ARENA_BYTES, BlockHome, Interval, LARGE_BLOCK};
 
-use super::tally::{BLOCK_UNIT, Tallies, TallyId};
+use super::tally::{BLOCK_UNIT, HighPoint, Tallies, TallyId};
+use super::unmeasured::{Pages, Unmeasured};
 use super::{LiveBlock, Undo};
-use crate::system::PAGE;
+use crate::arch::PAGE;
 use crate::system::residency::{Residency, ScanRange};
-
-/// The size and alignment of glibc's heaps for threads.
-const ARENA_BYTES: u64 = 64 << 20;
 
 /// A block that a host recorded.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +44,35 @@ struct Large {
     size: u64,
     /// Taken to be all of it until the kernel has been asked.
     resident: u64,
+    pages: Pages,
+    /// The last high point before it was allocated.
+    after: HighPoint,
+}
+
+impl Large {
+    /// The bytes that a measurement has shown to be resident.
+    fn known_resident(&self) -> u64 {
+        if self.pages == Pages::Unknown { 0 } else { self.resident }
+    }
+
+    fn unmeasured_part(&self, home: BlockHome) -> Option<Unmeasured> {
+        let bytes = self.size - self.known_resident();
+        let needs_faults = home == BlockHome::OwnMapping || self.pages != Pages::Unknown;
+        (self.pages != Pages::Settled && bytes > 0).then_some(Unmeasured { bytes, needs_faults })
+    }
+
+    /// Counts it by that resident part, and returns how much that adds inside the allocator's regions.
+    fn set_resident(&mut self, block: Block, resident: u64, tallies: &mut Tallies) -> i64 {
+        let gain = resident as i64 - std::mem::replace(&mut self.resident, resident) as i64;
+        if gain != 0 {
+            tallies.correct(block.tally, self.after, |tally| tally.add_resident(gain));
+        }
+        if self.pages == Pages::Unknown && block.home == BlockHome::OwnMapping {
+            tallies.fault_credit -= resident as i64;
+        }
+        self.pages = self.pages.after_measurement(gain);
+        if block.home == BlockHome::OwnMapping { 0 } else { gain }
+    }
 }
 
 impl Block {
@@ -90,9 +117,10 @@ impl Blocks {
             self.remove_from_sums(address, stale, tallies);
         }
         if size >= LARGE_BLOCK as u64 {
-            self.large.insert(address, Large { size, resident: size });
+            let large = Large { size, resident: size, pages: Pages::Unknown, after: tallies.high_point() };
+            self.large.insert(address, large);
         }
-        self.add_to_sums(block, Large { size, resident: size }, 1, tallies);
+        self.add_to_sums(block, size, size, 1, tallies);
         match home {
             BlockHome::Arena if self.latest_arena != address / ARENA_BYTES => {
                 self.latest_arena = address / ARENA_BYTES;
@@ -119,6 +147,9 @@ impl Blocks {
 
     /// Removes a block that [`resize_failed`](Self::resize_failed) may put back.
     pub fn resize(&mut self, address: u64, tallies: &mut Tallies) {
+        if self.live.get(&address).is_some_and(|block| block.size == LARGE_BLOCK as u32) {
+            tallies.fault_credit += self.large.get(&address).map_or(0, Large::known_resident) as i64;
+        }
         if let Some(allocation) = self.free(address, tallies) {
             self.resized.push(address, allocation);
         }
@@ -135,20 +166,30 @@ impl Blocks {
     #[inline(always)]
     fn remove_from_sums(&mut self, address: u64, block: Block, tallies: &mut Tallies) -> u64 {
         let size = u64::from(block.size);
-        let large = if size == LARGE_BLOCK as u64 { self.large.remove(&address) } else { None };
-        let extent = large.unwrap_or(Large { size, resident: size });
-        self.add_to_sums(block, extent, -1, tallies);
-        extent.size
+        let large =
+            if size == LARGE_BLOCK as u64 { self.remove_large(address, block, tallies) } else { None };
+        let (size, resident) = large.map_or((size, size), |large| (large.size, large.resident));
+        self.add_to_sums(block, size, resident, -1, tallies);
+        size
+    }
+
+    #[inline(never)]
+    fn remove_large(&mut self, address: u64, block: Block, tallies: &mut Tallies) -> Option<Large> {
+        let large = self.large.remove(&address)?;
+        if let Some(part) = large.unmeasured_part(block.home) {
+            tallies.note_unmeasured(block.tally, large.after, part, large.resident - large.known_resident());
+        }
+        Some(large)
     }
 
     /// Adds a block to the sums, or with `sign` -1 takes exactly the same out again.
     #[inline(always)]
-    fn add_to_sums(&mut self, block: Block, extent: Large, sign: i64, tallies: &mut Tallies) {
-        let (mut bytes, mut overhead) = (extent.resident as i64, block.overhead(extent.size) as i64);
+    fn add_to_sums(&mut self, block: Block, size: u64, resident: u64, sign: i64, tallies: &mut Tallies) {
+        let (mut bytes, mut overhead) = (resident as i64, block.overhead(size) as i64);
         let (mut units, is_new) = (BLOCK_UNIT, block.born == tallies.slice_number());
         let tally = tallies.get(block.tally);
-        if block.interval != Interval::NONE && extent.size < LARGE_BLOCK as u64 {
-            let size = extent.size.max(1) as f64;
+        if block.interval != Interval::NONE && size < LARGE_BLOCK as u64 {
+            let size = size.max(1) as f64;
             let chance = -(-size / block.interval.bytes().max(1) as f64).exp_m1();
             [bytes, overhead, units] =
                 [bytes, overhead, units].map(|amount| (amount as f64 / chance + 0.5).min(1e13) as i64);
@@ -161,7 +202,8 @@ impl Blocks {
         }
         tally.bytes += sign * bytes;
         tally.block_units += sign * units;
-        tally.untouched += sign * (extent.size - extent.resident) as i64;
+        tally.untouched += sign * (size - resident) as i64;
+        tallies.shift_level(block.tally, sign * bytes);
         self.overhead += sign * overhead;
         if block.home != BlockHome::OwnMapping {
             self.in_regions += sign * (bytes + overhead);
@@ -215,13 +257,32 @@ impl Blocks {
                 residency.bytes_within(whole_pages.clone()) == whole_pages.end - whole_pages.start;
             // The pages at its ends may be resident for the sake of a header or a neighbour.
             let resident = if is_touched { large.size } else { residency.bytes_within(whole_pages) };
-            let gain = resident as i64 - std::mem::replace(&mut large.resident, resident) as i64;
-            let tally = tallies.get(block.tally);
-            tally.bytes += gain;
-            tally.untouched -= gain;
-            if block.home != BlockHome::OwnMapping {
-                self.in_regions += gain;
+            let is_new = large.pages == Pages::Unknown;
+            self.in_regions += large.set_resident(block, resident, tallies);
+            // glibc wrote a header on the first page. Without that, the block has been freed since the
+            // ring was read, and may well have been touched before.
+            let is_gone =
+                block.home == BlockHome::OwnMapping && residency.bytes_within(address..address + 1) == 0;
+            if is_new && is_gone {
+                let part = Unmeasured { bytes: large.size - resident, needs_faults: true };
+                tallies.note_unmeasured(block.tally, large.after, part, 0);
+                large.pages = Pages::Settled;
             }
+        }
+    }
+
+    /// The large blocks that may have more resident than is known, by their addresses.
+    pub(super) fn unmeasured_parts(&self) -> impl Iterator<Item = (u64, Unmeasured)> {
+        (self.large.iter())
+            .filter_map(|(address, large)| Some((*address, large.unmeasured_part(self.live[address].home)?)))
+    }
+
+    /// Counts that much of a block's unmeasured part as resident, for good.
+    pub(super) fn assume_touched(&mut self, address: u64, bytes: u64, tallies: &mut Tallies) {
+        if let Some(large) = self.large.get_mut(&address) {
+            self.in_regions +=
+                large.set_resident(self.live[&address], large.known_resident() + bytes, tallies);
+            large.pages = Pages::Settled;
         }
     }
 

@@ -6,9 +6,10 @@ use std::ops::Range;
 use foldhash::HashMap;
 use leakscan_protocol::Backing;
 
-use super::tally::{BLOCK_UNIT, Tallies, TallyId};
+use super::tally::{BLOCK_UNIT, HighPoint, Tallies, TallyId};
+use super::unmeasured::{Pages, Unmeasured};
 use super::{LiveBlock, RunClock, Undo};
-use crate::system::PAGE;
+use crate::arch::PAGE;
 use crate::system::residency::{Residency, ScanRange};
 
 /// Without a marker in between, a mapping is this old before new pages in it are a pool's growth.
@@ -34,7 +35,11 @@ pub struct Mapping {
 #[derive(Clone, Copy)]
 struct Entry {
     mapping: Mapping,
+    /// False again once a part of it has been unmapped.
     measured: bool,
+    pages: Pages,
+    /// The last high point before it was mapped.
+    after: HighPoint,
     /// Resident bytes as counted, and the part of them that came late.
     resident: u64,
     late: u64,
@@ -70,7 +75,39 @@ impl Entry {
         let object = self.mapping.object.map(|(file, start)| (file, start.wrapping_add(offset)));
         let mapping =
             Mapping { length, object, object_resident: share(self.mapping.object_resident), ..self.mapping };
-        Self { mapping, measured: false, resident: share(self.resident), late: share(self.late) }
+        Self { mapping, measured: false, resident: share(self.resident), late: share(self.late), ..*self }
+    }
+
+    /// Its share of the level by which high points are found.
+    fn shift_level(&self, sign: i64, tallies: &mut Tallies) {
+        if self.is_counted() {
+            let is_assumed = self.pages == Pages::Unknown && self.mapping.object.is_none();
+            let bytes = if is_assumed { self.mapping.length } else { self.resident };
+            tallies.shift_level(self.mapping.tally, sign * bytes as i64);
+        }
+    }
+
+    /// None for a shared file, whose pages another process may have touched.
+    fn unmeasured_part(&self) -> Option<Unmeasured> {
+        let bytes = self.mapping.length - self.resident;
+        let is_open = self.is_counted() && self.mapping.object.is_none() && self.pages != Pages::Settled;
+        (is_open && bytes > 0).then_some(Unmeasured { bytes, needs_faults: true })
+    }
+
+    /// Counts it by that resident part. `is_old` says that new pages are a pool's growth.
+    fn set_resident(&mut self, resident: u64, is_old: bool, tallies: &mut Tallies) {
+        let early = if is_old { self.resident - self.late } else { resident.saturating_sub(self.late) };
+        let late = resident.saturating_sub(early);
+        let (gain, late_gain) = (resident as i64 - self.resident as i64, late as i64 - self.late as i64);
+        tallies.correct(self.mapping.tally, self.after, |tally| {
+            tally.add_resident(gain);
+            tally.bytes -= late_gain;
+            tally.late_bytes += late_gain;
+        });
+        if self.pages == Pages::Unknown && self.mapping.backing == Backing::Private {
+            tallies.fault_credit -= gain;
+        }
+        *self = Self { measured: true, pages: self.pages.after_measurement(gain), resident, late, ..*self };
     }
 
     fn resident_bytes(&self, start: u64, residency: &Residency) -> u64 {
@@ -97,7 +134,12 @@ impl Mappings {
 
     /// Adds a range, in place of whatever was there.
     pub fn map(&mut self, start: u64, mapping: Mapping, tallies: &mut Tallies) {
-        self.replace_range(start, Entry { mapping, measured: false, resident: 0, late: 0 }, tallies);
+        let (pages, after) = (Pages::Unknown, tallies.high_point());
+        self.replace_range(
+            start,
+            Entry { mapping, measured: false, pages, after, resident: 0, late: 0 },
+            tallies,
+        );
     }
 
     /// Removes a range, which may cover parts of several mappings.
@@ -114,18 +156,21 @@ impl Mappings {
     /// Puts back what the latest [`unmap`](Self::unmap) from that address removed.
     pub fn unmap_failed(&mut self, start: u64, tallies: &mut Tallies) {
         for (start, entry) in self.unmapped.latest(start).cloned().unwrap_or_default() {
-            self.replace_range(start, entry, tallies);
+            self.replace_range(start, Entry { after: tallies.high_point(), ..entry }, tallies);
         }
     }
 
-    /// What was at an address before it was last unmapped.
-    pub fn last_unmapped(&self, start: u64) -> Option<Mapping> {
-        self.unmapped.latest(start)?.first().map(|(_, entry)| entry.mapping)
+    /// Notes that what was last unmapped from that address was only moved, and returns it.
+    pub fn note_moved(&self, start: u64, tallies: &mut Tallies) -> Option<Mapping> {
+        let moved = self.unmapped.latest(start)?;
+        tallies.fault_credit += moved.iter().map(|(_, entry)| entry.resident as i64).sum::<i64>();
+        moved.first().map(|(_, entry)| entry.mapping)
     }
 
     fn replace_range(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
         self.remove_range(entry.page_range(start), tallies);
         self.insert(start, entry, tallies);
+        entry.shift_level(1, tallies);
     }
 
     fn insert(&mut self, start: u64, entry: Entry, tallies: &mut Tallies) {
@@ -154,6 +199,10 @@ impl Mappings {
             self.insert(*start, entry.split_part(0, from), tallies);
             self.insert(*start + to, entry.split_part(to, length - to), tallies);
             (*start, *entry) = (*start + from, entry.split_part(from, to - from));
+            entry.shift_level(-1, tallies);
+            if let Some(part) = entry.unmeasured_part() {
+                tallies.note_unmeasured(entry.mapping.tally, entry.after, part, 0);
+            }
         }
         hit
     }
@@ -217,11 +266,21 @@ impl Mappings {
             let born = entry.mapping.born;
             let is_old =
                 entry.measured && (now.markers > born.markers || now.time_ns > born.time_ns + OLD_NS);
-            let early =
-                if is_old { entry.resident - entry.late } else { resident.saturating_sub(entry.late) };
-            entry.add_to_sums(-1, tallies);
-            *entry = Entry { measured: true, resident, late: resident.saturating_sub(early), ..*entry };
-            entry.add_to_sums(1, tallies);
+            entry.set_resident(resident, is_old, tallies);
+        }
+    }
+
+    /// The mappings that may have more resident than is known, by their addresses.
+    pub(super) fn unmeasured_parts(&self, tallies: &Tallies) -> impl Iterator<Item = (u64, Unmeasured)> {
+        let parts = self.live.iter().filter_map(|(start, entry)| Some((*start, entry.unmeasured_part()?)));
+        parts.filter(|(start, _)| tallies.can_make_peak(self.live[start].mapping.tally))
+    }
+
+    /// Counts that much of a mapping's unmeasured part as resident, for good.
+    pub(super) fn assume_touched(&mut self, start: u64, bytes: u64, tallies: &mut Tallies) {
+        if let Some(entry) = self.live.get_mut(&start) {
+            entry.set_resident(entry.resident + bytes, false, tallies);
+            entry.pages = Pages::Settled;
         }
     }
 

@@ -2,13 +2,17 @@
 
 mod blocks;
 mod mappings;
+mod peak;
 mod pinned;
 mod tally;
+mod unmeasured;
 
 pub use blocks::{Allocation, Blocks};
 pub use mappings::{Mapping, Mappings, SharedObjects};
+pub use peak::{PeakFilter, PeakState};
 pub use pinned::Pinned;
 pub use tally::{Tallies, TallyId};
+pub use unmeasured::TouchLimits;
 
 /// No host has an address or a length beyond this.
 pub const ADDRESS_SPACE: u64 = 1 << 48;
@@ -33,6 +37,24 @@ pub struct LiveBlock {
     pub born: u64,
     /// Its stack.
     pub tally: TallyId,
+}
+
+/// For a process whose pages are gone: counts its unmeasured blocks, and its mappings if given, by the
+/// memory that it has `newly_touched`. What was measured as resident stays so.
+pub(crate) fn estimate_residency(
+    blocks: &mut Blocks,
+    mappings: Option<&mut Mappings>,
+    newly_touched: u64,
+    tallies: &mut Tallies,
+) {
+    let mut of_blocks: Vec<_> = blocks.unmeasured_parts().collect();
+    let mut of_mappings: Vec<_> = mappings.iter().flat_map(|all| all.unmeasured_parts(tallies)).collect();
+    let parts = of_blocks.iter_mut().chain(&mut of_mappings).map(|(_, part)| part);
+    unmeasured::fit_to_faults(parts, tallies.unexplained_faults(newly_touched));
+    of_blocks.into_iter().for_each(|(address, part)| blocks.assume_touched(address, part.bytes, tallies));
+    if let Some(mappings) = mappings {
+        of_mappings.into_iter().for_each(|(start, part)| mappings.assume_touched(start, part.bytes, tallies));
+    }
 }
 
 /// Releases that may yet fail, newest last. Only the latest are kept, as a failure follows at once.

@@ -24,6 +24,7 @@ impl Charge {
         let tally = tallies.get(self.tally);
         tally.bytes += sign * self.size as i64;
         tally.block_units += sign * BLOCK_UNIT;
+        tallies.shift_level(self.tally, sign * self.size as i64);
     }
 }
 
@@ -200,13 +201,14 @@ impl Pinned {
 #[cfg(test)]
 mod tests {
     use CudaChange::*;
+    use leakscan_protocol::MemoryKind;
 
     use super::*;
 
     /// The live bytes after these changes, each with its serial number.
     fn live_bytes(changes: &[(u64, CudaChange)]) -> i64 {
         let (mut pinned, mut tallies) = (Pinned::default(), Tallies::default());
-        let tally = tallies.add();
+        let tally = tallies.add(MemoryKind::Pinned);
         for &(serial, change) in changes {
             pinned.apply(serial, change, |_| Some(tally), &mut tallies).unwrap();
         }
@@ -243,7 +245,7 @@ mod tests {
     #[test]
     fn impossible_sizes_are_refused() {
         let mut tallies = Tallies::default();
-        let tally = tallies.add();
+        let tally = tallies.add(MemoryKind::Pinned);
         for change in [allocated(u64::MAX), created(u64::MAX)] {
             assert_eq!(Pinned::default().apply(1, change, |_| Some(tally), &mut tallies), None);
         }

@@ -56,13 +56,14 @@ impl Cgroup {
         Some(MemoryLimit { bytes, source })
     }
 
-    /// The group's count, or the machine's where the job is in no group.
+    /// The count of the group that the job's memory is charged to. Zero if there is none: the machine's
+    /// count would not say whose process was killed.
     pub fn out_of_memory_kills(&self) -> u64 {
-        let own = self
+        let mut own = self
             .folders
             .iter()
             .flat_map(|folder| ["memory.events", "memory.oom_control"].map(|name| folder.join(name)));
-        own.chain(["/proc/vmstat".into()]).find_map(|file| parse_field(&read(file), "oom_kill ")).unwrap_or(0)
+        own.find_map(|file| parse_field(&read(file), "oom_kill ")).unwrap_or(0)
     }
 }
 
@@ -85,6 +86,14 @@ mod tests {
         let group = Cgroup::find_group("0::/job/step\n", &mounts);
         assert_eq!(group.memory_limit(), Some(MemoryLimit { bytes: 1 << 20, source: LimitSource::Cgroup }));
         assert_eq!(group.out_of_memory_kills(), 2);
+    }
+
+    #[test]
+    fn kills_elsewhere_on_the_machine_are_not_the_jobs() {
+        let mount =
+            tree(&[("job/memory.events", "oom_kill 7\n"), ("job/step/memory.events", "oom_kill 0\n")]);
+        let mounts = format!("30 1 0:26 / {} rw - cgroup2 cgroup2 rw\n", mount.path().display());
+        assert_eq!(Cgroup::find_group("0::/job/step\n", &mounts).out_of_memory_kills(), 0);
     }
 
     #[test]

@@ -5,31 +5,46 @@ use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
 use super::{parse_field, read_proc_file};
+use crate::arch::PAGE;
 
 /// With shared pages in full. Cheap to read.
 pub struct MemoryStatus {
     pub rss: u64,
     pub anonymous: u64,
     pub shared: u64,
+    /// The highest that `rss` has been, with the pages that are swapped out now.
+    pub high_water_mark: Option<u64>,
     pub threads: u32,
 }
 
 impl MemoryStatus {
+    /// None once the process is being killed, since its figures then fall.
     pub fn of(pid: u32) -> Option<Self> {
-        let status = read_proc_file(pid, "status")?;
+        let status = read_proc_file(pid, "status").filter(|status| !is_being_killed(status))?;
         let value = |name| parse_field(&status, name);
         let rss = value("VmRSS:")?;
         // Before Linux 4.5 only `statm` tells file pages apart.
-        let file_backed =
-            || Some(read_proc_file(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * super::PAGE);
-        let anonymous = value("RssAnon:").or_else(|| Some(rss.saturating_sub(file_backed()?)))?;
+        let anonymous = value("RssAnon:").or_else(|| Some(rss.saturating_sub(file_backed_bytes(pid)?)))?;
         Some(Self {
             rss,
             anonymous: anonymous + value("VmSwap:").unwrap_or(0),
             shared: value("RssShmem:").unwrap_or(0),
+            high_water_mark: value("VmHWM:").map(|most| most + value("VmSwap:").unwrap_or(0)),
             threads: value("Threads:").unwrap_or(1) as u32,
         })
     }
+}
+
+/// SIGKILL stays pending for the whole process until that is gone.
+fn is_being_killed(status: &str) -> bool {
+    let pending =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
+    pending.is_some_and(|signals| signals & 1 << (libc::SIGKILL - 1) != 0)
+}
+
+/// The resident pages of files and of shared memory.
+pub fn file_backed_bytes(pid: u32) -> Option<u64> {
+    Some(read_proc_file(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * PAGE)
 }
 
 /// With each page divided among those who map it. The kernel walks all pages for it.

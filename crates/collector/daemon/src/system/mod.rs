@@ -5,11 +5,10 @@ pub mod identity;
 #[allow(unsafe_code)]
 mod ioctl;
 pub mod memory_status;
+pub mod page_faults;
 pub mod process_handle;
 mod procfs;
 pub mod residency;
-
-pub const PAGE: u64 = 4096;
 
 /// A file of `/proc/<pid>`, or none if the process is gone or hides it.
 fn read_proc_file(pid: u32, name: &str) -> Option<String> {

@@ -14,6 +14,7 @@ struct Stat {
     ended: bool,
     parent: u32,
     started: u64,
+    page_faults: u64,
     wait_status: Option<i32>,
 }
 
@@ -27,6 +28,7 @@ impl Stat {
             // A main thread that exits before the others is a zombie too.
             ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
             parent: field(4)?.parse().ok()?,
+            page_faults: field(10)?.parse::<u64>().ok()? + field(12)?.parse::<u64>().ok()?,
             started: field(22)?.parse().ok()?,
             wait_status: field(52).and_then(|status| status.parse().ok()),
         })
@@ -63,6 +65,12 @@ impl ProcessHandle {
 
     fn stat(&self) -> Option<Stat> {
         Stat::read(self.key.pid).filter(|stat| Some(stat.started) == self.key.started)
+    }
+
+    /// Minor and major ones, of all its threads. Known until it is reaped. Sandboxes that do not count
+    /// them show zero.
+    pub fn page_faults(&self) -> Option<u64> {
+        self.stat().map(|stat| stat.page_faults).filter(|faults| *faults > 0)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -7,17 +7,16 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
 use super::ioctl::{self, PageRegion};
-use super::{PAGE, memory_status};
-
-/// The end of the address space of a process that has not asked for 57 bits.
-const TOP: u64 = (1 << 47) - PAGE;
+use super::memory_status::{self, MemoryStatus};
+use crate::arch::{PAGE, USER_SPACE_END};
 
 /// Resident or swapped pages, as sorted, disjoint runs, each with the total length of those before it.
 #[derive(Default)]
 pub struct Residency(Vec<(Range<u64>, u64)>);
 
 impl Residency {
-    fn push(&mut self, range: Range<u64>) {
+    /// Adds a run that does not begin before the others.
+    pub fn push(&mut self, range: Range<u64>) {
         match self.0.last_mut() {
             Some((last, _)) if range.start <= last.end => last.end = last.end.max(range.end),
             Some((last, before)) => {
@@ -55,11 +54,17 @@ impl Pagemap {
         self.file.read_at(&mut [0; 8], 0).is_ok_and(|count| count > 0)
     }
 
+    /// Whether its pages are still the program's. After an out-of-memory kill the kernel takes them away
+    /// while the image is still there.
+    pub fn is_intact(&self) -> bool {
+        MemoryStatus::of(self.pid).is_some() && self.is_current()
+    }
+
     /// Finds the resident pages of those ranges. `forked` says that the process may share anonymous pages.
     pub fn scan(&self, wanted: Vec<ScanRange>, forked: bool) -> Option<Residency> {
         let plan = merge_ranges(wanted);
         let residency = self.scan_runs(&plan).or_else(|_| self.read_entries(&plan, forked)).ok()?;
-        self.is_current().then_some(residency)
+        self.is_intact().then_some(residency)
     }
 
     fn scan_runs(&self, plan: &[ScanRange]) -> io::Result<Residency> {
@@ -135,7 +140,8 @@ fn merge_ranges(mut wanted: Vec<ScanRange>) -> Vec<ScanRange> {
     let mut plan: Vec<ScanRange> = Vec::new();
     for ScanRange { range, without_file_pages } in wanted {
         let covered = plan.last().map_or(0, |last| last.range.end);
-        let range = covered.max(range.start / PAGE * PAGE)..range.end.min(TOP).next_multiple_of(PAGE);
+        let range =
+            covered.max(range.start / PAGE * PAGE)..range.end.min(USER_SPACE_END).next_multiple_of(PAGE);
         match plan.last_mut() {
             _ if range.is_empty() => {}
             Some(last) if last.without_file_pages == without_file_pages && range.start - covered <= NEAR => {

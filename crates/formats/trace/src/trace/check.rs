@@ -34,30 +34,30 @@ impl Checker {
         } as u64;
         match record {
             Record::Run(run) => {
-                self.strings([&run.recorder, &run.host, &run.directory])?;
-                self.strings(run.settings.iter().flat_map(|(name, value)| [name, value]))
+                self.check_strings([&run.recorder, &run.host, &run.directory])?;
+                self.check_strings(run.settings.iter().flat_map(|(name, value)| [name, value]))
             }
             Record::Process(new) => {
                 new.parent.map_or(Ok(()), process)?;
                 if let Origin::Exec(replaced) = new.origin {
                     process(replaced)?;
                 }
-                self.strings(&new.command)?;
-                self.strings(&new.allocator)
+                self.check_strings(&new.command)?;
+                self.check_strings(&new.allocator)
             }
             Record::Exit(exit) => process(exit.process),
             Record::Module(module) => {
-                self.bytes(&module.build_id)?;
-                self.strings([&module.path])
+                self.check_bytes(&module.build_id)?;
+                self.check_strings([&module.path])
             }
             Record::Location(Location::Native { module, .. }) => {
                 module.map_or(Ok(()), |id| defined(id.index(), &trace.modules))
             }
-            Record::Location(Location::Python(symbol)) => self.symbol(symbol),
+            Record::Location(Location::Python(symbol)) => self.check_symbol(symbol),
             Record::Symbols(location, symbols) => {
                 defined(location.index(), &trace.locations)?;
                 within(symbols.len() <= limits::INLINE_DEPTH, "inlined calls")?;
-                symbols.iter().try_for_each(|symbol| self.symbol(symbol))
+                symbols.iter().try_for_each(|symbol| self.check_symbol(symbol))
             }
             Record::Node(new) => {
                 node(new.caller)?;
@@ -69,31 +69,31 @@ impl Checker {
             Record::Site(site) => {
                 node(site.stack)?;
                 node(site.thread.as_ref().and_then(|thread| thread.started_by))?;
-                self.strings(site.thread.as_ref().map(|thread| &thread.name))
+                self.check_strings(site.thread.as_ref().map(|thread| &thread.name))
             }
-            Record::Slice(slice) => self.slice(trace, slice),
-            Record::Peak(peak) => self.peak(trace, peak),
+            Record::Slice(slice) => self.check_slice(trace, slice),
+            Record::Peak(peak) => self.check_peak(trace, peak),
             Record::EpochCount(count) => process(count.process),
             Record::Holder(holder) => {
                 process(holder.process)?;
                 defined(holder.site.index(), &trace.sites)?;
-                self.holder(holder)
+                self.check_holder(holder)
             }
             Record::Notice(notice) => {
                 notice.process.map_or(Ok(()), process)?;
-                self.strings([&notice.text])
+                self.check_strings([&notice.text])
             }
             Record::End => Ok(()),
         }
     }
 
-    fn slice(&mut self, trace: &Trace, slice: &Slice) -> Checked {
+    fn check_slice(&mut self, trace: &Trace, slice: &Slice) -> Checked {
         if trace.slices.last().is_some_and(|last| last.time_ns > slice.time_ns) {
             return Err(Fault::Damage("a slice is out of order"));
         }
         if let Some(marker) = &slice.marker {
             defined(marker.process.index(), &trace.processes)?;
-            self.strings([&marker.label])?;
+            self.check_strings([&marker.label])?;
         }
         for part in &slice.processes {
             defined(part.process.index(), &trace.processes)?;
@@ -104,7 +104,7 @@ impl Checker {
         Ok(())
     }
 
-    fn peak(&mut self, trace: &Trace, peak: &Peak) -> Checked {
+    fn check_peak(&mut self, trace: &Trace, peak: &Peak) -> Checked {
         if trace.slices.last().is_some_and(|last| last.time_ns > peak.time_ns) {
             return Err(Fault::Damage("a peak is out of order"));
         }
@@ -116,28 +116,28 @@ impl Checker {
         })
     }
 
-    fn holder(&mut self, holder: &Holder) -> Checked {
-        self.strings(holder.path.iter().chain(&holder.note).chain(&holder.cycle))?;
-        self.strings(holder.container.as_ref().map(|container| &container.type_name))?;
+    fn check_holder(&mut self, holder: &Holder) -> Checked {
+        self.check_strings(holder.path.iter().chain(&holder.note).chain(&holder.cycle))?;
+        self.check_strings(holder.container.as_ref().map(|container| &container.type_name))?;
         let Some(object) = &holder.object else { return Ok(()) };
         let shape = object.shape.as_deref().unwrap_or_default();
         self.loaded_bytes += size_of_val(shape) as u64;
         within(shape.len() <= limits::LIST_ITEMS, "list length")?;
-        self.strings(object.dtype.iter().chain([&object.type_name]))
+        self.check_strings(object.dtype.iter().chain([&object.type_name]))
     }
 
-    fn symbol(&mut self, symbol: &Symbol) -> Checked {
-        self.strings(symbol.file.iter().chain([&symbol.function]))
+    fn check_symbol(&mut self, symbol: &Symbol) -> Checked {
+        self.check_strings(symbol.file.iter().chain([&symbol.function]))
     }
 
-    fn strings<'a>(&mut self, strings: impl IntoIterator<Item = &'a String>) -> Checked {
+    fn check_strings<'a>(&mut self, strings: impl IntoIterator<Item = &'a String>) -> Checked {
         strings.into_iter().enumerate().try_for_each(|(index, string)| {
             within(index < limits::LIST_ITEMS, "list length")?;
-            self.bytes(string.as_bytes())
+            self.check_bytes(string.as_bytes())
         })
     }
 
-    fn bytes(&mut self, bytes: &[u8]) -> Checked {
+    fn check_bytes(&mut self, bytes: &[u8]) -> Checked {
         self.loaded_bytes += (size_of::<String>() + bytes.len()) as u64;
         within(bytes.len() <= limits::STRING_BYTES, "string length")
     }

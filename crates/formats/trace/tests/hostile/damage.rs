@@ -1,7 +1,7 @@
 //! What is read of a broken file is true, and the break is reported.
 
 use leakscan_analysis::{Options, analyze};
-use leakscan_trace::{Ending, ReadError, Record, Trace};
+use leakscan_trace::{Change, Ending, Peak, ProcessId, ReadError, Record, SiteId, Trace};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -35,6 +35,35 @@ fn every_prefix_gives_its_whole_chunks() {
         let trace = Trace::read(&VERSION_1[..length]).unwrap();
         assert_eq!(trace, sound_before(length).1, "cut at {length}");
         assert!(!judge(trace));
+    }
+}
+
+#[test]
+fn joined_traces_are_refused_wherever_the_first_was_cut() {
+    for length in HEADER_BYTES..=VERSION_1.len() {
+        let joined = [&VERSION_1[..length], VERSION_1].concat();
+        assert!(matches!(Trace::read(&joined[..]), Err(ReadError::Joined)), "cut at {length}");
+    }
+}
+
+#[test]
+fn a_peak_is_filed_under_its_slice_and_checked_like_one() {
+    let read = |peak: &Peak| {
+        let mut records = sample::records();
+        let last_slice = records.iter().rposition(|record| matches!(record, Record::Slice(_))).unwrap();
+        records.insert(last_slice, Record::Peak(peak.clone()));
+        Trace::read(&sample::file(&records)[..]).unwrap()
+    };
+    let slices = trace_of(sample::records()).slices;
+    let change = Change { bytes: 1 << 20, ..Change::default() };
+    let peak = Peak { time_ns: slices.last().unwrap().time_ns, changes: vec![change], ..Peak::default() };
+    assert_eq!(read(&peak).peaks, [(slices.len() - 1, peak.clone())]);
+    for unsound in [
+        Peak { time_ns: 0, ..peak.clone() },
+        Peak { process: ProcessId(999), ..peak.clone() },
+        Peak { changes: vec![Change { site: SiteId(999), ..change }], ..peak.clone() },
+    ] {
+        assert!(matches!(read(&unsound).ending, Ending::Damaged { .. }));
     }
 }
 
