@@ -30,6 +30,7 @@ mod record;
 mod slice;
 mod stack;
 mod trace;
+mod work;
 mod writer;
 
 pub use chunk::VERSION;
@@ -41,4 +42,5 @@ pub use record::{LimitSource, MemoryLimit, Mode, Notice, NoticeKind, Record, Run
 pub use slice::{Change, EpochCount, EpochSource, Kernel, Marker, Peak, ProcessSlice, Slice};
 pub use stack::{Location, Memory, Module, Node, Site, Symbol, Thread};
 pub use trace::Trace;
+pub use work::{Activity, Cell, WorkCount};
 pub use writer::Writer;

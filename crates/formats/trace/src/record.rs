@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Activity, Cell, Peak, Site, Slice, Symbol, WorkCount};
 use crate::{EpochCount, Exit, Holder, Location, LocationId, Module, Node, Process, ProcessId};
-use crate::{Peak, Site, Slice, Symbol};
 
 /// One entry of a trace. A record refers only to ids that earlier records defined.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -37,11 +37,17 @@ pub enum Record {
     End,
     /// A process's highest point between two slices.
     Peak(Peak),
+    /// The steps, requests or cells that a process has done.
+    WorkCount(WorkCount),
+    /// How busy the job was.
+    Activity(Activity),
+    /// A notebook's cell is about to run.
+    Cell(Cell),
 }
 
 impl Record {
     /// How many variants this release knows. It skips later ones.
-    pub(crate) const KINDS: u32 = 14;
+    pub(crate) const KINDS: u32 = 17;
 }
 
 /// What was run, where and how.

@@ -4,6 +4,7 @@ mod check;
 
 use std::io::Read;
 
+use crate::{Activity, Cell, WorkCount};
 use crate::{Ending, EpochCount, Exit, Holder, Location, LocationId, Module, Node, NodeId, Notice};
 use crate::{NoticeKind, Peak, Process, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
 use check::{Checker, Fault};
@@ -33,6 +34,12 @@ pub struct Trace {
     /// The number is how many slices came before the peak, and never falls. In a trace that was cut,
     /// the slice after the last peaks may be missing.
     pub peaks: Vec<(usize, Peak)>,
+    /// Numbered like the peaks.
+    pub work: Vec<(usize, WorkCount)>,
+    /// Numbered like the peaks. Empty if the recorder kept no account of it.
+    pub activity: Vec<(usize, Activity)>,
+    /// In time order.
+    pub cells: Vec<Cell>,
     /// In time order.
     pub epoch_counts: Vec<EpochCount>,
     /// In time order.
@@ -90,6 +97,9 @@ impl Trace {
             Record::Node(node) => self.nodes.push(node),
             Record::Site(site) => self.sites.push(site),
             Record::Slice(slice) => self.slices.push(slice),
+            Record::WorkCount(count) => self.work.push((self.slices.len(), count)),
+            Record::Activity(activity) => self.activity.push((self.slices.len(), activity)),
+            Record::Cell(cell) => self.cells.push(cell),
             Record::Peak(peak) => self.peaks.push((self.slices.len(), peak)),
             Record::EpochCount(count) => self.epoch_counts.push(count),
             Record::Holder(holder) => self.holders.push(holder),

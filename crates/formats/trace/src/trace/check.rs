@@ -73,6 +73,17 @@ impl Checker {
             }
             Record::Slice(slice) => self.check_slice(trace, slice),
             Record::Peak(peak) => self.check_peak(trace, peak),
+            Record::WorkCount(count) => {
+                process(count.process)?;
+                self.check_strings([&count.unit])
+            }
+            Record::Activity(activity) => {
+                activity.site.map_or(Ok(()), |site| defined(site.index(), &trace.sites))
+            }
+            Record::Cell(cell) => {
+                process(cell.process)?;
+                self.check_strings([&cell.file, &cell.id, &cell.source])
+            }
             Record::EpochCount(count) => process(count.process),
             Record::Holder(holder) => {
                 process(holder.process)?;
