@@ -2,6 +2,9 @@
 
 use crate::Frame;
 
+/// Every rule is tried on every frame, so their number is bounded. It is stated in docs/ci.md.
+const MOST_RULES_IN_A_FILE: usize = 10_000;
+
 /// A line of a suppression file that is not a rule.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {problem}")]
@@ -21,22 +24,33 @@ pub struct Suppressions {
 }
 
 impl Suppressions {
-    /// Reads a file's text. Blank lines and lines that start with `#` are skipped.
+    /// Reads a file's text. Blank lines are skipped, and so are comments, which begin with a `#` at the
+    /// start of a line or between spaces.
     pub fn parse(text: &str) -> Result<Self, SuppressionError> {
-        let mut rules = Self::default();
-        for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
+        let mut patterns = Vec::new();
+        let text = text.replace("\r\n", "\n");
+        for (index, line) in text.split(['\n', '\r']).enumerate() {
             // Joining files with `cat` leaves a byte order mark at the start of any line.
             let line = line.trim_start_matches('\u{feff}').trim();
-            if !line.is_empty() && !line.starts_with('#') {
-                rules.push(pattern(line).map_err(|problem| SuppressionError { line: index + 1, problem })?);
+            if line.is_empty() || line.starts_with('#') {
+                continue;
             }
+            let pattern = match patterns.len() {
+                MOST_RULES_IN_A_FILE => Err(format!("a file may have at most {MOST_RULES_IN_A_FILE} rules")),
+                _ => parse_rule(without_comment(line)),
+            };
+            patterns
+                .push(pattern.map_err(|problem| SuppressionError { line: index + 1, problem })?.to_owned());
         }
+        let mut rules = Self::default();
+        rules.extend(Self { patterns });
         Ok(rules)
     }
 
-    /// Adds the rules of another file.
+    /// Adds the rules of another file. A rule that is there already is not added again.
     pub fn extend(&mut self, other: Self) {
-        other.patterns.iter().for_each(|pattern| self.push(pattern));
+        let mut known: foldhash::HashSet<String> = self.patterns.iter().cloned().collect();
+        self.patterns.extend(other.patterns.into_iter().filter(|pattern| known.insert(pattern.clone())));
     }
 
     /// The rules as they would be written, in order.
@@ -59,18 +73,24 @@ impl Suppressions {
         };
         (0..self.patterns.len()).filter(|&rule| hits(&self.patterns[rule])).collect()
     }
-
-    fn push(&mut self, pattern: &str) {
-        if !self.patterns.iter().any(|known| known == pattern) {
-            self.patterns.push(pattern.to_owned());
-        }
-    }
 }
 
-fn pattern(line: &str) -> Result<&str, String> {
-    match line.split_once(':').map(|(kind, pattern)| (kind.trim(), pattern.trim())) {
-        Some(("leak", "")) => Err("'leak:' has no pattern after it".to_owned()),
-        Some(("leak", pattern)) => Ok(pattern),
+/// A `#` without spaces around it is part of a name, as in `{lambda()#1}`.
+fn without_comment(line: &str) -> &str {
+    let is_comment = |&(at, _): &(usize, &str)| {
+        line[..at].ends_with(char::is_whitespace)
+            && !line[at + 1..].starts_with(|next: char| !next.is_whitespace())
+    };
+    line.match_indices('#').find(is_comment).map_or(line, |(at, _)| &line[..at])
+}
+
+fn parse_rule(line: &str) -> Result<&str, String> {
+    match line
+        .split_once(':')
+        .map(|(kind, pattern)| (kind.trim().eq_ignore_ascii_case("leak"), pattern.trim()))
+    {
+        Some((true, "")) => Err("'leak:' has no pattern after it".to_owned()),
+        Some((true, pattern)) => Ok(pattern),
         _ => Err(format!("expected leak:PATTERN, found {:?}", line.chars().take(60).collect::<String>())),
     }
 }
@@ -101,9 +121,11 @@ mod tests {
     fn line_endings_and_spacing_change_nothing() {
         let plain = Suppressions::parse("leak:a\nleak:ns::b c\n").unwrap();
         assert_eq!(plain.rules().collect::<Vec<_>>(), ["leak:a", "leak:ns::b c"]);
-        for text in
-            ["\u{feff}leak:a\r\n\r\n # note\r\n\tleak : ns::b c  \r\n", "leak:a\rleak:ns::b c\rleak:a"]
-        {
+        for text in [
+            "\u{feff}leak:a\r\n\r\n # note\r\n\tleak : ns::b c  \r\n",
+            "leak:a\rleak:ns::b c\rleak:a",
+            "Leak:a  # why\nLEAK:ns::b c\t#",
+        ] {
             assert_eq!(Suppressions::parse(text).unwrap(), plain);
         }
     }
