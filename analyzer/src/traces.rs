@@ -1,5 +1,6 @@
 //! Opens and reads traces, and says what to do about those that cannot be read.
 
+mod gaps;
 mod label;
 
 use std::fs::File;
@@ -13,6 +14,7 @@ use leakscan_collector::trace_file::await_release;
 use leakscan_trace::{Ending, ReadError, Trace};
 
 use crate::{output, spinner};
+pub use gaps::{ending_notice, print_gaps, replace_ending_notices};
 pub use label::keep_labelled;
 pub use leakscan_collector::trace_file::{RootState, is_locked};
 

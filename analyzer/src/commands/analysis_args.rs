@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use leakscan_analysis::{Analysis, EpochSource, NoticeKind, Options, Report};
+use leakscan_analysis::{Analysis, EpochSource, Options, Report, RunPoint};
+use leakscan_protocol::MAX_TEXT_BYTES;
 use leakscan_trace::{Ending, Trace};
 
 use crate::traces::{self, LoadedTrace};
@@ -20,6 +21,12 @@ pub struct AnalysisArgs {
     /// Leave out the first N epochs [default: found from the data]
     #[arg(long, value_name = "N")]
     warmup: Option<u64>,
+    /// Leave out what comes before this epoch, or before a time such as 90s, 5min or 1.5h
+    #[arg(long, value_name = "AT", value_parser = parse_run_point)]
+    from: Option<RunPoint>,
+    /// Leave out what comes after this epoch or time
+    #[arg(long, value_name = "AT", value_parser = parse_run_point)]
+    to: Option<RunPoint>,
     /// Leave out growth that matches this file's leak:PATTERN rules
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     suppress: Vec<PathBuf>,
@@ -42,11 +49,40 @@ fn epoch_sources() -> impl TypedValueParser<Value = EpochSource> {
         .try_map(|name| name.parse())
 }
 
+/// Reads `12` or `epoch 12`, or a time such as `90s` or `1.5 h`.
+fn parse_run_point(text: &str) -> Result<RunPoint, &'static str> {
+    let text = text.trim().to_lowercase();
+    let epoch = text.trim_start_matches("epoch").trim_start().parse().ok();
+    let seconds = text.find(char::is_alphabetic).and_then(|start| {
+        let (number, unit) = text.split_at(start);
+        Some(number.trim().parse::<f64>().ok()? * leakscan_gate::seconds_in_unit(unit)?)
+    });
+    match (epoch, seconds) {
+        (Some(0), _) => Err("epochs are counted from 1; for the start of the run, write 0s"),
+        (Some(epoch), _) => Ok(RunPoint::Epoch(epoch)),
+        (None, Some(seconds @ 0.0..)) => Ok(RunPoint::Seconds(seconds)),
+        _ => Err("write an epoch's number, or a time with its unit such as 90s, 5min or 1.5h"),
+    }
+}
+
 impl AnalysisArgs {
     pub fn to_options(&self) -> Result<Options> {
+        let is_empty = match (self.from, self.to) {
+            (Some(RunPoint::Epoch(from)), Some(RunPoint::Epoch(to))) => from > to,
+            (Some(RunPoint::Seconds(from)), Some(RunPoint::Seconds(to))) => from >= to,
+            _ => false,
+        };
+        ensure!(!is_empty, "--from must come before --to");
+        let label_bytes = self.label.as_ref().map_or(0, String::len);
+        ensure!(
+            label_bytes <= MAX_TEXT_BYTES,
+            "--label has {label_bytes} bytes, and a trace keeps at most {MAX_TEXT_BYTES} of a label"
+        );
         let mut options = Options {
             epochs: self.label.as_ref().map_or(self.epochs, |_| Some(EpochSource::Api)),
             warmup: self.warmup,
+            from: self.from,
+            to: self.to,
             all: self.all,
             own_code: self.own_code.clone(),
             library_code: self.library_code.clone(),
@@ -63,7 +99,7 @@ impl AnalysisArgs {
         let options = self.to_options()?;
         let mut analysis = Analysis::new(&options);
         let mut runs = Vec::new();
-        let mut running = Vec::new();
+        let mut ending_notices = Vec::new();
         for path in paths {
             let LoadedTrace { mut trace, is_running } = self.load_narrowed(path)?;
             // A repeated run is recognised by its content, so that a copy is caught as well as a link.
@@ -76,9 +112,7 @@ impl AnalysisArgs {
                 continue;
             }
             runs.push((run, path.display()));
-            if trace.ending != Ending::Closed {
-                running.push(is_running);
-            }
+            ending_notices.extend(traces::ending_notice(path, &trace.ending, is_running));
             spinner::with_spinner("analysing", || {
                 leakscan_symbols::resolve_missing(&mut trace);
                 analysis.add(&trace)
@@ -86,30 +120,34 @@ impl AnalysisArgs {
             .with_context(|| path.display().to_string())?;
         }
         let mut report = spinner::with_spinner("analysing", || analysis.finish());
-        if running.iter().all(|&is_running| is_running) {
-            for notice in report.notices.iter_mut().filter(|notice| notice.kind == NoticeKind::Cut) {
-                notice.text = "The job is still running; this is what it has recorded so far.".to_owned();
-            }
-        }
+        traces::replace_ending_notices(&mut report, ending_notices);
         Ok(report)
     }
 
     /// Reads a saved report, or makes one from a trace.
     pub fn read_or_analyze(&self, path: &Path) -> Result<Report> {
-        if input_files::is_report(path) {
-            input_files::read_report(path)
-        } else {
-            self.analyze_traces(&[path.to_owned()])
+        if !input_files::is_report(path) {
+            return self.analyze_traces(&[path.to_owned()]);
         }
+        if self.from.is_some() || self.to.is_some() {
+            let remark = "a saved report is used as it was saved; --from and --to apply only to traces";
+            output::print_message(format_args!("{}: {remark}", path.display()));
+        }
+        input_files::read_report(path)
     }
 
     /// Applies `--label`.
     pub fn narrow_to_label(&self, trace: &mut Trace) -> Result<()> {
-        match &self.label {
-            Some(label) if !traces::keep_labelled(trace, label) => {
-                bail!("no marker has the label {label:?}; `leakscan report` lists the labels")
-            }
-            _ => Ok(()),
+        let Some(label) = &self.label else { return Ok(()) };
+        if traces::keep_labelled(trace, label) {
+            return Ok(());
+        }
+        let recorded = trace.slices.iter().filter_map(|slice| Some(slice.marker.as_ref()?.label.as_str()));
+        match recorded.filter(|start| !start.is_empty() && label.starts_with(start)).map(str::len).max() {
+            Some(bytes) if bytes < label.len() => bail!(
+                "no marker has the label {label:?}, but one has its first {bytes} bytes; long labels are cut when they are recorded"
+            ),
+            _ => bail!("no marker has the label {label:?}; `leakscan report` lists the labels"),
         }
     }
 

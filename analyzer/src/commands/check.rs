@@ -11,6 +11,7 @@ use leakscan_views as views;
 
 use super::analysis_args::AnalysisArgs;
 use crate::output::Destination;
+use crate::traces;
 
 const OVER_THE_LIMIT: u8 = 1;
 const CANNOT_TELL: u8 = 3;
@@ -20,29 +21,34 @@ Exit codes:
   0  passed
   1  over the limit
   2  bad usage or unreadable input
-  3  cannot tell: too few epochs, lost events, an unfinished trace, or an error bar astride the limit
+  3  cannot tell: too short a run, a unit that the job did not count, lost events, an unfinished trace,
+     a job killed while rising, or an error bar astride the limit
 
 Examples:
   leakscan check trace.bin                        fail if the verdict is growing
   leakscan check trace.bin --max-growth 1MiB      per epoch
+  leakscan check trace.bin --max-growth 1KiB/step --max-peak 8GiB
   leakscan check trace.bin --max-growth 100MiB/h --max-growth pinned=0
   leakscan check trace.bin --baseline baseline.json --junit memory.xml";
 
-/// Fail when a job grows too fast, for CI
+/// Fail when a job grows too fast or too large, for CI
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The job's trace, or one for each machine or rank
     #[arg(value_name = "TRACE", required = true, value_hint = ValueHint::FilePath)]
     traces: Vec<PathBuf>,
-    /// The most growth that passes: per epoch, or per s, min, h or day as in 100MiB/h. Put heap=,
-    /// python=, mapping= or pinned= first to limit one kind of memory. Can be repeated
-    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    /// The most growth that passes: per epoch, per unit of work as in 1KiB/step, or per s, min, h or day as
+    /// in 100MiB/h. Put heap=, python=, mapping= or pinned= first to limit one kind of memory. Can be repeated
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     max_growth: Vec<GrowthLimit>,
-    /// Accept the growth in this saved JSON report or trace, and fail on what is new or worse
+    /// The most memory that the job may hold at any moment
+    #[arg(long, value_name = "SIZE", value_parser = leakscan_gate::parse_size)]
+    max_peak: Option<u64>,
+    /// Accept the growth and size in this saved JSON report or trace, and fail on what is new or worse
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
     baseline: Option<PathBuf>,
-    /// How much worse than the baseline passes: a percentage of each finding, or a size per epoch in all
+    /// How much worse than the baseline passes: a percentage of each figure, or more growth in all, as in 1KiB/step
     #[arg(long, value_name = "AMOUNT", default_value = "20%", requires = "baseline")]
     tolerance: Tolerance,
     /// Write the outcome to this file as JUnit XML
@@ -61,10 +67,12 @@ pub fn run_check(args: Args) -> Result<ExitCode> {
     let baseline = args.baseline.as_deref().map(|path| read_baseline(&args.analysis, path)).transpose()?;
     let report = args.analysis.analyze_traces(&args.traces)?;
 
-    let mut results: Vec<_> =
-        args.max_growth.iter().map(|&limit| leakscan_gate::check_growth_limit(&report, limit)).collect();
-    results
-        .extend(baseline.map(|baseline| leakscan_gate::check_baseline(&report, &baseline, args.tolerance)));
+    let limits = args.max_growth.iter().map(|limit| leakscan_gate::check_growth_limit(&report, limit));
+    let mut results: Vec<_> = limits.collect();
+    results.extend(args.max_peak.map(|limit| leakscan_gate::check_peak_limit(&report, limit)));
+    if let Some(baseline) = &baseline {
+        results.extend(leakscan_gate::check_baseline(&report, baseline, &args.tolerance));
+    }
     if results.is_empty() {
         results.push(leakscan_gate::check_verdict(&report));
     }
@@ -89,5 +97,6 @@ fn read_baseline(analysis: &AnalysisArgs, path: &Path) -> Result<Report> {
     let baseline = analysis.read_or_analyze(path)?;
     let problem = "this baseline is of a run too short to show what grows; save one of a longer run";
     ensure!(leakscan_gate::has_trend(&baseline), "{}: {problem}", path.display());
+    traces::print_gaps(&baseline, &format!("the baseline {} is incomplete: ", path.display()));
     Ok(baseline)
 }

@@ -10,6 +10,7 @@ use leakscan_views as views;
 
 use super::analysis_args::AnalysisArgs;
 use crate::output::Destination;
+use crate::traces;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,7 +53,10 @@ pub fn run_diff(args: Args) -> Result<ExitCode> {
     let comparison = Comparison::new(&before, &after);
     let shown = match args.format {
         Format::Text => views::render_text(&views::diff_page(&comparison), destination.screen()),
-        Format::Json => views::render_json(&views::diff_to_json(&comparison))?,
+        Format::Json => {
+            [&before, &after].into_iter().for_each(|report| traces::print_gaps(report, ""));
+            views::render_diff_json(&comparison)?
+        }
         Format::Markdown => views::render_markdown(&views::diff_page(&comparison)),
     };
     destination.write(shown.as_bytes())?;

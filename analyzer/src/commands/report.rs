@@ -10,11 +10,13 @@ use leakscan_views::{self as views, Detail, Screen};
 
 use super::analysis_args::AnalysisArgs;
 use crate::output::{self, Destination};
+use crate::traces;
 
 const EXAMPLES: &str = "\
 Examples:
   leakscan report trace.bin
   leakscan report node-*.bin                                  one job on several machines
+  leakscan report trace.bin --from 10 --to 1.5h               one part of the run
   leakscan report trace.bin --format html -o report.html
   leakscan report trace.bin --format json -o baseline.json    for `leakscan check --baseline`
   leakscan report trace.bin --own-code site-packages/mylib    blame lines in an installed package";
@@ -67,9 +69,15 @@ pub fn run_report(mut args: Args) -> Result<ExitCode> {
     let page = || {
         views::report_page(&report, Detail { all: args.all, stacks: args.stacks, source: !args.no_source })
     };
+    if matches!(args.format, Format::Json | Format::Pprof | Format::Folded) {
+        traces::print_gaps(&report, "");
+    }
+    if let Format::Folded = args.format {
+        views::folded_stacks_note(&report).into_iter().for_each(output::print_message);
+    }
     let bytes = match args.format {
         Format::Text => views::render_text(&page(), destination.screen()).into_bytes(),
-        Format::Json => views::render_json(&report)?.into_bytes(),
+        Format::Json => views::render_json(&report, !args.no_source)?.into_bytes(),
         Format::Markdown => views::render_markdown(&page()).into_bytes(),
         Format::Html => views::render_html(&report, !args.no_source)?.into_bytes(),
         Format::Pprof => views::render_pprof(&report)?,

@@ -12,6 +12,7 @@ pub fn keep_labelled(trace: &mut Trace, label: &str) -> bool {
     };
     trace.slices.truncate(last + 1);
     trace.exits.retain(|&(slices_before, _)| slices_before <= last);
+    trace.peaks.retain(|&(slices_before, _)| slices_before <= last);
     trace.epoch_counts.clear();
 
     // A process's markers are numbered from 1 again. Gaps stay, since they stand for thinned markers.
@@ -31,5 +32,6 @@ pub fn keep_labelled(trace: &mut Trace, label: &str) -> bool {
     for slice in &mut trace.slices {
         slice.processes.retain(|part| is_kept[part.process.index()]);
     }
+    trace.peaks.retain(|(_, peak)| is_kept[peak.process.index()]);
     true
 }

@@ -58,9 +58,9 @@ impl Follower {
             while !self.may_have_changed()? {
                 sleep(POLL);
             }
-            let size_before = self.last_read.as_ref().map(|look| look.size);
+            let size_before = self.last_read.as_ref().map(|last| last.size);
             match self.read_and_analyze()? {
-                Update::Running(_) if size_before == self.last_read.as_ref().map(|look| look.size) => {}
+                Update::Running(_) if size_before == self.last_read.as_ref().map(|last| last.size) => {}
                 update => return Ok(update),
             }
         }
@@ -90,6 +90,7 @@ impl Follower {
         if !is_running {
             leakscan_symbols::resolve_missing(&mut trace);
         }
+        let ending_notice = traces::ending_notice(&self.path, &trace.ending, is_running);
         let report =
             self.analysis.narrow_to_label(&mut trace).and_then(|()| Ok(analyze(&[trace], &self.options)?));
         let pause_until = Instant::now() + SHORTEST_PAUSE.max((cpu_time() - start) * PAUSE_PER_WORK);
@@ -101,7 +102,9 @@ impl Follower {
                     .unwrap_or_else(|error| Report { reason: Some(error.to_string()), ..Report::default() }),
             )
         } else {
-            Update::Ended(report.with_context(|| self.path.display().to_string())?)
+            let mut report = report.with_context(|| self.path.display().to_string())?;
+            traces::replace_ending_notices(&mut report, ending_notice);
+            Update::Ended(report)
         })
     }
 

@@ -9,21 +9,27 @@
 //! use leakscan_gate::{Outcome, Uncertainty, check_growth_limit};
 //!
 //! let nothing_recorded = Report::default();
-//! let result = check_growth_limit(&nothing_recorded, "1MiB/epoch".parse()?);
+//! let result = check_growth_limit(&nothing_recorded, &"1MiB/epoch".parse()?);
 //! assert_eq!(result.outcome, Outcome::CannotTell(Uncertainty::Inconclusive));
 //! # Ok::<(), String>(())
 //! ```
 
 #![forbid(unsafe_code)]
 
+mod baseline;
+mod common_unit;
 mod comparison;
 mod limit;
 mod matching;
 mod rules;
+mod size_change;
 
-pub use comparison::{ChangeStatus, Comparison, FindingChange, FindingRate, has_trend, is_by_time};
-pub use limit::{GrowthLimit, TimeUnit, Tolerance};
+pub use baseline::check_baseline;
+pub use common_unit::CommonUnit;
+pub use comparison::{ChangeStatus, Comparison, FindingChange, FindingRate, JobChange, has_trend};
+pub use limit::{GrowthLimit, GrowthRate, Tolerance, parse_size, seconds_in_unit};
 pub use rules::{
-    Contributor, Outcome, Rule, RuleResult, Uncertainty, check_baseline, check_growth_limit, check_verdict,
+    Contributor, Outcome, Rule, RuleResult, Uncertainty, check_growth_limit, check_peak_limit, check_verdict,
     worst_outcome,
 };
+pub use size_change::SizeChange;

@@ -1,9 +1,10 @@
-//! The decisions of `leakscan check`. Nothing passes without evidence that it should.
+//! The rules of `leakscan check`. Nothing passes without evidence that it should.
 
-use leakscan_analysis::{EpochSource, Finding, Growth, Memory, NoticeKind, Report, Verdict};
+use leakscan_analysis::{Finding, Growth, Memory, Report, Verdict};
 
-use crate::comparison::{Comparison, FindingChange};
+use crate::comparison::{has_lost_events, is_traced, was_killed_rising};
 use crate::limit::{GrowthLimit, Tolerance};
+use crate::size_change::SizeChange;
 
 /// The answer to a rule. Worse outcomes compare as greater.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -27,36 +28,48 @@ pub enum Uncertainty {
     LostEvents,
     /// What was recorded passes, but it is not the whole run.
     Unfinished,
+    /// What was recorded passes, but the job ran out of memory or was killed while its memory rose.
+    Killed,
     /// No process had the shim, so the kinds of memory are unknown.
     Untraced,
-    /// The limit is per epoch, and windows of time had to stand in for the job's own epochs.
+    /// The limit is per epoch, and the report has only windows of time or of work.
     NoEpochs,
+    /// The limit is per a unit of work that the job did not count.
+    UnitNotCounted,
+    /// The job counted the limit's unit of work, but did none in the judged span.
+    NoWork,
 }
 
 /// What a job must meet.
-#[derive(Clone, Copy)]
+#[derive(Clone, Debug)]
 pub enum Rule {
     /// The verdict is not `growing`.
     Verdict,
     /// It grows no faster than this.
-    Limit(GrowthLimit),
+    MaxGrowth(GrowthLimit),
+    /// It never holds more bytes than this.
+    MaxPeak(u64),
     /// Nothing grows faster than in a baseline, give or take this.
-    Baseline(Tolerance),
+    BaselineGrowth(Tolerance),
+    /// Its peak is not far above a baseline's.
+    BaselinePeak(SizeChange),
+    /// Its level is not far above a baseline's.
+    BaselineLevel(SizeChange),
 }
 
-/// One rule, applied. The figures are per epoch, or per the limit's unit of time.
+/// One rule, applied. Growth is per epoch, except under [`Rule::MaxGrowth`], where it is per the limit's unit.
 pub struct RuleResult {
     /// The rule.
     pub rule: Rule,
     /// Whether it holds.
     pub outcome: Outcome,
-    /// The growth. Against a baseline, the growth that it does not cover.
+    /// The growth or size that was measured. Against a baseline, only the growth that it does not cover.
     pub bytes: f64,
     /// Half the width of the 95% interval on `bytes`.
     pub error: f64,
     /// The most that passes.
     pub allowed: f64,
-    /// What makes up `bytes`, largest first.
+    /// The findings that make up the growth, largest first.
     pub contributors: Vec<Contributor>,
 }
 
@@ -70,11 +83,8 @@ pub struct Contributor {
 
 /// The outcome of the whole check.
 pub fn worst_outcome(results: &[RuleResult]) -> Outcome {
-    results
-        .iter()
-        .map(|result| result.outcome)
-        .max()
-        .unwrap_or(Outcome::CannotTell(Uncertainty::Inconclusive))
+    let worst = results.iter().map(|result| result.outcome).max();
+    worst.unwrap_or(Outcome::CannotTell(Uncertainty::Inconclusive))
 }
 
 /// Fails a job whose verdict is `growing`.
@@ -84,106 +94,94 @@ pub fn check_verdict(report: &Report) -> RuleResult {
         Verdict::Stable => Outcome::Pass,
         Verdict::Inconclusive => Outcome::CannotTell(Uncertainty::Inconclusive),
     };
-    RuleResult {
+    let result = RuleResult {
         rule: Rule::Verdict,
-        outcome: discount_for_gaps(report, outcome),
+        outcome,
         bytes: report.growth.bytes_per_epoch as f64,
         error: report.growth.error_bytes as f64,
         allowed: report.threshold_bytes_per_epoch as f64,
         contributors: findings_where(report, |_| true),
-    }
+    };
+    result.discount_for_gaps(report)
 }
 
 /// Fails a job that grows faster than the limit.
-pub fn check_growth_limit(report: &Report, limit: GrowthLimit) -> RuleResult {
+pub fn check_growth_limit(report: &Report, limit: &GrowthLimit) -> RuleResult {
+    let rule = Rule::MaxGrowth(limit.clone());
+    let epochs = match limit.rate.epochs_per_unit(report) {
+        Ok(_) if limit.memory.is_some() && !is_traced(report) => Err(Uncertainty::Untraced),
+        other => other,
+    };
+    let epochs = match epochs {
+        Ok(epochs) => epochs,
+        Err(uncertainty) => return RuleResult::cannot_tell(rule, uncertainty).discount_for_gaps(report),
+    };
     let of_kind =
         |kind| report.growth_by_memory.iter().find(|part| part.memory == kind).map(|part| part.growth);
     let growth: Growth = limit.memory.map_or(Some(report.growth), of_kind).unwrap_or_default();
-    let epochs = limit.period.map_or(1.0, |period| period.seconds / report.epochs.seconds);
-    let (bytes, error) = (growth.bytes_per_epoch as f64 * epochs, growth.error_bytes as f64 * epochs);
-    let allowed = limit.bytes as f64;
+    // To a thousandth of a byte, so that the change of unit cannot tip a rate that equals its limit.
+    let per_unit = |bytes_per_epoch: i64| (bytes_per_epoch as f64 * epochs * 1e3).round() / 1e3;
+    let (bytes, error) = (per_unit(growth.bytes_per_epoch), per_unit(growth.error_bytes));
+    let mut result = RuleResult::against_limit(rule, bytes, error, limit.rate.bytes as f64);
 
     // Growth that is lost in the sampling noise is in no finding, and must not pass for none.
     let is_sampled = !matches!(limit.memory, Some(Memory::Mapping | Memory::Pinned));
-    let noise =
-        report.reconciliation.filter(|_| is_sampled).map_or(0.0, |terms| terms.error_bytes as f64 * epochs);
-    let (outcome, error) = match compare_with_limit(bytes, error, allowed) {
-        Outcome::Pass if bytes + noise > allowed => (Outcome::CannotTell(Uncertainty::ErrorBar), noise),
-        outcome => (outcome, error),
-    };
-    let is_untraced = report.processes.iter().all(|process| process.untraced.is_some());
-    let has_other_epochs = report.epochs.source == EpochSource::Time && !report.epochs.recorded.is_empty();
-    let outcome = match limit {
-        GrowthLimit { memory: Some(_), .. } if is_untraced => Outcome::CannotTell(Uncertainty::Untraced),
-        GrowthLimit { period: None, .. } if has_other_epochs => Outcome::CannotTell(Uncertainty::NoEpochs),
-        _ => outcome,
-    };
-    let holds = |finding: &Finding, kind| finding.stacks.iter().any(|stack| stack.memory == kind);
-    RuleResult {
-        rule: Rule::Limit(limit),
-        outcome: discount_for_gaps(report, outcome),
-        bytes,
-        error,
-        allowed,
-        contributors: findings_where(report, |finding| limit.memory.is_none_or(|kind| holds(finding, kind))),
+    let noise = report.reconciliation.filter(|_| is_sampled).map_or(0.0, |terms| per_unit(terms.error_bytes));
+    if result.outcome == Outcome::Pass && bytes + noise > result.allowed {
+        (result.outcome, result.error) = (Outcome::CannotTell(Uncertainty::ErrorBar), noise);
     }
+    let holds = |finding: &Finding, kind| {
+        finding.memory == Some(kind) || finding.stacks.iter().any(|stack| stack.memory == kind)
+    };
+    result.contributors =
+        findings_where(report, |finding| limit.memory.is_none_or(|kind| holds(finding, kind)));
+    result.discount_for_gaps(report)
 }
 
-/// Sums what each finding grows beyond its own baseline, so that a fix cannot hide a new leak.
-pub fn check_baseline(report: &Report, baseline: &Report, tolerance: Tolerance) -> RuleResult {
-    // Minor findings come and go between runs. They fail only where they would make a job `growing`.
-    let (part, allowed) = match tolerance {
-        Tolerance::Part(part) => (part, report.threshold_bytes_per_epoch as f64),
-        Tolerance::Bytes(bytes) => (0.0, bytes as f64),
+/// Fails a job that held more than `limit` bytes at any moment. The run may be too short for a trend.
+pub fn check_peak_limit(report: &Report, limit: u64) -> RuleResult {
+    let rule = Rule::MaxPeak(limit);
+    let result = match &report.peak {
+        Some(peak) => {
+            RuleResult::against_limit(rule, peak.bytes as f64, peak.error_bytes as f64, limit as f64)
+        }
+        None => RuleResult::cannot_tell(rule, Uncertainty::Inconclusive),
     };
-    let known = |change: &FindingChange| change.before.map(|side| side.bytes_per_epoch);
-    let excess =
-        |change: &FindingChange| change.bytes_per_epoch() as f64 - part * known(change).unwrap_or(0) as f64;
-    let mut changes = Comparison::new(baseline, report).changes;
-    changes.retain(|change| change.after.is_some() && excess(change) + change.error_bytes() > 0.0);
-    changes.sort_by(|a, b| excess(b).total_cmp(&excess(a)));
-
-    let bytes = changes.iter().map(|change| excess(change).max(0.0)).sum();
-    // Where a finding is below its baseline, only the part of its error that reaches above counts.
-    let error =
-        changes.iter().map(|change| change.error_bytes() + excess(change).min(0.0)).fold(0.0, f64::hypot);
-    let outcome = compare_with_limit(bytes, error, allowed);
-    let contributor = |change: &FindingChange| {
-        Some(Contributor { position: change.after?.position, baseline: known(change) })
-    };
-    let contributors = changes.iter().filter_map(contributor).collect();
-    RuleResult {
-        rule: Rule::Baseline(tolerance),
-        outcome: discount_for_gaps(report, outcome),
-        bytes,
-        error,
-        allowed,
-        contributors,
-    }
+    result.discount_for_gaps(report)
 }
 
-fn compare_with_limit(bytes: f64, error: f64, allowed: f64) -> Outcome {
-    if bytes - error > allowed {
-        Outcome::Fail
-    } else if bytes + error <= allowed {
-        Outcome::Pass
-    } else {
-        Outcome::CannotTell(Uncertainty::ErrorBar)
+impl RuleResult {
+    pub(crate) fn against_limit(rule: Rule, bytes: f64, error: f64, allowed: f64) -> Self {
+        let outcome = if bytes - error > allowed {
+            Outcome::Fail
+        } else if bytes + error <= allowed {
+            Outcome::Pass
+        } else {
+            Outcome::CannotTell(Uncertainty::ErrorBar)
+        };
+        Self { rule, outcome, bytes, error, allowed, contributors: Vec::new() }
     }
-}
 
-/// What is left of an outcome once the gaps in the recording are taken into account.
-fn discount_for_gaps(report: &Report, outcome: Outcome) -> Outcome {
-    // A lost free looks like a leak, and a lost allocation hides one.
-    if report.notices.iter().any(|notice| notice.kind == NoticeKind::LostEvents) {
-        Outcome::CannotTell(Uncertainty::LostEvents)
-    } else if report.judged.is_none() || (outcome != Outcome::Fail && report.verdict == Verdict::Inconclusive)
-    {
-        Outcome::CannotTell(Uncertainty::Inconclusive)
-    } else if outcome == Outcome::Pass && !report.complete {
-        Outcome::CannotTell(Uncertainty::Unfinished)
-    } else {
-        outcome
+    pub(crate) fn cannot_tell(rule: Rule, uncertainty: Uncertainty) -> Self {
+        Self { outcome: Outcome::CannotTell(uncertainty), ..Self::against_limit(rule, 0.0, 0.0, 0.0) }
+    }
+
+    /// Turns the outcome into "cannot tell" where the recording is too thin to bear it.
+    pub(crate) fn discount_for_gaps(self, report: &Report) -> Self {
+        let needs_trend = !matches!(self.rule, Rule::MaxPeak(_) | Rule::BaselinePeak(_));
+        let uncertainty = match self.outcome {
+            // A wrong unit is the first thing to mend, and a longer run would not.
+            Outcome::CannotTell(Uncertainty::UnitNotCounted) => return self,
+            // A lost free looks like a leak, and a lost allocation hides one.
+            _ if has_lost_events(report) => Uncertainty::LostEvents,
+            _ if needs_trend && report.judged.is_none() => Uncertainty::Inconclusive,
+            Outcome::Fail | Outcome::CannotTell(Uncertainty::NoEpochs) => return self,
+            _ if needs_trend && report.verdict == Verdict::Inconclusive => Uncertainty::Inconclusive,
+            Outcome::Pass if was_killed_rising(report) => Uncertainty::Killed,
+            Outcome::Pass if !report.complete => Uncertainty::Unfinished,
+            _ => return self,
+        };
+        Self { outcome: Outcome::CannotTell(uncertainty), ..self }
     }
 }
 
@@ -191,6 +189,3 @@ fn findings_where(report: &Report, counts: impl Fn(&Finding) -> bool) -> Vec<Con
     let counted = report.findings.iter().enumerate().filter(|(_, finding)| counts(finding));
     counted.map(|(position, _)| Contributor { position, baseline: None }).collect()
 }
-
-#[cfg(test)]
-mod tests;

@@ -20,7 +20,7 @@ pub enum Block {
     Table(Table),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
     Good,
     Bad,
@@ -28,7 +28,7 @@ pub enum Tone {
     Plain,
 }
 
-/// One finding, change or surviving stack.
+/// One finding, change, snapshot or surviving stack.
 pub struct Entry {
     /// Such as `#1` or `fixed`.
     pub tag: String,
@@ -41,7 +41,7 @@ pub struct Entry {
 /// One labelled line of an [`Entry`]. Any part may be empty.
 #[derive(Default)]
 pub struct Fact {
-    pub label: &'static str,
+    pub label: String,
     /// A place or a name.
     pub subject: String,
     /// Source code.
@@ -58,12 +58,12 @@ pub struct Table {
 }
 
 impl Fact {
-    pub fn subject(label: &'static str, subject: impl Into<String>) -> Self {
-        Self { label, subject: subject.into(), ..Self::default() }
+    pub fn subject(label: impl Into<String>, subject: impl Into<String>) -> Self {
+        Self { label: label.into(), subject: subject.into(), ..Self::default() }
     }
 
-    pub fn remark(label: &'static str, remark: impl Into<String>) -> Self {
-        Self { label, remark: remark.into(), ..Self::default() }
+    pub fn remark(label: impl Into<String>, remark: impl Into<String>) -> Self {
+        Self { label: label.into(), remark: remark.into(), ..Self::default() }
     }
 }
 

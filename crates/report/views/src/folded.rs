@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use leakscan_analysis::Report;
 
+use super::pages::snapshots;
 use super::{escape, names, samples};
 
-/// The format has one figure a stack: the bytes alive at the end if the report lists them, else the
-/// growth per epoch. It has no negative figures.
+/// The format has one figure a stack: the bytes alive at the end if the report lists them, else what a killed
+/// job held at death, else the growth. It has no negative figures.
 pub fn render_folded(report: &Report) -> String {
+    let at_death = || snapshots::snapshot_at_death(report).map(samples::snapshot_samples);
     let mut stacks = BTreeMap::<String, i64>::new();
-    for sample in samples::survivor_samples(report).unwrap_or_else(|| samples::growth_samples(report)) {
+    for sample in
+        samples::survivor_samples(report).or_else(at_death).unwrap_or_else(|| samples::growth_samples(report))
+    {
         let name = |frame| escape::for_terminal(&names::frame_name(report, frame)).replace(';', ",");
         let names: Vec<String> = sample.frames.iter().rev().map(name).collect();
         let bytes = stacks.entry(disambiguate_stack(names.join(";"))).or_default();
@@ -21,6 +25,11 @@ pub fn render_folded(report: &Report) -> String {
         .filter(|(_, bytes)| **bytes > 0)
         .map(|(stack, bytes)| format!("{stack} {bytes}\n"))
         .collect()
+}
+
+/// What a reader of the folded stacks must be told, since the format has no place for it.
+pub fn folded_stacks_note(report: &Report) -> Option<String> {
+    snapshots::death_sentence(report).map(|death| format!("{death}; these stacks are what it held then"))
 }
 
 /// Flame-graph tools read a leading `#` as a comment and a trailing number as a second figure, so those

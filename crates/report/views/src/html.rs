@@ -6,7 +6,7 @@ mod page;
 use leakscan_analysis::Report;
 use serde_json::Value;
 
-use super::escape;
+use super::{escape, json};
 use page::PageData;
 
 const STYLE: &str = concat!(include_str!("html/vendor/libraries.css"), include_str!("html/style.css"));
@@ -26,6 +26,9 @@ const SCRIPT: &str = concat!(
 /// The whole page. `with_source` quotes the lines of source code around each finding.
 pub fn render_html(report: &Report, with_source: bool) -> serde_json::Result<String> {
     let mut data = serde_json::to_value(PageData::new(report, with_source))?;
+    if !with_source {
+        json::remove_frame_sources(&mut data);
+    }
     show_control_characters(&mut data);
     Ok(format!(
         include_str!("html/page.html"),

@@ -6,7 +6,7 @@ use std::slice;
 use leakscan_analysis::Report;
 
 use super::escape::for_xml;
-use super::pages::check;
+use super::pages::{check, job};
 use super::text::{self, Screen};
 use leakscan_gate::{Outcome, RuleResult};
 
@@ -32,11 +32,15 @@ fn element_name(outcome: Outcome) -> &'static str {
 }
 
 fn test_case(report: &Report, result: &RuleResult) -> String {
-    let name = for_xml(&check::rule_name(result.rule));
+    let name = for_xml(&check::rule_name(&result.rule));
     let element = element_name(result.outcome);
     let message = match result.outcome {
         Outcome::Pass => String::new(),
-        _ => format!(r#" message="{}""#, for_xml(&check::result_sentence(report, result))),
+        _ => {
+            let mut sentences = job::death_sentences(report);
+            sentences.push(check::result_sentence(report, result));
+            format!(r#" message="{}""#, for_xml(&sentences.join("; ")))
+        }
     };
     let details = text::render_text(&check::check_page(report, slice::from_ref(result)), Screen::FILE);
     let details = details.lines().map(for_xml).collect::<Vec<_>>().join("\n");

@@ -1,6 +1,6 @@
 //! A running job at a glance: a full screen for a terminal, and one line for a log.
 
-use leakscan_analysis::{EpochSource, Finding, Moment, Report, Verdict};
+use leakscan_analysis::{Finding, Moment, Report, Verdict};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
@@ -9,8 +9,9 @@ use ratatui::text::Line;
 use ratatui::widgets::{Axis, Chart, Dataset, GraphType, Paragraph, Row, Table, Wrap};
 
 use super::escape::for_terminal;
-use super::units::{self, RateUnit};
-use super::{names, pages};
+use super::pages::{job, snapshots};
+use super::rate_unit::{RateUnit, format_in_both_units, has_epochs};
+use super::{names, pages, units};
 
 const FINDINGS_SHOWN: usize = 8;
 
@@ -18,6 +19,7 @@ const FINDINGS_SHOWN: usize = 8;
 pub fn render_live_line(report: &Report) -> String {
     let largest = report.findings.first().filter(|_| report.verdict == Verdict::Growing);
     let mut parts = position_in_run(report);
+    parts.extend(job::death_sentences(report));
     parts.push(verdict_text(report));
     parts.extend(largest.map(|finding| pages::finding_title(report, finding)));
     for_terminal(&parts.join("  ")) + "\n"
@@ -43,7 +45,7 @@ pub fn draw_live_screen(screen: &mut Frame, report: &Report) {
 fn verdict_text(report: &Report) -> String {
     match report.verdict {
         Verdict::Growing => {
-            format!("growing {}", RateUnit::for_report(report).format_rate(report.growth.bytes_per_epoch))
+            format!("growing {}", format_in_both_units(report, report.growth.bytes_per_epoch, 0))
         }
         other => other.to_string(),
     }
@@ -51,10 +53,12 @@ fn verdict_text(report: &Report) -> String {
 
 fn position_in_run(report: &Report) -> Vec<String> {
     let now = report.history.last().copied().unwrap_or_default();
-    let epoch = (report.epochs.source != EpochSource::Time).then(|| format!("epoch {}", report.epochs.count));
+    let epoch = has_epochs(report).then(|| format!("epoch {}", report.epochs.count));
+    let work = report.work.as_ref().map(|work| format!("{} {}", work.unit, units::format_count(work.count)));
     let parts = [
         Some(units::format_duration(now.seconds)),
         epoch,
+        work,
         Some(units::format_size(now.charged.unwrap_or(now.live))),
     ];
     parts.into_iter().flatten().collect()
@@ -71,11 +75,13 @@ fn heading_paragraph(report: &Report) -> Paragraph<'static> {
     let forecast = report.forecast.as_ref().map(|forecast| {
         let (limit, left) =
             (units::format_size(forecast.limit_bytes as i64), units::format_duration(forecast.seconds_left));
-        format!("reaches the {limit} limit in about {left}")
+        let near = job::forecast_position(report, forecast).map(|position| format!(", near {position}"));
+        format!("reaches the {limit} limit in about {left}{}", near.unwrap_or_default())
     });
-    let outlook = forecast.or(report.reason.clone()).unwrap_or_default();
+    let outlook = forecast.or(report.reason.clone()).or(snapshots::peak_sentence(report));
+    let outlook = job::death_sentences(report).into_iter().chain(outlook).collect::<Vec<_>>().join("; ");
     let first = Line::from(vec![
-        verdict_text(report).fg(colour).bold(),
+        for_terminal(&verdict_text(report)).fg(colour).bold(),
         "   ".into(),
         for_terminal(&facts.join("   ")).into(),
     ]);
@@ -115,13 +121,14 @@ fn draw_curve(screen: &mut Frame, area: Rect, history: &[Moment]) {
 fn findings_table(report: &Report, findings: &[Finding]) -> Table<'static> {
     let row = |finding: &Finding| {
         let row = Row::new([
-            Line::from(RateUnit::for_report(report).format_rate(finding.bytes_per_epoch)).right_aligned(),
+            Line::from(for_terminal(&RateUnit::for_report(report).format_rate(finding.bytes_per_epoch)))
+                .right_aligned(),
             units::sparkline(&finding.curve).into(),
             for_terminal(&pages::finding_title(report, finding)).into(),
         ]);
         if finding.minor { row.dim() } else { row }
     };
-    let widths = [Constraint::Length(16), Constraint::Length(12), Constraint::Fill(1)];
+    let widths = [Constraint::Length(20), Constraint::Length(12), Constraint::Fill(1)];
     let header = Row::new([Line::from("growth").right_aligned(), "curve".into(), "where".into()]);
     Table::new(findings.iter().map(row), widths).header(header.dim()).column_spacing(2)
 }

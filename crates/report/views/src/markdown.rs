@@ -40,7 +40,11 @@ fn render_entry(entry: &Entry) -> String {
 fn render_fact(fact: &Fact) -> String {
     let parts = [as_markdown_code(&fact.subject), as_markdown_code(&fact.code), for_markdown(&fact.remark)];
     let shown = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
-    if fact.label.is_empty() { format!("\n  - {shown}") } else { format!("\n- {}: {shown}", fact.label) }
+    if fact.label.is_empty() {
+        format!("\n  - {shown}")
+    } else {
+        format!("\n- {}: {shown}", for_markdown(&fact.label))
+    }
 }
 
 fn render_table(table: &Table) -> String {

@@ -3,9 +3,10 @@
 pub mod check;
 mod diff;
 mod finding;
-mod job;
+pub mod job;
 mod listings;
 mod report;
+pub mod snapshots;
 
 pub use check::check_page;
 pub use diff::diff_page;

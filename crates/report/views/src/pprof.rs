@@ -9,32 +9,54 @@ use flate2::write::GzEncoder;
 use leakscan_analysis::{Frame, Report};
 use prost::Message;
 
+use super::pages::{job, snapshots};
 use super::samples::{self, WeightedStack};
 use super::{escape, names};
 use message::{Function, Label, Line, Location, Mapping, Profile, ValueType};
 
-/// Has `growth_space` and `growth_objects` per epoch, and `inuse_space` and `inuse_objects` at the end
-/// if the report lists survivors.
+/// Has the growth, the lines at the peak and at the last moment, and the survivors if the report lists them.
+/// The default is the survivors, else the last moment of a job that was killed, else the growth.
 pub fn render_pprof(report: &Report) -> io::Result<Vec<u8>> {
     let mut measures = vec![("growth", samples::growth_samples(report))];
-    measures.extend(samples::survivor_samples(report).map(|survivors| ("inuse", survivors)));
+    let survivors = samples::survivor_samples(report);
+    let default = match (&survivors, snapshots::snapshot_at_death(report)) {
+        (Some(_), _) => "inuse_space",
+        (None, Some(_)) => "end_space",
+        (None, None) => "growth_space",
+    };
+    measures.extend(survivors.map(|survivors| ("inuse", survivors)));
+    let snapshots = [("peak", &report.peak), ("end", &report.end)];
+    let snapshots =
+        snapshots.iter().filter_map(|(name, held)| Some((*name, samples::snapshot_samples(held.as_ref()?))));
+    let with_blocks = measures.len();
+    measures.extend(snapshots);
 
     let mut builder = Builder::default();
     builder.intern_string("");
     let command = report.runs.first().map(|run| names::command_line(&run.command)).unwrap_or_default();
     // pprof takes the first mapping for the program.
     builder.intern_mapping(&command);
+    let columns = measures.len() + with_blocks;
     for (position, (name, samples)) in measures.iter().enumerate() {
-        builder.add_sample_type(&format!("{name}_objects"), "count");
-        builder.profile.default_sample_type = builder.add_sample_type(&format!("{name}_space"), "bytes");
+        let blocks_column =
+            (position < with_blocks).then(|| builder.add_sample_type(&format!("{name}_objects"), "count"));
+        let bytes_column = builder.add_sample_type(&format!("{name}_space"), "bytes");
         for sample in samples {
-            let mut values = vec![[0, 0]; measures.len()];
-            values[position] = [sample.blocks, sample.bytes];
-            builder.add_sample(sample, values.concat());
+            let mut values = vec![0; columns];
+            values[bytes_column] = sample.bytes;
+            if let Some(column) = blocks_column {
+                values[column] = sample.blocks;
+            }
+            builder.add_sample(sample, values);
         }
     }
-    let comment = format!("{}; growth is per epoch of {:.3} s", report.verdict, report.epochs.seconds);
-    builder.profile.comment = vec![builder.intern_string(&comment)];
+    builder.profile.default_sample_type = builder.intern_string(default);
+    let epoch = format!("epoch of {:.3} s", report.epochs.seconds);
+    let unit = samples::sample_unit(report).map_or(&epoch[..], |unit| unit.name);
+    let mut comments = job::death_sentences(report);
+    comments.push(format!("{}; growth is per {unit}", report.verdict));
+    comments.extend(job::job_warnings(report));
+    builder.profile.comment = comments.iter().map(|comment| builder.intern_string(comment)).collect();
     if let Some(run) = report.runs.first() {
         builder.profile.time_nanos = (run.started_unix_ms as i64).saturating_mul(1_000_000);
         builder.profile.duration_nanos = (run.seconds * 1e9) as i64;
@@ -56,10 +78,11 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn add_sample_type(&mut self, name: &str, unit: &str) -> i64 {
+    /// Returns its position among each sample's values.
+    fn add_sample_type(&mut self, name: &str, unit: &str) -> usize {
         let (name, unit) = (self.intern_string(name), self.intern_string(unit));
         self.profile.sample_type.push(ValueType { name, unit });
-        name
+        self.profile.sample_type.len() - 1
     }
 
     fn add_sample(&mut self, sample: &'a WeightedStack, value: Vec<i64>) {

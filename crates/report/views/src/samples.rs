@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use leakscan_analysis::{Frame, Memory, Report};
+use leakscan_analysis::{Frame, Memory, Report, Snapshot};
+
+use crate::rate_unit::{RateUnit, has_epochs};
 
 /// One stack and its weight.
 pub struct WeightedStack<'a> {
@@ -14,15 +16,21 @@ pub struct WeightedStack<'a> {
     pub memory: Option<Memory>,
 }
 
-/// The growth per epoch. A finding without stacks, such as fragmentation, gets a frame of its own, so
-/// that the samples add up to the job's growth.
+/// The unit of work of a job that has no epochs. Other jobs' samples are per epoch or window.
+pub fn sample_unit(report: &Report) -> Option<RateUnit<'_>> {
+    RateUnit::of_work(report).filter(|_| !has_epochs(report))
+}
+
+/// The growth per epoch, or per [`sample_unit`]. A finding without stacks, such as fragmentation, gets a
+/// frame of its own, so that the samples add up to the job's growth.
 pub fn growth_samples(report: &Report) -> Vec<WeightedStack<'_>> {
+    let scale = sample_unit(report).map_or(1.0, |unit| unit.epochs);
     let mut samples = Vec::new();
     for finding in &report.findings {
-        let sample = |frames, bytes, blocks: f64, memory| WeightedStack {
+        let sample = |frames, bytes: i64, blocks: f64, memory| WeightedStack {
             frames: frames_or_placeholder(frames, &finding.title),
-            bytes,
-            blocks: blocks.round() as i64,
+            bytes: (bytes as f64 * scale).round() as i64,
+            blocks: (blocks * scale).round() as i64,
             memory,
         };
         if finding.stacks.is_empty() {
@@ -49,6 +57,17 @@ pub fn survivor_samples(report: &Report) -> Option<Vec<WeightedStack<'_>>> {
         memory: Some(survivor.memory),
     });
     Some(samples.collect())
+}
+
+/// Each line of a snapshot, under its largest stack. Snapshots count no blocks.
+pub fn snapshot_samples(snapshot: &Snapshot) -> Vec<WeightedStack<'_>> {
+    let samples = snapshot.lines.iter().map(|line| WeightedStack {
+        frames: frames_or_placeholder(&line.frames, &line.title),
+        bytes: line.bytes,
+        blocks: 0,
+        memory: line.memory,
+    });
+    samples.collect()
 }
 
 fn frames_or_placeholder<'a>(frames: &'a [Frame], name: &str) -> Cow<'a, [Frame]> {

@@ -30,8 +30,11 @@ pub fn read_source_file(report: &Report, frame: &Frame) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
-/// The line that a frame is at, without its indentation.
+/// The line that a frame is at, without its indentation. A notebook's frames carry their own.
 pub fn source_line(report: &Report, frame: &Frame) -> Option<String> {
+    if let Some(source) = &frame.source {
+        return Some(source.trim().to_owned());
+    }
     let index = frame.line?.checked_sub(1)? as usize;
     read_source_file(report, frame)?.lines().nth(index).map(|line| line.trim().to_owned())
 }

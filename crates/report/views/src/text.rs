@@ -70,7 +70,7 @@ fn write_entry(lines: &mut Lines, entry: &Entry) {
     let subjects = entry.facts.iter().filter(has_detail).map(|fact| width_of(&fact.subject));
     let aligned = indent + subjects.filter(|&width| width <= ALIGNED_SUBJECT).max().unwrap_or(0) + GAP;
     for fact in &entry.facts {
-        lines.write_at(FACT_INDENT, 0, fact.label, FAINT);
+        lines.write_at(FACT_INDENT, 0, &fact.label, FAINT);
         lines.write_at(indent, indent, &fact.subject, PLACE);
         let code = truncate_text(&fact.code, lines.width() - indent - 2);
         for detail in [&code, &fact.remark] {

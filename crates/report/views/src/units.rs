@@ -1,6 +1,6 @@
 //! Figures as people read them.
 
-use leakscan_analysis::{EpochSource, Report};
+use leakscan_analysis::Work;
 
 const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -8,7 +8,12 @@ const SPARKLINE_BARS: usize = 12;
 
 /// A number of bytes to three digits, such as `13.5 MiB`.
 pub fn format_size(bytes: i64) -> String {
-    let (mut value, mut unit) = (bytes as f64, 0);
+    format_fractional_size(bytes as f64)
+}
+
+/// The same for a mean, which may be less than one byte.
+pub fn format_fractional_size(bytes: f64) -> String {
+    let (mut value, mut unit) = (bytes, 0);
     while value.abs() >= 1023.5 && unit + 1 < UNITS.len() {
         value /= 1024.0;
         unit += 1;
@@ -53,8 +58,31 @@ pub fn format_duration(seconds: f64) -> String {
 pub fn count_with_noun(count: impl ToString, noun: &str) -> String {
     match count.to_string() {
         one if one == "1" => format!("1 {noun}"),
-        many => format!("{many} {noun}{}", if noun.ends_with('s') { "es" } else { "s" }),
+        many => format!("{many} {}", plural_of(noun)),
     }
+}
+
+fn plural_of(noun: &str) -> String {
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if ["ss", "x", "tch", "sh"].iter().any(|end| noun.ends_with(end)) => format!("{noun}es"),
+        // A job may have named its unit in the plural.
+        None if noun.ends_with('s') => noun.to_owned(),
+        None => format!("{noun}s"),
+    }
+}
+
+/// `14,000`.
+pub fn format_count(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", format_count(count / 1000), count % 1000),
+    }
+}
+
+/// `1,200 requests`.
+pub fn format_work(work: &Work) -> String {
+    count_with_noun(format_count(work.count), &work.unit)
 }
 
 /// At most `count` positions below `length`, evenly spaced, with the first and the last.
@@ -71,49 +99,6 @@ pub fn sparkline(curve: &[i64]) -> String {
     evenly_spaced(curve.len(), SPARKLINE_BARS).map(|row| bar(curve[row])).collect()
 }
 
-/// What a report's rates are shown per. A window of time means nothing to a reader, so a job
-/// without epochs gets a unit of time.
-#[derive(Clone, Copy, Debug)]
-pub struct RateUnit {
-    /// `epoch`, `s`, `min` or `h`.
-    pub unit: &'static str,
-    /// The same in a sentence, such as `an epoch`.
-    pub each: &'static str,
-    /// The report's epochs in one unit.
-    pub epochs: f64,
-}
-
-impl RateUnit {
-    pub fn for_report(report: &Report) -> Self {
-        let window = report.epochs.seconds;
-        if report.epochs.source != EpochSource::Time || window <= 0.0 {
-            return Self { unit: "epoch", each: "an epoch", epochs: 1.0 };
-        }
-        let (unit, each, seconds) = match window * report.epochs.count as f64 {
-            ..120.0 => ("s", "a second", 1.0),
-            ..7200.0 => ("min", "a minute", 60.0),
-            _ => ("h", "an hour", 3600.0),
-        };
-        Self { unit, each, epochs: seconds / window }
-    }
-
-    /// `+13.5 MiB/epoch`.
-    pub fn format_rate(self, bytes_per_epoch: i64) -> String {
-        self.format_estimate(bytes_per_epoch, 0)
-    }
-
-    /// `+13.5 MiB/epoch ± 200 KiB`. An error that the three digits would hardly show is left out.
-    pub fn format_estimate(self, bytes_per_epoch: i64, error_bytes: i64) -> String {
-        let scaled = |bytes: i64| (bytes as f64 * self.epochs).round() as i64;
-        let rate = format!("{}/{}", format_change(scaled(bytes_per_epoch)), self.unit);
-        if error_bytes > bytes_per_epoch.saturating_abs() / 100 {
-            format!("{rate} ± {}", format_size(scaled(error_bytes)))
-        } else {
-            rate
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -124,6 +109,14 @@ mod tests {
         assert_eq!(shown, ["0 B", "1000 B", "1 KiB", "13.5 MiB", "1 MiB", "-1.5 KiB", "-8192 PiB"]);
         assert_eq!(format_range(269 << 20, 416 << 20), "269 → 416 MiB");
         assert_eq!(format_range(900 << 20, 2 << 30), "900 MiB → 2 GiB");
+    }
+
+    #[test]
+    fn work_is_counted_in_the_jobs_own_word() {
+        let counted = |count, unit: &str| format_work(&Work { unit: unit.into(), count, per_epoch: 1.0 });
+        let shown =
+            [counted(1, "cell"), counted(1_002_030, "batch"), counted(2, "query"), counted(2, "rows")];
+        assert_eq!(shown, ["1 cell", "1,002,030 batches", "2 queries", "2 rows"]);
     }
 
     #[test]

@@ -6,9 +6,15 @@ use std::collections::HashMap;
 use leakscan_analysis::{Finding, Frame, Report, Stack, Survivor};
 use serde::Serialize;
 
-use crate::units::RateUnit;
+use crate::document::Entry;
+use crate::pages::{job, snapshots};
+use crate::rate_unit::RateUnit;
+use crate::units::format_work;
 use crate::{names, sources};
 
+/// The findings after these are shown as one.
+const FINDINGS: usize = 200;
+const SNAPSHOT_LINES: usize = 50;
 /// The survivors after these are shown as one.
 const SURVIVORS: usize = 1000;
 /// Lines of source on each side of a frame's own.
@@ -21,15 +27,39 @@ type NodeId = usize;
 
 #[derive(Serialize)]
 pub struct PageData<'a> {
-    /// Without stacks and survivors.
+    /// Without stacks, survivors and snapshots, and with the largest findings only.
     report: Report,
-    /// The unit that rates are shown per, and the epochs in one.
-    pace: (&'static str, f64),
+    /// The unit that rates are shown per: its name, its words in a sentence, and the epochs in one.
+    rate_unit: (&'a str, String, f64),
+    phrases: Phrases,
+    /// The last moment and the peak.
+    snapshots: Vec<PageSnapshot>,
+    /// How many findings were left out, and their growth.
+    omitted: (usize, i64),
     /// One for each of the report's.
     findings: Vec<FindingPlaces<'a>>,
     survivors: Vec<PageSurvivor>,
     #[serde(flatten)]
     tree: CallTree<'a>,
+}
+
+/// Words that the page shares with the text report.
+#[derive(Serialize)]
+struct Phrases {
+    death: Option<String>,
+    peak: Option<String>,
+    work: Option<String>,
+    /// The job's growth per unit of work, where the page's rates are per epoch.
+    growth_per_work: Option<String>,
+    forecast_position: Option<String>,
+}
+
+#[derive(Serialize)]
+struct PageSnapshot {
+    heading: String,
+    /// Each is a place, its line of source and its size.
+    lines: Vec<[String; 3]>,
+    on_first_screen: bool,
 }
 
 #[derive(Serialize)]
@@ -99,10 +129,61 @@ impl<'a> PageData<'a> {
                 stacks,
             }
         };
-        let findings = report.findings.iter().map(places).collect();
+        let (shown, omitted) = report.findings.split_at(report.findings.len().min(FINDINGS));
+        let findings = shown.iter().map(places).collect();
         let survivors = page_survivors(report.survivors.as_deref().unwrap_or_default(), &mut tree);
-        let RateUnit { unit, epochs, .. } = RateUnit::for_report(report);
-        Self { report: without_stacks(report), pace: (unit, epochs), findings, survivors, tree }
+        let unit = RateUnit::for_report(report);
+        let entries = [
+            (snapshots::end_entry(report, SNAPSHOT_LINES), report.killed.is_some()),
+            (snapshots::peak_entry(report, SNAPSHOT_LINES), false),
+        ];
+        let snapshots = entries.into_iter().filter_map(|(entry, on_first_screen)| {
+            Some(PageSnapshot::new(entry?, on_first_screen, with_source))
+        });
+        Self {
+            report: without_stacks(report),
+            rate_unit: (unit.name, unit.in_words(), unit.epochs),
+            phrases: Phrases::new(report),
+            snapshots: snapshots.collect(),
+            omitted: (
+                omitted.len(),
+                omitted.iter().map(|finding| finding.bytes_per_epoch).fold(0, i64::saturating_add),
+            ),
+            findings,
+            survivors,
+            tree,
+        }
+    }
+}
+
+impl Phrases {
+    fn new(report: &Report) -> Self {
+        Self {
+            death: snapshots::death_sentence(report),
+            peak: snapshots::peak_sentence(report),
+            work: report.work.as_ref().map(format_work),
+            growth_per_work: RateUnit::secondary(report)
+                .map(|unit| unit.format_rate(report.growth.bytes_per_epoch)),
+            forecast_position: report
+                .forecast
+                .as_ref()
+                .and_then(|forecast| job::forecast_position(report, forecast)),
+        }
+    }
+}
+
+impl PageSnapshot {
+    fn new(entry: Entry, on_first_screen: bool, with_source: bool) -> Self {
+        let lines = entry.facts.into_iter().map(|fact| {
+            let code = if with_source {
+                names::truncate_text(&fact.code, LONGEST_SOURCE_LINE)
+            } else {
+                String::new()
+            };
+            [fact.subject + &fact.remark, code, fact.label]
+        });
+        let heading = format!("Held {}: {}", entry.tag, entry.figures.join(", ").trim_end_matches(':'));
+        Self { heading, lines: lines.collect(), on_first_screen }
     }
 }
 
@@ -138,7 +219,8 @@ fn page_survivors<'a>(all: &'a [Survivor], tree: &mut CallTree<'a>) -> Vec<PageS
 
 fn without_stacks(report: &Report) -> Report {
     let mut report = report.clone();
-    report.survivors = None;
+    (report.survivors, report.peak, report.end) = (None, None, None);
+    report.findings.truncate(FINDINGS);
     let lists = [&mut report.findings, &mut report.settled, &mut report.reserved, &mut report.registered];
     for finding in lists.into_iter().flatten() {
         finding.stacks.clear();
@@ -149,6 +231,12 @@ fn without_stacks(report: &Report) -> Report {
 
 /// Without the indentation that they share.
 fn lines_around(report: &Report, frame: &Frame) -> Option<Vec<(u32, String)>> {
+    if let Some(source) = &frame.source {
+        return Some(vec![(
+            frame.line.unwrap_or(1),
+            names::truncate_text(source.trim(), LONGEST_SOURCE_LINE),
+        )]);
+    }
     let line = frame.line?;
     let text = sources::read_source_file(report, frame)?;
     let lines: Vec<(u32, String)> = ((1..).zip(text.lines()))

@@ -1,26 +1,44 @@
 //! What `check` says: each rule's outcome, and the lines behind a failure.
 
-use leakscan_analysis::{EpochSource, Report};
+use std::collections::HashSet;
 
-use super::{finding, job};
-use crate::document::{Block, Document, Fact, Tone};
-use crate::units::{RateUnit, count_with_noun, format_change, format_duration, format_number, format_size};
-use leakscan_gate::{Contributor, Outcome, Rule, RuleResult, Tolerance, Uncertainty};
+use leakscan_analysis::Report;
+use leakscan_gate::{
+    Contributor, GrowthLimit, GrowthRate, Outcome, Rule, RuleResult, SizeChange, Tolerance, Uncertainty,
+};
 
-const FINDINGS_SHOWN: usize = 5;
-const ON_ERROR_BARS: &str = "record more epochs, or with --exact";
+use super::{finding, job, snapshots};
+use crate::document::{Block, Document, Fact, Table, Tone};
+use crate::rate_unit::{RateUnit, has_epochs};
+use crate::units::{
+    count_with_noun, format_fractional_size, format_number, format_range, format_size, format_work,
+};
+
+const IN_FULL: usize = 5;
+const IN_BRIEF: usize = 40;
+const ON_ERROR_BARS: &str = "record a longer run, or with --exact";
 
 /// What `leakscan check` prints.
 pub fn check_page(report: &Report, results: &[RuleResult]) -> Document {
     let (word, tone) = outcome_word(leakscan_gate::worst_outcome(results));
-    let mut sentences: Vec<String> = results.iter().map(|result| result_sentence(report, result)).collect();
+    let mut sentences = job::death_sentences(report);
+    sentences.extend(results.iter().map(|result| result_sentence(report, result)));
     sentences.extend(job::job_warnings(report));
     sentences.dedup();
     let figures = vec![job::job_command(report), job::run_summary(report)];
     let mut document = vec![Block::Verdict { word: word.to_owned(), tone, figures, sentences }];
-    document.extend(contributor_entries(report, results));
-    let remarks: Vec<String> =
-        per_window(report, results).into_iter().chain(job::suppression_remarks(report)).collect();
+    document.extend(contributor_blocks(report, results));
+
+    let has_failed = |is_rule: fn(&Rule) -> bool| {
+        results.iter().any(|result| result.outcome == Outcome::Fail && is_rule(&result.rule))
+    };
+    if has_failed(|rule| matches!(rule, Rule::MaxPeak(_) | Rule::BaselinePeak(_))) {
+        document.extend(snapshots::peak_entry(report, snapshots::LINES_SHOWN).map(Block::Entry));
+    }
+    if has_failed(|rule| matches!(rule, Rule::MaxPeak(_) | Rule::BaselineLevel(_))) {
+        document.extend(snapshots::end_entry(report, snapshots::LINES_SHOWN).map(Block::Entry));
+    }
+    let remarks = job::suppression_remarks(report);
     if !remarks.is_empty() {
         document.push(Block::Sentences(remarks));
     }
@@ -28,73 +46,105 @@ pub fn check_page(report: &Report, results: &[RuleResult]) -> Document {
 }
 
 /// A rule's name, which stays the same from run to run.
-pub fn rule_name(rule: Rule) -> String {
+pub fn rule_name(rule: &Rule) -> String {
     match rule {
         Rule::Verdict => "not growing".to_owned(),
-        Rule::Limit(limit) => {
-            let kind = limit.memory.map(|memory| format!("{memory} ")).unwrap_or_default();
-            let unit = limit.period.map_or("epoch", |period| period.name);
-            format!("{kind}growth at most {}/{unit}", format_size(limit.bytes.try_into().unwrap_or(i64::MAX)))
-        }
-        Rule::Baseline(_) => "no worse than the baseline".to_owned(),
+        Rule::MaxGrowth(limit) => format!("{} at most {}", limited_growth(limit), format_limit(&limit.rate)),
+        Rule::MaxPeak(bytes) => format!("peak at most {}", format_fractional_size(*bytes as f64)),
+        Rule::BaselineGrowth(_) => "no worse than the baseline".to_owned(),
+        Rule::BaselinePeak(_) => "peak near the baseline's".to_owned(),
+        Rule::BaselineLevel(_) => "level near the baseline's".to_owned(),
     }
 }
 
 /// One rule's outcome and its grounds.
 pub fn result_sentence(report: &Report, result: &RuleResult) -> String {
-    let (growth, bound) = measured_and_allowed(report, result);
-    match result.outcome {
-        Outcome::Pass => format!("{growth} is within {bound}"),
-        Outcome::Fail => format!("{growth} is over {bound}"),
-        Outcome::CannotTell(Uncertainty::ErrorBar) => {
-            format!("{growth} may be on either side of {bound}; {ON_ERROR_BARS}")
+    let (measured, bound) = measured_and_allowed(report, result);
+    let finding = |is_over: bool| match result.rule {
+        Rule::Verdict if is_over => format!("the job is growing by {measured}"),
+        Rule::Verdict => "the job's memory is stable".to_owned(),
+        _ => format!("{measured} is {} {bound}", if is_over { "over" } else { "within" }),
+    };
+    let uncertainty = match result.outcome {
+        Outcome::Pass => return finding(false),
+        Outcome::Fail => return finding(true),
+        Outcome::CannotTell(uncertainty) => uncertainty,
+    };
+    match uncertainty {
+        Uncertainty::ErrorBar => format!("{measured} may be on either side of {bound}; {ON_ERROR_BARS}"),
+        Uncertainty::Unfinished => format!("{}, but part of the run is missing", finding(false)),
+        Uncertainty::Killed => {
+            format!("{}, but it was killed before it showed how high it goes", finding(false))
         }
-        Outcome::CannotTell(Uncertainty::Unfinished) => {
-            format!("{growth} is within {bound}, but part of the run is missing")
-        }
-        Outcome::CannotTell(Uncertainty::LostEvents) => {
-            "the figures cannot be trusted; record the job again".to_owned()
-        }
-        Outcome::CannotTell(Uncertainty::NoEpochs) => {
-            format!(
-                "too few of the job's epochs cover the run to check {bound}; run more, or limit growth per hour"
-            )
-        }
-        Outcome::CannotTell(Uncertainty::Untraced) => {
-            format!("no process was traced, so {bound} cannot be checked")
-        }
-        Outcome::CannotTell(Uncertainty::Inconclusive) => {
-            report.reason.clone().unwrap_or_else(|| ON_ERROR_BARS.to_owned())
+        Uncertainty::LostEvents => "the figures cannot be trusted; record the job again".to_owned(),
+        Uncertainty::Untraced => format!("no process was traced, so {bound} cannot be checked"),
+        Uncertainty::Inconclusive => report.reason.clone().unwrap_or_else(|| ON_ERROR_BARS.to_owned()),
+        Uncertainty::NoEpochs | Uncertainty::UnitNotCounted | Uncertainty::NoWork => {
+            wrong_unit_sentence(report, &result.rule, uncertainty)
         }
     }
 }
 
+/// Says which units the job has, and what to write.
+fn wrong_unit_sentence(report: &Report, rule: &Rule, uncertainty: Uncertainty) -> String {
+    let (flag, rate) = match rule {
+        Rule::MaxGrowth(limit) => ("--max-growth", &limit.rate),
+        Rule::BaselineGrowth(Tolerance::Rate(rate)) => ("--tolerance", rate),
+        _ => unreachable!("only rules with a rate have a unit"),
+    };
+    let problem = match (uncertainty, &report.work) {
+        (Uncertainty::NoEpochs, _) if report.epochs.recorded.is_empty() => {
+            "the job marked no epochs".to_owned()
+        }
+        (Uncertainty::NoEpochs, _) => "this report is not by the job's epochs".to_owned(),
+        (Uncertainty::NoWork, _) => format!("the job did no {} in the part that was judged", rate.unit),
+        (_, Some(work)) => format!("the job counted no \"{}\", only {}", rate.unit, format_work(work)),
+        (_, None) => format!("the job counted no \"{}\", and no other unit of work", rate.unit),
+    };
+    let work = RateUnit::of_work(report).map(|work| work.name);
+    let units = work.into_iter().chain(has_epochs(report).then_some("epoch")).chain(["h"]);
+    let flags: Vec<String> = units.map(|unit| format!("{flag} SIZE/{unit}")).collect();
+    format!("{flag} {} cannot be checked: {problem}; use {}", format_limit(rate), flags.join(" or "))
+}
+
 /// The findings behind the rules that did not pass, each once.
-fn contributor_entries(report: &Report, results: &[RuleResult]) -> Document {
-    let mut listed: Vec<(Rule, &Contributor)> = Vec::new();
+fn contributor_blocks(report: &Report, results: &[RuleResult]) -> Document {
+    let mut seen = HashSet::new();
+    let mut listed: Vec<(&Rule, &Contributor)> = Vec::new();
     for result in results.iter().filter(|result| result.outcome != Outcome::Pass) {
-        for contributor in &result.contributors {
-            if listed.iter().all(|(_, known)| known.position != contributor.position) {
-                listed.push((result.rule, contributor));
-            }
-        }
+        let unseen = result.contributors.iter().filter(|contributor| seen.insert(contributor.position));
+        listed.extend(unseen.map(|contributor| (&result.rule, contributor)));
     }
-    let is_major = |position: usize| !report.findings[position].minor;
-    let major =
-        listed.iter().take(FINDINGS_SHOWN).filter(|(_, contributor)| is_major(contributor.position)).count();
-    let (shown, rest) = listed.split_at(if major > 0 { major } else { listed.len().min(FINDINGS_SHOWN) });
-    let entries = shown.iter().map(|(rule, contributor)| {
+    let rate_unit = RateUnit::for_report(report);
+    let baseline_of = |rule: &Rule, contributor: &Contributor| {
+        let known = contributor.baseline.map(|bytes| rate_unit.format_rate(bytes));
+        matches!(rule, Rule::BaselineGrowth(_))
+            .then(|| known.unwrap_or_else(|| "none: this is new".to_owned()))
+    };
+    let major = listed.iter().take(IN_FULL).filter(|(_, each)| !report.findings[each.position].minor).count();
+    let (in_full, rest) = listed.split_at(if major > 0 { major } else { listed.len().min(IN_FULL) });
+    let entries = in_full.iter().map(|(rule, contributor)| {
         let mut entry = finding::finding_entry(report, contributor.position, false);
-        if let Rule::Baseline(_) = rule {
-            let known = contributor.baseline.map(|bytes| RateUnit::for_report(report).format_rate(bytes));
-            entry
-                .facts
-                .push(Fact::remark("baseline", known.unwrap_or_else(|| "none: this is new".to_owned())));
-        }
+        entry.facts.extend(baseline_of(rule, contributor).map(|known| Fact::remark("baseline", known)));
         Block::Entry(entry)
     });
-    let more = format!("And {}: see leakscan report.", count_with_noun(rest.len(), "smaller finding"));
-    entries.chain((!rest.is_empty()).then(|| Block::Sentences(vec![more]))).collect()
+    let mut document: Document = entries.collect();
+    if rest.is_empty() {
+        return document;
+    }
+
+    let rows = rest.iter().take(IN_BRIEF).map(|(rule, contributor)| {
+        let found = &report.findings[contributor.position];
+        let known = baseline_of(rule, contributor).map(|known| format!("; baseline {known}"));
+        let place = finding::finding_title(report, found) + &known.unwrap_or_default();
+        vec![rate_unit.format_rate(found.bytes_per_epoch), place]
+    });
+    let mut heading = count_with_noun(rest.len(), "smaller finding");
+    if rest.len() > IN_BRIEF {
+        heading += &format!(", the first {IN_BRIEF} (leakscan report --all shows each)");
+    }
+    document.extend([Block::Heading(heading), Block::Table(Table::with_prose(&["growth", "where"], rows))]);
+    document
 }
 
 fn outcome_word(outcome: Outcome) -> (&'static str, Tone) {
@@ -109,43 +159,46 @@ fn outcome_word(outcome: Outcome) -> (&'static str, Tone) {
 fn measured_and_allowed(report: &Report, result: &RuleResult) -> (String, String) {
     let (bytes, error, allowed) = (result.bytes as i64, result.error as i64, result.allowed as i64);
     let rate_unit = RateUnit::for_report(report);
-    match result.rule {
-        Rule::Verdict => {
-            let bound = format!("the {} at which this job counts as growing", rate_unit.format_rate(allowed));
-            (format!("growth of {}", rate_unit.format_estimate(bytes, error)), bound)
+    let error_bar = if error > 0 { format!(" ± {}", format_size(error)) } else { String::new() };
+    // Rounded to three digits, a figure that is just over its limit would read as equal to it.
+    let mut amount = format_fractional_size(result.bytes);
+    if bytes != allowed && amount == format_size(allowed) {
+        amount = format!("{bytes} B");
+    }
+    let size_change = |name: &str, change: &SizeChange| {
+        let measured =
+            format!("the {name}, {} since the baseline,", format_range(change.before, change.after));
+        (measured, format!("the {} allowed", format_size(change.allowed)))
+    };
+    match &result.rule {
+        Rule::Verdict => (rate_unit.format_estimate(bytes, error), String::new()),
+        Rule::MaxGrowth(limit) => {
+            let sign = if result.bytes > 0.0 { "+" } else { "" };
+            let measured =
+                format!("{} of {sign}{amount}/{}{error_bar}", limited_growth(limit), limit.rate.unit);
+            (measured, format!("the limit of {}", format_limit(&limit.rate)))
         }
-        Rule::Limit(limit) => {
-            let kind = limit.memory.map(|memory| format!("{memory} ")).unwrap_or_default();
-            let unit = limit.period.map_or("epoch", |period| period.name);
-            let error = if error > 0 { format!(" ± {}", format_size(error)) } else { String::new() };
-            let mut growth = format_change(bytes);
-            if bytes != allowed && format_size(bytes) == format_size(allowed) {
-                growth = format!("+{bytes} B");
-            }
-            (
-                format!("{kind}growth of {growth}/{unit}{error}"),
-                format!("the limit of {}/{unit}", format_size(allowed)),
-            )
+        Rule::MaxPeak(_) => {
+            (format!("the peak of {amount}{error_bar}"), format!("the limit of {}", format_size(allowed)))
         }
-        Rule::Baseline(tolerance) => {
+        Rule::BaselineGrowth(tolerance) => {
             let covered = match tolerance {
                 Tolerance::Part(part) => format!("the baseline plus {}%", format_number(part * 100.0)),
-                Tolerance::Bytes(_) => "the baseline".to_owned(),
+                Tolerance::Rate(_) => "the baseline".to_owned(),
             };
-            let growth = format!("growth of {} beyond {covered}", rate_unit.format_estimate(bytes, error));
-            (growth, format!("the {} allowed", rate_unit.format_rate(allowed)))
+            let measured = format!("growth of {} beyond {covered}", rate_unit.format_estimate(bytes, error));
+            (measured, format!("the {} allowed", rate_unit.format_rate(allowed)))
         }
+        Rule::BaselinePeak(change) => size_change("peak", change),
+        Rule::BaselineLevel(change) => size_change("level", change),
     }
 }
 
-fn per_window(report: &Report, results: &[RuleResult]) -> Option<String> {
-    let is_per_epoch =
-        |result: &RuleResult| matches!(result.rule, Rule::Limit(limit) if limit.period.is_none());
-    let is_timed = report.epochs.source == EpochSource::Time
-        && report.epochs.recorded.is_empty()
-        && report.judged.is_some();
-    (is_timed && results.iter().any(is_per_epoch)).then(|| {
-        let window = format_duration(report.epochs.seconds);
-        format!("An epoch here is a window of {window}, and longer in a longer run. Prefer a limit such as 100MiB/h.")
-    })
+/// `growth` or `pinned growth`.
+fn limited_growth(limit: &GrowthLimit) -> String {
+    limit.memory.map_or("growth".to_owned(), |memory| format!("{memory} growth"))
+}
+
+fn format_limit(rate: &GrowthRate) -> String {
+    format!("{}/{}", format_fractional_size(rate.bytes as f64), rate.unit)
 }

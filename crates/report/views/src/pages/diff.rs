@@ -1,39 +1,45 @@
 //! What `diff` says: what was fixed, what is new and what changed.
 
 use leakscan_analysis::{Report, Verdict};
+use leakscan_gate::{
+    ChangeStatus, CommonUnit, Comparison, FindingChange, FindingRate, JobChange, SizeChange,
+};
 
-use super::{finding, job};
+use super::{finding, job, snapshots};
 use crate::document::{Block, Document, Entry, Fact, Table, Tone};
-use crate::units::{RateUnit, count_with_noun};
-use leakscan_gate::{ChangeStatus, Comparison, FindingChange, FindingRate};
+use crate::rate_unit::RateUnit;
+use crate::units::{count_with_noun, format_change, format_range};
 
 const IN_FULL: usize = 10;
-const IN_BRIEF: usize = 12;
+/// The table of other findings has room for more of them when they changed.
+const CHANGED_IN_BRIEF: usize = 40;
+const UNCHANGED_IN_BRIEF: usize = 12;
 
 /// What `leakscan diff` prints.
 pub fn diff_page(comparison: &Comparison) -> Document {
-    let is_notable =
-        |change: &&FindingChange| change.status != ChangeStatus::Unchanged && !is_minor(comparison, change);
-    let (mut notable, mut rest): (Vec<_>, Vec<_>) = comparison.changes.iter().partition(is_notable);
+    let has_changed = |change: &&FindingChange| change.status != ChangeStatus::Unchanged;
+    let (mut notable, mut rest): (Vec<_>, Vec<_>) =
+        comparison.changes.iter().partition(|change| has_changed(change) && !comparison.is_minor(change));
     rest.splice(..0, notable.drain(notable.len().min(IN_FULL)..));
 
     let mut document = vec![verdict_block(comparison)];
     document.extend(notable.iter().map(|change| Block::Entry(change_entry(comparison, change))));
-    let rate_unit = RateUnit::for_report(comparison.after);
-    let rows = rest.iter().take(IN_BRIEF).map(|change| {
+    if is_larger(comparison.peak) {
+        document.extend(snapshots::peak_entry(comparison.after, snapshots::LINES_SHOWN).map(Block::Entry));
+    }
+    if is_larger(comparison.level) {
+        document.extend(snapshots::end_entry(comparison.after, snapshots::LINES_SHOWN).map(Block::Entry));
+    }
+    let rate_unit = RateUnit::for_comparison(comparison);
+    let count = rest.iter().copied().filter(has_changed).count().clamp(UNCHANGED_IN_BRIEF, CHANGED_IN_BRIEF);
+    let rows = rest.iter().take(count).map(|change| {
         let (report, found) = comparison.finding_of(change);
-        let rate = |side: Option<FindingRate>| {
-            side.map(|side| rate_unit.format_rate(side.bytes_per_epoch)).unwrap_or_default()
-        };
-        vec![
-            change_tag(change).0.to_owned(),
-            rate(change.before),
-            rate(change.after),
-            finding::finding_title(report, found),
-        ]
+        let [before, after] = [change.before, change.after]
+            .map(|side| side.map(|side| rate_unit.format_rate(side.bytes_per_epoch)).unwrap_or_default());
+        vec![change_tag(change).0.to_owned(), before, after, finding::finding_title(report, found)]
     });
     if !rest.is_empty() {
-        let more = if rest.len() > IN_BRIEF { " (--format json lists all)" } else { "" };
+        let more = if rest.len() > count { " (--format json lists all)" } else { "" };
         document.push(Block::Heading(count_with_noun(rest.len(), "other finding") + more));
         document.push(Block::Table(Table::with_prose(&["", "before", "after", "where"], rows)));
     }
@@ -42,43 +48,83 @@ pub fn diff_page(comparison: &Comparison) -> Document {
 
 fn verdict_block(comparison: &Comparison) -> Block {
     let Comparison { before, after, .. } = comparison;
-    let has = |tag_wanted| {
-        comparison
-            .changes
-            .iter()
-            .any(|change| change_tag(change).0 == tag_wanted && !is_minor(comparison, change))
-    };
-    let (word, tone) = match (before.verdict, after.verdict) {
-        (Verdict::Inconclusive, _) | (_, Verdict::Inconclusive) => ("CANNOT TELL", Tone::Unsure),
-        (Verdict::Stable, Verdict::Stable) => ("STILL STABLE", Tone::Good),
-        (Verdict::Growing, Verdict::Stable) => ("FIXED", Tone::Good),
-        (Verdict::Stable, Verdict::Growing) => ("NOW GROWING", Tone::Bad),
-        (Verdict::Growing, Verdict::Growing) if has("new") || has("worse") => ("STILL GROWING", Tone::Bad),
-        (Verdict::Growing, Verdict::Growing) => ("STILL GROWING", Tone::Unsure),
-    };
-    let rate_unit = RateUnit::for_report(after);
+    let (word, tone) = headline(comparison);
+    let rate_unit = RateUnit::for_comparison(comparison);
     let total = |report: &Report, bytes| {
         if leakscan_gate::has_trend(report) { rate_unit.format_rate(bytes) } else { "?".to_owned() }
     };
     let totals = [total(before, comparison.growth_before()), total(after, after.growth.bytes_per_epoch)];
-    let mut sentences = [run_sentences("before", before), run_sentences("after", after)].concat();
-    if leakscan_gate::is_by_time(before, after) {
-        sentences.push("compared per unit of time, since not both have epochs".to_owned());
-    } else if before.epochs.source != after.epochs.source {
-        sentences.push("their epochs come from different sources, and may not be the same work".to_owned());
+
+    let of_run = |name: &str, sentences: Vec<String>| -> Vec<String> {
+        sentences.iter().map(|sentence| format!("{name}: {sentence}")).collect()
+    };
+    let mut sentences =
+        [of_run("after", job::death_sentences(after)), of_run("before", job::death_sentences(before))]
+            .concat();
+    sentences.extend(size_sentence(comparison));
+    sentences
+        .extend([of_run("before", run_sentences(before)), of_run("after", run_sentences(after))].concat());
+    let are_conclusive = [before, after].iter().all(|report| report.verdict != Verdict::Inconclusive);
+    if comparison.job_change() == JobChange::Unknown && are_conclusive {
+        let advice =
+            "the later run was too short or too noisy to show that the growth is gone; run it for longer";
+        sentences.push(advice.to_owned());
+    }
+    match comparison.unit {
+        CommonUnit::Second => {
+            sentences.push("compared per unit of time, since they share no epochs or unit of work".to_owned())
+        }
+        CommonUnit::Epoch if before.epochs.source != after.epochs.source => sentences
+            .push("their epochs come from different sources, and may not be the same work".to_owned()),
+        CommonUnit::Epoch | CommonUnit::Work => {}
     }
     Block::Verdict { word: word.to_owned(), tone, figures: vec![totals.join(" → ")], sentences }
 }
 
-fn run_sentences(name: &str, report: &Report) -> Vec<String> {
+fn headline(comparison: &Comparison) -> (&'static str, Tone) {
+    let is_worse = |change: &FindingChange| change_tag(change).1 == Tone::Bad && !comparison.is_minor(change);
+    let larger = is_larger(comparison.peak) || is_larger(comparison.level);
+    match comparison.job_change() {
+        JobChange::Unknown => ("CANNOT TELL", Tone::Unsure),
+        JobChange::StillStable if larger => ("STABLE BUT LARGER", Tone::Bad),
+        JobChange::StillStable => ("STILL STABLE", Tone::Good),
+        JobChange::Fixed if larger => ("FIXED BUT LARGER", Tone::Unsure),
+        JobChange::Fixed => ("FIXED", Tone::Good),
+        JobChange::NowGrowing => ("NOW GROWING", Tone::Bad),
+        JobChange::StillGrowing if larger || comparison.changes.iter().any(is_worse) => {
+            ("STILL GROWING", Tone::Bad)
+        }
+        JobChange::StillGrowing => ("STILL GROWING", Tone::Unsure),
+    }
+}
+
+fn is_larger(change: Option<SizeChange>) -> bool {
+    change.is_some_and(|change| change.is_larger())
+}
+
+/// `peak 63 → 813 MiB (+750 MiB), level 63 → 64 MiB (+1 MiB)`.
+fn size_sentence(comparison: &Comparison) -> Option<String> {
+    let parts =
+        [("peak", comparison.peak), ("level", comparison.level)].into_iter().filter_map(|(name, change)| {
+            let SizeChange { before, after, .. } = change?;
+            Some(format!(
+                "{name} {} ({})",
+                format_range(before, after),
+                format_change(after.saturating_sub(before))
+            ))
+        });
+    parts.reduce(|peak, level| format!("{peak}, {level}"))
+}
+
+fn run_sentences(report: &Report) -> Vec<String> {
     let facts = [report.verdict.to_string(), job::job_command(report), job::run_summary(report)];
     let facts = facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", ");
     let sentences = [facts].into_iter().chain(report.reason.clone()).chain(job::job_warnings(report));
-    sentences.chain(job::suppression_remarks(report)).map(|sentence| format!("{name}: {sentence}")).collect()
+    sentences.chain(job::suppression_remarks(report)).collect()
 }
 
 fn change_entry(comparison: &Comparison, change: &FindingChange) -> Entry {
-    let rate_unit = RateUnit::for_report(comparison.after);
+    let rate_unit = RateUnit::for_comparison(comparison);
     let (report, found) = comparison.finding_of(change);
     let absent = if change.status == ChangeStatus::Unknown { "?" } else { "none" };
     let rate = |side: Option<FindingRate>| {
@@ -91,21 +137,14 @@ fn change_entry(comparison: &Comparison, change: &FindingChange) -> Entry {
     } else {
         finding::location_facts(report, found)
     };
-    let earlier = change
-        .before
-        .map(|side| finding::finding_title(comparison.before, &comparison.before.findings[side.position]));
-    facts.extend(
-        earlier
-            .filter(|title| *title != finding::finding_title(report, found))
-            .map(|title| Fact::subject("was at", title)),
-    );
+    let earlier = change.before.map(|side| &comparison.before.findings[side.position]);
+    let earlier_title = earlier.map(|earlier| finding::finding_title(comparison.before, earlier));
+    let moved_from = earlier_title.filter(|title| *title != finding::finding_title(report, found));
+    facts.extend(moved_from.map(|title| Fact::subject("was at", title)));
     let (tag, tone) = change_tag(change);
-    Entry {
-        tag: tag.to_owned(),
-        tone,
-        figures: vec![format!("{} → {}", rate(change.before), rate(change.after))],
-        facts,
-    }
+    let rates = format!("{} → {}", rate(change.before), rate(change.after));
+    let figures = [rates].into_iter().chain(finding::peak_remark(found)).collect();
+    Entry { tag: tag.to_owned(), tone, figures, facts }
 }
 
 fn change_tag(change: &FindingChange) -> (&'static str, Tone) {
@@ -117,11 +156,4 @@ fn change_tag(change: &FindingChange) -> (&'static str, Tone) {
         ChangeStatus::Unknown => ("unknown", Tone::Unsure),
         ChangeStatus::Unchanged => ("unchanged", Tone::Plain),
     }
-}
-
-fn is_minor(comparison: &Comparison, change: &FindingChange) -> bool {
-    let is_minor = |report: &Report, side: Option<FindingRate>| {
-        side.is_none_or(|side| report.findings[side.position].minor)
-    };
-    is_minor(comparison.before, change.before) && is_minor(comparison.after, change.after)
 }

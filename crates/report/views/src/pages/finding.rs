@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use leakscan_analysis::{Cause, Finding, Frame, Holder, Memory, Report, Role, Shape};
+use leakscan_analysis::{Cause, Finding, Frame, Holder, Measure, Memory, Report, Role, Shape};
 
 use crate::document::{Entry, Fact, Tone};
-use crate::units::{RateUnit, count_with_noun, format_number, format_size, sparkline};
+use crate::rate_unit::{RateUnit, format_in_both_units};
+use crate::units::{count_with_noun, format_number, format_size, sparkline};
 use crate::{names, sources};
 
 const CALLERS_SHOWN: usize = 3;
@@ -22,7 +23,7 @@ pub fn finding_entry(report: &Report, position: usize, with_stack: bool) -> Entr
         tag: format!("#{}", position + 1),
         tone: if finding.minor { Tone::Plain } else { Tone::Bad },
         figures: vec![
-            RateUnit::for_report(report).format_estimate(finding.bytes_per_epoch, finding.error_bytes),
+            format_in_both_units(report, finding.bytes_per_epoch, finding.error_bytes),
             sparkline(&finding.curve),
             describe_growth(report, finding),
         ],
@@ -32,16 +33,25 @@ pub fn finding_entry(report: &Report, position: usize, with_stack: bool) -> Entr
 
 /// A finding in a few words.
 pub fn finding_title(report: &Report, finding: &Finding) -> String {
-    match &finding.blame {
-        Some(blame)
-            if blame.role == Role::Own && finding.cause == Cause::Retained && finding.pool.is_none() =>
-        {
+    let title = match own_line(finding.blame.as_ref(), finding.cause).filter(|_| finding.pool.is_none()) {
+        Some(blame) => {
             // One line can have a finding for each of these, beside that for its heap.
             let kind = finding.memory.filter(|kind| matches!(kind, Memory::Mapping | Memory::Pinned));
             names::frame_name(report, blame) + &kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
         }
-        _ => finding.title.clone(),
-    }
+        None => finding.title.clone(),
+    };
+    if finding.measure == Measure::Peak { title + " (at the peak)" } else { title }
+}
+
+/// The blamed frame, if it is the user's own and allocated the memory.
+pub fn own_line(blame: Option<&Frame>, cause: Cause) -> Option<&Frame> {
+    blame.filter(|blame| blame.role == Role::Own && cause == Cause::Retained)
+}
+
+/// Says that a finding's memory is given back, and only its highest point grows.
+pub fn peak_remark(finding: &Finding) -> Option<String> {
+    (finding.measure == Measure::Peak).then(|| "only at the peak".to_owned())
 }
 
 /// Where it is, who holds it and what to try.
@@ -81,14 +91,18 @@ pub fn frame_fact(report: &Report, frame: &Frame) -> Fact {
 pub fn label_first(label: &'static str, facts: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
     let mut facts: Vec<Fact> = facts.into_iter().collect();
     if let Some(first) = facts.first_mut() {
-        first.label = label;
+        first.label = label.to_owned();
     }
     facts
 }
 
 /// A frame with its line of source.
 pub fn quoted_frame(report: &Report, label: &'static str, frame: &Frame) -> Fact {
-    Fact { label, code: sources::source_line(report, frame).unwrap_or_default(), ..frame_fact(report, frame) }
+    Fact {
+        label: label.to_owned(),
+        code: sources::source_line(report, frame).unwrap_or_default(),
+        ..frame_fact(report, frame)
+    }
 }
 
 /// `85% of the growth, steady, 16 blocks of 864 KiB an epoch`.
@@ -98,6 +112,7 @@ fn describe_growth(report: &Report, finding: &Finding) -> String {
         Shape::Pool => "in ever larger steps".to_owned(),
         shape => shape.to_string(),
     });
+    parts.extend(peak_remark(finding));
     let blocks = finding.blocks_per_epoch.zip(finding.block_bytes).filter(|&(blocks, _)| blocks > 0.0);
     let noun = match finding.memory {
         Some(Memory::Python) => "Python object",
@@ -111,7 +126,7 @@ fn describe_growth(report: &Report, finding: &Finding) -> String {
             "{} of {} {}",
             count_with_noun(format_number(blocks * rate_unit.epochs), noun),
             format_size(bytes),
-            rate_unit.each
+            rate_unit.in_words()
         ));
     }
     parts.join(", ")

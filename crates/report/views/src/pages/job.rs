@@ -2,30 +2,40 @@
 
 use leakscan_analysis::{EpochSource, Exit, Forecast, LimitSource, NoticeKind, Report, Verdict};
 
+use super::snapshots;
 use crate::document::{Block, Tone};
 use crate::names;
-use crate::units::{RateUnit, count_with_noun, format_duration, format_range, format_size};
+use crate::rate_unit::{RateUnit, format_in_both_units, has_epochs};
+use crate::units::{count_with_noun, format_count, format_duration, format_range, format_size, format_work};
 
-/// Further off than this, a forecast is not worth a line.
+/// A forecast that is further off than this is not shown.
 const HORIZON_SECONDS: f64 = 365.0 * 86_400.0;
+const RULES_SHOWN: usize = 20;
 
-pub fn verdict_block(report: &Report) -> Block {
+/// The verdict, with `lead` as its first sentences.
+pub fn verdict_block(report: &Report, lead: Vec<String>) -> Block {
     let (word, tone) = match report.verdict {
         Verdict::Growing => ("GROWING", Tone::Bad),
+        Verdict::Stable if report.killed.is_some() => ("STABLE", Tone::Unsure),
         Verdict::Stable => ("STABLE", Tone::Good),
         Verdict::Inconclusive => ("INCONCLUSIVE", Tone::Unsure),
     };
     let mut figures = vec![job_command(report)];
     if report.verdict != Verdict::Stable && !report.findings.is_empty() {
-        figures.push(
-            RateUnit::for_report(report)
-                .format_estimate(report.growth.bytes_per_epoch, report.growth.error_bytes),
-        );
+        figures.push(format_in_both_units(report, report.growth.bytes_per_epoch, report.growth.error_bytes));
     }
     figures.push(run_summary(report));
-    let forecast = report.forecast.as_ref().and_then(|reached| forecast_sentence(report, reached));
-    let sentences = report.reason.clone().into_iter().chain(forecast).chain(job_warnings(report)).collect();
+    let mut sentences = lead;
+    sentences.extend(report.reason.clone());
+    sentences.extend(report.forecast.as_ref().and_then(|forecast| forecast_sentence(report, forecast)));
+    sentences.extend(snapshots::peak_sentence(report));
+    sentences.extend(job_warnings(report));
     Block::Verdict { word: word.to_owned(), tone, figures, sentences }
+}
+
+/// That the job was killed, and what it held then. Empty if it was not.
+pub fn death_sentences(report: &Report) -> Vec<String> {
+    snapshots::death_sentence(report).into_iter().chain(snapshots::held_at_death_sentence(report)).collect()
 }
 
 pub fn job_command(report: &Report) -> String {
@@ -44,15 +54,17 @@ pub fn run_summary(report: &Report) -> String {
         EpochSource::Output => "printed lines",
         EpochSource::Time => "windows of time",
     };
-    let length = match report.epochs.source {
-        EpochSource::Time => format_duration(report.runs.iter().map(|run| run.seconds).fold(0.0, f64::max)),
-        _ => count_with_noun(report.epochs.count, "epoch"),
+    let seconds = report.runs.iter().map(|run| run.seconds).fold(0.0, f64::max);
+    let epochs = format!("{} ({source})", count_with_noun(report.epochs.count, "epoch"));
+    let length = match (&report.work, has_epochs(report)) {
+        (Some(work), true) => format!("{epochs}, {}", format_work(work)),
+        (Some(work), false) => format!("{} ({})", format_work(work), format_duration(seconds)),
+        (None, true) => epochs,
+        (None, false) => format!("{} ({source})", format_duration(seconds)),
     };
     match &report.judged {
-        Some(judged) => {
-            format!("{} in {length} ({source})", format_range(judged.start_bytes, judged.end_bytes))
-        }
-        None => format!("{length} ({source})"),
+        Some(judged) => format!("{} in {length}", format_range(judged.start_bytes, judged.end_bytes)),
+        None => length,
     }
 }
 
@@ -87,28 +99,37 @@ pub fn suppression_remarks(report: &Report) -> Vec<String> {
             .used
             .iter()
             .map(|used| format!("{} ({})", used.rule, rate_unit.format_rate(used.bytes_per_epoch)));
-        let uses = uses.collect::<Vec<_>>().join(", ");
+        let uses = list_rules(uses.collect());
         sentences.push(format!("Suppressed {}: {uses}.", rate_unit.format_rate(suppressed.bytes_per_epoch)));
     }
     if !suppressed.unused.is_empty() {
-        sentences.push(format!("Unused suppression rules: {}", suppressed.unused.join(", ")));
+        sentences.push(format!("Unused suppression rules: {}", list_rules(suppressed.unused.clone())));
     }
     sentences
+}
+
+fn list_rules(mut rules: Vec<String>) -> String {
+    if rules.len() > RULES_SHOWN {
+        let more = rules.len() - RULES_SHOWN;
+        rules.splice(RULES_SHOWN.., [format!("and {more} more")]);
+    }
+    rules.join(", ")
 }
 
 fn is_warning(kind: NoticeKind) -> bool {
     matches!(kind, NoticeKind::OutOfMemory | NoticeKind::Damaged | NoticeKind::Cut | NoticeKind::LostEvents)
 }
 
+/// How the root process ended, if it failed and [`death_sentences`] does not already say so.
 fn exit_sentence(report: &Report) -> Option<String> {
-    match report.processes.first()?.exit? {
+    match report.processes.first().filter(|_| report.killed.is_none())?.exit? {
         Exit::Code(0) => None,
         Exit::Code(code) => Some(format!("the job ended with exit code {code}")),
         Exit::Signal(signal) => Some(format!("the job was killed by signal {signal}")),
     }
 }
 
-fn forecast_sentence(report: &Report, forecast: &Forecast) -> Option<String> {
+pub fn forecast_sentence(report: &Report, forecast: &Forecast) -> Option<String> {
     let bytes = format_size(forecast.limit_bytes as i64);
     let mut limit = match report.limit.map(|limit| limit.source) {
         Some(LimitSource::Cgroup) => format!("the {bytes} limit"),
@@ -118,26 +139,39 @@ fn forecast_sentence(report: &Report, forecast: &Forecast) -> Option<String> {
         limit += &format!(" on {}", forecast.host);
     }
     let time = format_duration(forecast.seconds);
-    (forecast.seconds_left < HORIZON_SECONDS).then(|| match report.epochs.source {
-        EpochSource::Time => format!("reaches {limit} after about {time}"),
-        _ => format!("reaches {limit} near epoch {}, after about {time}", forecast.epoch),
+    (forecast.seconds_left < HORIZON_SECONDS).then(|| match forecast_position(report, forecast) {
+        Some(position) => format!("reaches {limit} near {position}, after about {time}"),
+        None => format!("reaches {limit} after about {time}"),
     })
+}
+
+/// `step 14,000`, `epoch 500` or `epoch 500 (step 14,000)`. None for a job that has only time.
+pub fn forecast_position(report: &Report, forecast: &Forecast) -> Option<String> {
+    let work = report.work.as_ref().zip(forecast.work);
+    let work = work.map(|(work, count)| format!("{} {}", work.unit, format_count(count)));
+    let epoch = has_epochs(report).then(|| format!("epoch {}", format_count(forecast.epoch)));
+    epoch.into_iter().chain(work).reduce(|epoch, work| format!("{epoch} ({work})"))
 }
 
 fn judged_sentence(report: &Report) -> Option<String> {
     let judged = report.judged.as_ref()?;
-    let mut sentence = match report.epochs.source {
-        EpochSource::Time => format!("Judged the last {}", format_duration(judged.seconds)),
-        _ => format!("Judged epochs {} to {}", judged.first_epoch, judged.last_epoch),
+    let mut sentence = if has_epochs(report) {
+        format!("Judged epochs {} to {}", judged.first_epoch, judged.last_epoch)
+    } else {
+        let start = report.timeline.get(judged.first_row).map_or(0.0, |row| row.seconds);
+        format!(
+            "Judged the run from {} to {}",
+            format_duration(start),
+            format_duration(start + judged.seconds)
+        )
     };
     if report.verdict != Verdict::Growing {
-        let threshold = RateUnit::for_report(report).format_rate(report.threshold_bytes_per_epoch);
-        sentence += &format!("; it would take {threshold} to call this job growing");
+        let least = report.threshold_bytes_per_epoch.max(judged.noise_bytes);
+        let least = RateUnit::for_report(report).format_rate(least);
+        sentence += &format!("; growth of less than {least} may not count");
     }
-    Some(format!(
-        "{sentence}. Not growth: {} of start-up and warm-up (--all).",
-        format_size(judged.startup_bytes)
-    ))
+    let startup = format_size(judged.startup_bytes);
+    Some(format!("{sentence}. Not growth: {startup} of start-up and warm-up (--all)."))
 }
 
 fn reconciliation_sentence(report: &Report) -> Option<String> {

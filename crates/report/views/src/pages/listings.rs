@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use leakscan_analysis::{EpochSource, Finding, Process, Report, Role, Row, Shape, Survivor};
+use leakscan_analysis::{Finding, Process, Report, Role, Row, Shape, Survivor};
 
 use super::{Detail, finding};
 use crate::document::{Block, Document, Entry, Fact, Table, Tone};
 use crate::names;
+use crate::rate_unit::{RateUnit, has_epochs};
 use crate::units::{
-    RateUnit, count_with_noun, evenly_spaced, format_change, format_duration, format_size, sparkline,
+    count_with_noun, evenly_spaced, format_change, format_count, format_duration, format_size, sparkline,
 };
 
 const TIMELINE_ROWS: usize = 16;
@@ -18,8 +19,9 @@ const LONGEST_LABEL: usize = 40;
 
 type Column = (&'static str, fn(&Row) -> Option<i64>);
 /// Each is shown unless it is always zero or always equals the live bytes.
-const OPTIONAL_COLUMNS: [Column; 6] = [
+const OPTIONAL_COLUMNS: [Column; 7] = [
     ("kernel", |row| row.charged),
+    ("peak before", |row| row.peak),
     ("RSS", |row| row.rss),
     ("heap", |row| Some(row.heap)),
     ("Python", |row| Some(row.python)),
@@ -37,16 +39,18 @@ pub fn timeline_section(report: &Report, detail: Detail) -> Document {
             && rows.iter().any(|row| value(row) != Some(row.live))
     };
     let columns: Vec<&Column> = OPTIONAL_COLUMNS.iter().filter(adds_information).collect();
-    let epoch = if report.epochs.source == EpochSource::Time { "window" } else { "epoch" };
-    let names = [epoch, "time", "live", "change"].into_iter().chain(columns.iter().map(|(name, _)| *name));
+    let epoch = if has_epochs(report) { "epoch" } else { "window" };
+    let work = report.work.as_ref().map(|work| names::truncate_text(&work.unit, LONGEST_LABEL));
+    let names = [epoch]
+        .into_iter()
+        .chain(work.as_deref())
+        .chain(["time", "live", "change"])
+        .chain(columns.iter().map(|(name, _)| *name));
     let cells = rows.iter().enumerate().map(|(position, row)| {
         let change = rows[..position].last().map(|previous| format_change(row.live - previous.live));
-        let mut cells = vec![
-            row.epoch.to_string(),
-            format_duration(row.seconds),
-            format_size(row.live),
-            change.unwrap_or_default(),
-        ];
+        let mut cells = vec![row.epoch.to_string()];
+        cells.extend(work.as_ref().map(|_| row.work.map(format_count).unwrap_or_default()));
+        cells.extend([format_duration(row.seconds), format_size(row.live), change.unwrap_or_default()]);
         cells.extend(columns.iter().map(|(_, value)| value(row).map(format_size).unwrap_or_default()));
         let is_warmup = report.judged.as_ref().is_some_and(|judged| row.epoch < judged.first_epoch);
         let label = names::truncate_text(row.label.as_deref().unwrap_or_default(), LONGEST_LABEL);
@@ -64,7 +68,7 @@ pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
     let rate_unit = RateUnit::for_report(report);
     let settled = report.settled.iter().take(count).map(|found| {
         let how = if found.shape == Shape::Step { "one step" } else { "levelled off" };
-        let when = found.settled_at_epoch.filter(|_| report.epochs.source != EpochSource::Time);
+        let when = found.settled_at_epoch.filter(|_| has_epochs(report));
         let when = when.map(|epoch| format!(" by epoch {epoch}")).unwrap_or_default();
         vec![
             format_size(found.rise_bytes),

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use leakscan_analysis::{Finding, Report, Verdict};
 
-use super::{finding, job, listings};
+use super::{finding, job, listings, snapshots};
 use crate::document::{Block, Document, Table};
 use crate::names;
-use crate::units::{RateUnit, count_with_noun};
+use crate::rate_unit::{RateUnit, format_in_both_units};
+use crate::units::count_with_noun;
 
 /// Findings past these get one line each.
 const IN_FULL: usize = 5;
@@ -26,7 +27,11 @@ pub struct Detail {
 
 /// What `leakscan report` prints.
 pub fn report_page(report: &Report, detail: Detail) -> Document {
-    let mut document = vec![job::verdict_block(report)];
+    let mut document =
+        vec![job::verdict_block(report, snapshots::death_sentence(report).into_iter().collect())];
+    let lines = if detail.all { usize::MAX } else { snapshots::LINES_SHOWN };
+    let mut end = snapshots::end_entry(report, lines).map(Block::Entry);
+    document.extend(end.take_if(|_| report.killed.is_some()));
     let in_full = match report.verdict {
         _ if detail.all => report.findings.len(),
         Verdict::Stable => 0,
@@ -42,6 +47,8 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
         evidence.reverse();
     }
     document.extend(evidence.into_iter().flatten());
+    document.extend(snapshots::peak_entry(report, lines).map(Block::Entry));
+    document.extend(end);
     document.extend(listings::ranks_or_processes_section(report));
     document.extend(listings::survivors_section(report, detail));
     for block in document.iter_mut().filter(|_| !detail.source) {
@@ -54,28 +61,29 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
 
 /// The few lines that end `leakscan run`.
 pub fn summary_page(report: &Report, trace: &Path) -> Document {
-    let mut verdict = job::verdict_block(report);
+    let mut lead = job::death_sentences(report);
+    if let Some(first) = report.findings.first().filter(|_| report.verdict == Verdict::Growing) {
+        let rate = format_in_both_units(report, first.bytes_per_epoch, 0);
+        lead.push(format!("largest: {}, {rate}", finding::finding_title(report, first)));
+    }
+    let mut verdict = job::verdict_block(report, lead);
     if let Block::Verdict { word, sentences, .. } = &mut verdict {
         word.insert_str(0, "leakscan: ");
-        if let Some(first) = report.findings.first().filter(|_| report.verdict == Verdict::Growing) {
-            let rate = RateUnit::for_report(report).format_rate(first.bytes_per_epoch);
-            sentences.insert(0, format!("largest: {}, {rate}", finding::finding_title(report, first)));
-        }
         sentences.push(format!("details: leakscan report {}", trace.display()));
     }
     vec![verdict]
 }
 
-/// The first `count` findings. Those that share a caller are listed together, where the largest of them would be.
+/// The first `count` findings. Those that share a caller are listed together, at the place of their largest.
 fn grouped_findings(report: &Report, count: usize, detail: Detail) -> Document {
     let entry = |position| Block::Entry(finding::finding_entry(report, position, detail.stacks));
     let mut document = Vec::new();
     for (position, found) in report.findings.iter().enumerate().take(count) {
         let caller = found.common_caller.and_then(|caller| report.common_callers.get(caller));
         let members = caller.iter().flat_map(|caller| &caller.findings).copied();
-        let members: Vec<usize> = members.filter(|&member| member < count).collect();
-        match caller.filter(|_| members.len() > 1) {
-            Some(caller) if members[0] == position => {
+        let members = members.take_while(|&member| member < count);
+        match caller.filter(|_| members.clone().nth(1).is_some()) {
+            Some(caller) if caller.findings[0] == position => {
                 let numbers: Vec<_> = caller.findings.iter().map(|member| (member + 1).to_string()).collect();
                 document.push(Block::Heading(format!(
                     "Findings {} grow under {}, together {}",
@@ -83,7 +91,7 @@ fn grouped_findings(report: &Report, count: usize, detail: Detail) -> Document {
                     names::frame_name(report, &caller.frame),
                     RateUnit::for_report(report).format_rate(caller.bytes_per_epoch),
                 )));
-                document.extend(members.into_iter().map(entry));
+                document.extend(members.map(entry));
             }
             Some(_) => {}
             None => document.push(entry(position)),

@@ -69,8 +69,8 @@ function label(canvas, text, x, y, name, align = "left") {
   canvas.fillText(text, x + pad, y + pad);
 }
 
-/** Veils what lies outside the chosen epochs. `xOf` gives a row's place on the axis. */
-function veil(xOf) {
+/** Dims what lies outside the chosen epochs. `xOf` gives a row's place on the axis. */
+function dimUnchosen(xOf) {
   return overlay((canvas, box, toX) => {
     const [from, to] = [toX(xOf(rows[choice.first])), toX(xOf(rows[choice.last]))];
     canvas.fillStyle = colour("card", 0.62);

@@ -3,7 +3,7 @@
 const { uPlot, flamegraph, select } = libraries;
 const page = JSON.parse(byId("data").textContent);
 const { report } = page;
-const [paceUnit, paceEpochs] = page.pace;
+const [rateUnit, rateUnitInWords, epochsPerUnit] = page.rate_unit;
 const rows = report.timeline;
 const epochWord = report.epochs.source === "time" ? "window" : "epoch";
 
@@ -46,7 +46,7 @@ function colour(name, opacity = 1) {
 function size(bytes, digits = 3) {
   if (bytes == null) return "–";
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-  let [amount, unit] = [Math.round(Math.abs(bytes)), 0];
+  let [amount, unit] = [Math.round(Math.abs(bytes) * 100) / 100, 0];
   while (amount >= 1024 && unit < units.length - 1) [amount, unit] = [amount / 1024, unit + 1];
   const shown = amount >= 10 ** (digits - 1) ? Math.round(amount) : Number(amount.toPrecision(digits));
   return `${bytes < 0 && shown ? "−" : ""}${shown} ${units[unit]}`;
@@ -59,11 +59,11 @@ function span(from, to) {
 }
 
 function change(bytes) {
-  return (Math.round(bytes) > 0 ? "+" : "") + size(bytes);
+  return (bytes >= 0.005 ? "+" : "") + size(bytes);
 }
 
 function rate(bytesPerEpoch) {
-  return `${change(bytesPerEpoch * paceEpochs)}/${paceUnit}`;
+  return `${change(bytesPerEpoch * epochsPerUnit)}/${rateUnit}`;
 }
 
 function duration(seconds) {
@@ -86,8 +86,8 @@ function capitalized(text) {
 }
 
 function forecastMoment() {
-  const { epoch, seconds } = report.forecast;
-  return epochWord === "epoch" ? `near epoch ${epoch.toLocaleString("en")}` : `after ${duration(seconds)}`;
+  const position = page.phrases.forecast_position;
+  return position ? `near ${position}` : `after ${duration(report.forecast.seconds)}`;
 }
 
 /** Where a frame is: its file and line, else its library. */

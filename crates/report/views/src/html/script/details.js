@@ -1,9 +1,13 @@
 // Tables of everything else in the report.
 
+const SNAPSHOT_COLUMNS = ["Where", "Line", "Size"];
+
 function showDetails() {
+  const workColumn = report.work ? [report.work.unit] : [];
   const growing = (title, findings) =>
     [title, ["Where", "Growth"], findings.map((finding) => [finding.title, rate(finding.bytes_per_epoch)])];
   const tables = [
+    ...page.snapshots.map(({ heading, lines }) => [heading, SNAPSHOT_COLUMNS, lines]),
     ["The kernel's growth, by cause", ["Cause", "Mean change"], reconciliationRows()],
     [
       "Not growth: one-offs and caches that levelled off",
@@ -15,11 +19,13 @@ function showDetails() {
     ["Suppressed", ["Rule", "Growth"], suppressionRows()],
     [
       `Memory where each ${epochWord} begins`,
-      [capitalized(epochWord), "Time", ...LAYERS.map(([, name]) => name), "RSS"],
+      [capitalized(epochWord), ...workColumn, "Time", ...LAYERS.map(([, name]) => name), "Peak before", "RSS"],
       rows.map((row) => [
         row.label ? `${row.epoch} (${row.label})` : row.epoch,
+        ...workColumn.map(() => row.work),
         duration(row.seconds),
         ...LAYERS.map(([key]) => size(row[key], 4)),
+        size(row.peak, 4),
         size(row.rss, 4),
       ]),
     ],

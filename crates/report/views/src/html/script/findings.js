@@ -6,7 +6,7 @@ const openFindings = new Set(report.findings.flatMap(({ minor }, index) => (inde
 function showFindings() {
   const chosen = [...report.findings.entries()].filter(([, finding]) => choice.scope.part(finding) > 0);
   if (!isJudgedRange()) chosen.sort(([, a], [, b]) => chosenGrowth(b) - chosenGrowth(a));
-  const total = chosen.reduce((sum, [, finding]) => sum + Math.max(chosenGrowth(finding), 0), 0);
+  const total = chosen.reduce((sum, [, finding]) => sum + Math.max(chosenGrowth(finding), 0), omittedPart());
 
   for (const [holder, chart] of charts) {
     if (!byId("findings").contains(holder)) continue;
@@ -15,10 +15,18 @@ function showFindings() {
   }
   const cards = chosen.map(([index, finding]) => findingCard(finding, index, total));
   const nothing = report.judged ? "Nothing grows beyond its noise." : "The run is too short for a trend.";
-  fill(byId("findings"), cards.length ? cards : element("p", { class: "card muted" }, nothing));
+  const [omitted, omittedGrowth] = page.omitted;
+  const more = `And ${count(omitted, "smaller finding")}, together ${rate(omittedGrowth)}. --format json lists all.`;
+  fill(byId("findings"), cards.length ? cards : element("p", { class: "card muted" }, nothing),
+    omitted > 0 && element("p", { class: "card muted" }, more));
   fill(byId("findings-note"),
     !isJudgedRange() && `Mean change from ${epochWord} ${rows[choice.first].epoch} to ${rows[choice.last].epoch}. `,
     choice.scope !== wholeJob && "Rates are this process's or rank's part. Curves and amounts are the whole job's.");
+}
+
+/** The growth of the findings that the page leaves out. It is known only for the whole job, as judged. */
+function omittedPart() {
+  return isJudgedRange() && choice.scope === wholeJob ? page.omitted[1] : 0;
 }
 
 function colourName({ cause, memory }) {
@@ -29,7 +37,8 @@ function findingCard(finding, index, total) {
   const growth = chosenGrowth(finding);
   const share = total > 0 ? Math.max(growth, 0) / total : 0;
   const bar = element("i", { style: `width: ${share * 100}%; background: var(--${colourName(finding)})` });
-  const tags = [finding.minor && "minor", MEMORY_NAMES[finding.memory], finding.shape];
+  const peak = finding.measure === "peak" && "only at the peak";
+  const tags = [finding.minor && "minor", peak, MEMORY_NAMES[finding.memory], finding.shape];
   const summary = [
     element("span", { class: "muted" }, `#${index + 1}`),
     element("span", { class: "rate" }, rate(growth)),
@@ -39,28 +48,31 @@ function findingCard(finding, index, total) {
     element("span", { class: "muted" }, percent(share)),
   ];
   const curve = element("div", { role: "img", "aria-label": `It rose by ${size(finding.rise_bytes)}` });
-  const body = () => element("div", { class: "finding-body" }, facts(finding, index), element("figure", {}, curve));
+  const body = () =>
+    element("div", { class: "finding-body" },  findingFacts(finding, index), element("figure", {}, curve));
   const card = disclosure({ class: "card finding", id: `finding-${index}` }, summary, body, () =>
     drawChart(curve, {
       x: rows.map(({ epoch }) => epoch),
       series: [{ colour: colourName(finding), filled: 0.25, values: finding.curve }],
       height: 160,
-      hooks: { draw: [veil(({ epoch }) => epoch)] },
+      hooks: { draw: [dimUnchosen(({ epoch }) => epoch)] },
     }));
   card.open = openFindings.has(index);
   card.addEventListener("toggle", () => (card.open ? openFindings.add(index) : openFindings.delete(index)));
   return card;
 }
 
-function facts(finding, index) {
+function findingFacts(finding, index) {
   const { holder, thread, advice, blocks_per_epoch: blocks, error_bytes: error } = finding;
   const { blame, allocated, starter, stacks } = page.findings[index];
   const caller = report.common_callers[finding.common_caller];
   const others = caller && count(caller.findings.length - 1, "other finding");
   const amount = [
     `${change(finding.rise_bytes)} over the judged span`,
-    blocks > 0 && finding.block_bytes && `${count(blocks, "block")} of ${size(finding.block_bytes)} each ${epochWord}`,
-    error > 0 && `± ${size(error * paceEpochs)}/${paceUnit} from sampling`,
+    blocks > 0 && finding.block_bytes
+      && `${count(blocks * epochsPerUnit, "block")} of ${size(finding.block_bytes)} ${rateUnitInWords}`,
+    page.phrases.growth_per_work && `${change(finding.bytes_per_unit)}/${report.work.unit}`,
+    error > 0 && `± ${size(error * epochsPerUnit)}/${rateUnit} from sampling`,
   ];
   const entries = [
     [finding.blame?.role === "own" ? "Your line" : "Frame", blame && quotation(blame)],

@@ -15,13 +15,14 @@ function flameAmount(bytes) {
 /** Each is a stack, outermost first, with its bytes. */
 function flameStacks() {
   if (showsSurvivors()) return page.survivors.map(({ node, bytes }) => [shownFrames(node), bytes]);
+  const rest = [[{ short: "smaller findings", function: "smaller findings", role: "runtime" }], omittedPart()];
   return report.findings.flatMap((finding, index) => {
     const { stacks } = page.findings[index];
     const titled = [{ short: finding.title, function: finding.title, role: "runtime" }];
     if (!stacks.length) return [[titled, chosenGrowth(finding)]];
     const framesOf = ({ node }) => (node == null ? titled : shownFrames(node));
     return stacks.map((stack) => [framesOf(stack), chosenGrowth(finding, stack)]);
-  });
+  }).concat([rest]);
 }
 
 function shownFrames(node) {

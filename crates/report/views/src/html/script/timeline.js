@@ -24,7 +24,7 @@ function showTimeline() {
     return;
   }
 
-  const draw = rows.length < 2 ? [] : [epochMarks(xOf), veil(xOf)];
+  const draw = rows.length < 2 ? [] : [epochMarks(xOf), dimUnchosen(xOf)];
   const peak = Math.max(...chart.series.flatMap(({ values }) => values));
   // A distant limit would flatten the curve. The forecast shows it instead.
   const limit = isWhole && report.limit?.bytes <= 2 * peak ? report.limit.bytes : 0;

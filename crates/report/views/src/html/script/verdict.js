@@ -16,14 +16,16 @@ function showVerdict() {
   const more = runs.length > 1 ? ` (and ${count(runs.length - 1, "more trace")})` : "";
   byId("command").title = byId("command").textContent = (runs[0]?.command.join(" ") ?? "") + more;
 
-  const unit = { epoch: "an epoch", s: "a second", min: "a minute", h: "an hour" }[paceUnit];
-  const pace = `${size(growth.bytes_per_epoch * paceEpochs)} ${unit}`;
-  const word = element("span", { class: verdict }, capitalized(verdict));
-  fill(byId("headline"), word, verdict === "growing" && ` by ${pace}`);
+  const speed = `${size(growth.bytes_per_epoch * epochsPerUnit)} ${rateUnitInWords}`;
+  const tone = verdict === "stable" && report.killed ? "inconclusive" : verdict;
+  const word = element("span", { class: tone }, capitalized(verdict));
+  fill(byId("headline"), word, verdict === "growing" && ` by ${speed}`, report.killed && ", and killed");
   document.title = `${byId("headline").textContent} – leakscan`;
 
-  fill(byId("lead"), lead());
-  fill(byId("figures"), figures().map(([name, value, note]) =>
+  showDeath();
+  fill(byId("lead"), leadSentence(), page.phrases.peak && element("br", {}),
+    page.phrases.peak && `It ${page.phrases.peak}.`);
+  fill(byId("figures"), keyFigures().map(([name, value, note]) =>
     element("div", { class: "card" },
       element("dt", {}, name), element("dd", { class: "figure" }, value), element("dd", { class: "muted" }, note))));
   fill(byId("notices"), report.notices.filter(isWarning).map(({ text }) => element("li", {}, text)));
@@ -31,33 +33,46 @@ function showVerdict() {
     `Recorded on ${host}, ${new Date(started_unix_ms).toLocaleString()}, by leakscan ${recorder}.`));
 }
 
+/** A job that was killed leads with that, and with what it held. */
+function showDeath() {
+  const { death } = page.phrases;
+  const held = page.snapshots.filter(({ on_first_screen }) => on_first_screen).map(({ heading, lines }) =>
+    element("div", { class: "card" }, element("h2", {}, heading), table(SNAPSHOT_COLUMNS, lines)));
+  fill(byId("death"), death && element("p", {}, `${capitalized(death)}.`), held);
+}
+
 function isWarning({ kind }) {
   return !["information", "epochs", "suggest-holders"].includes(kind);
 }
 
-function lead() {
+function leadSentence() {
   const [first] = report.findings;
   if (report.verdict === "inconclusive") return report.reason;
   if (!first) return "Nothing grows beyond its noise after the warm-up.";
   if (report.verdict === "stable") {
-    return `What grows is minor: less than ${rate(report.threshold_bytes_per_epoch)} in all.`;
+    return `What grows is minor: ${rate(report.growth.bytes_per_epoch)} in all.`;
   }
   return [`${percent(first.share)} of it: `, element("a", { href: "#finding-0" }, first.title)];
 }
 
 /** Each is a name, a value and a note. */
-function figures() {
+function keyFigures() {
   const { growth, judged, epochs, forecast, limit, processes } = report;
-  const error = growth.error_bytes ? `± ${size(growth.error_bytes * paceEpochs)} from sampling` : "no sampling error";
+  const errorBytes = growth.error_bytes * epochsPerUnit;
+  const error = errorBytes ? `± ${size(errorBytes)} from sampling` : "no sampling error";
+  const { work, growth_per_work: perWork } = page.phrases;
+  const epochLength = `${SOURCE_NAMES[epochs.source]}, ${duration(epochs.seconds)} each`;
   const untraced = processes.filter((process) => process.untraced).length;
   return [
-    judged && ["Growth", rate(growth.bytes_per_epoch), error],
+    judged && ["Growth", rate(growth.bytes_per_epoch), [perWork, error].filter(Boolean).join(", ")],
     judged && [
       "Memory",
       span(judged.start_bytes, judged.end_bytes),
       `over ${epochWord}s ${judged.first_epoch} to ${judged.last_epoch}`,
     ],
-    ["Run", count(epochs.count, epochWord), `${SOURCE_NAMES[epochs.source]}, ${duration(epochs.seconds)} each`],
+    work && epochWord === "window"
+      ? ["Run", work, `in ${duration(Math.max(...report.runs.map(({ seconds }) => seconds)))}`]
+      : ["Run", [count(epochs.count, epochWord), work].filter(Boolean).join(", "), epochLength],
     forecast
       ? [
         `Reaches the ${size(forecast.limit_bytes)} limit`,
