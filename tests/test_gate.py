@@ -2,11 +2,12 @@
 
 import json
 import re
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from support import leaks
-from support.product import KIB, MIB, blamed, leakscan, line_of, report
+from support.product import KIB, MIB, PROGRAMS, ROOT, blamed, leakscan, line_of, record, report
 
 FIRST, SECOND, MAPPED = (line_of(leaks.SOURCE, mark) for mark in ("first", "second", "mapped"))
 PASSED, FAILED, TROUBLE, CANNOT_TELL = range(4)
@@ -52,6 +53,10 @@ def check(*args, status):
     return done.stdout + done.stderr
 
 
+def unwrapped(text):
+    return " ".join(text.split())
+
+
 def place(line, moved=0):
     return f"{line[0]}:{line[1] + moved} "
 
@@ -74,12 +79,27 @@ def test_with_no_limit_the_verdict_decides(leaky, clean):
         ("pinned=0", PASSED),
         ("1MiB/h", FAILED),
         ("1PiB/s", PASSED),
-        ("1MiB/fortnight", TROUBLE),
+        ("+1.5 MiB/epoch", PASSED),
+        ("+1.25 MiB/epoch ± 20 KiB", FAILED),
+        ("-1 MiB/epoch", TROUBLE),
+        ("1MiB/", TROUBLE),
         ("lots", TROUBLE),
     ],
 )
 def test_limits(leaky, limit, status):
     check(leaky, "--max-growth", limit, status=status)
+
+
+def test_a_limit_in_a_unit_that_the_job_lacks_says_what_to_write(leaky):
+    text = unwrapped(check(leaky, "--max-growth", "1GiB/epcoh", status=CANNOT_TELL))
+    assert 'counted no "epcoh"' in text and "use --max-growth SIZE/epoch or" in text
+
+
+def test_a_limit_per_epoch_is_never_held_against_a_window_of_time(tmp_path):
+    job = "import time\nkept = []\nfor _ in range(150): kept.append(b'x' * 200000); time.sleep(0.02)"
+    trace = record(tmp_path, [sys.executable, "-c", job]).trace
+    assert "use --max-growth SIZE/h" in unwrapped(check(trace, "--max-growth", "1GiB", status=CANNOT_TELL))
+    check(trace, "--max-growth", "1GiB/s", status=PASSED)
 
 
 def test_a_limit_on_one_kind_names_only_its_lines(leaky):
@@ -111,6 +131,69 @@ def test_a_baseline_follows_moved_lines_into_another_checkout(moved, baseline):
 def test_a_fix_does_not_hide_a_new_leak_from_the_baseline(moved, baseline):
     text = check(leaks.trace(moved, 12, 0, 256), "--baseline", baseline, status=FAILED)
     assert place(SECOND, MOVED) in text and "this is new" in text
+
+
+def test_a_longer_run_passes_with_the_leak_that_its_baseline_accepts(program, baseline):
+    text = check(leaks.trace(program, 100, 1024, 0, 512), "--baseline", baseline, status=PASSED)
+    assert "the peak, " in text and "the level, " in text
+
+
+def test_every_finding_is_compared_however_many_there_are(tmp_path):
+    def trace(*args):
+        command = [sys.executable, PROGRAMS / "commands/many_leaks.py", *args]
+        name = "-".join(map(str, args))
+        return record(tmp_path, command, ["--exact"], name=name, env={"PYTHONPATH": ROOT / "python"}).trace
+
+    before, more = trace(300, 0, 1), trace(300, 40, 2)
+    check(trace(300, 0, 2), "--baseline", before, status=PASSED)
+    new_lines = set(range(302, 342))
+    named = re.findall(r"lines.py:(\d+) in step", check(more, "--baseline", before, status=FAILED))
+    assert set(map(int, named)) == new_lines
+    diff = json.loads(leakscan("diff", before, more, "--format", "json").stdout)
+    assert {line for file, line in map(blamed, diff["new"]) if file == "lines.py"} == new_lines
+    assert len(diff["unchanged"]) >= 300
+    assert len(leakscan("report", more).stdout.splitlines()) < 150
+    assert leakscan("report", more, "--format", "html").stdout.count('"minor":') <= 210
+
+
+def test_runs_that_count_the_same_work_are_compared_per_unit(baseline, tmp_path):
+    def saved(steps):
+        """The same growth in each epoch, with that many steps in one."""
+        path = tmp_path / f"{steps}.json"
+        work = {"unit": "step", "count": 12 * steps, "per_epoch": steps}
+        path.write_text(json.dumps({**json.loads(baseline.read_text()), "work": work}))
+        return path
+
+    text = leakscan("diff", saved(8), saved(4)).stdout
+    assert text.startswith("STILL GROWING  +192 KiB/step → +384 KiB/step")
+    diff = json.loads(leakscan("diff", saved(8), saved(4), "--format", "json").stdout)
+    assert (diff["compared_per"], diff["changed"][0]["change_bytes_per_unit"]) == ("work", 128 * KIB)
+
+
+def test_an_incomplete_baseline_is_named(leaky, tmp_path):
+    cut, saved = tmp_path / "cut.bin", tmp_path / "saved.json"
+    cut.write_bytes(leaky.read_bytes()[:-1])
+    leakscan("report", cut, "--format", "json", "-o", saved)
+    for path in (cut, saved):
+        warning = leakscan("check", leaky, "--baseline", path).stderr
+        assert f"the baseline {path} is incomplete: {cut}: the trace was not closed" in warning
+
+
+def test_input_past_a_limit_is_refused(clean, tmp_path):
+    huge, crowded, rules = tmp_path / "huge.json", tmp_path / "crowded.json", tmp_path / "rules"
+    with open(huge, "wb") as file:
+        file.truncate(300_000_000)
+    crowded.write_text('{"schema": 1, "verdict": "stable", "findings": [' + "{}," * 2_000_000 + "{}]}")
+    rules.write_text("".join(f"leak:f{number}\n" for number in range(10_001)))
+    for flag, path, limit in (
+        ("--baseline", huge, "256 MiB"),
+        ("--baseline", crowded, "2000000 JSON objects"),
+        ("--suppress", huge, "4 MiB"),
+        ("--suppress", "/dev/zero", "4 MiB"),
+        ("--suppress", rules, "10000 rules"),
+    ):
+        assert re.match(f"leakscan: {path}: .*at most {limit}", check(clean, flag, path, status=TROUBLE))
+    assert "--label has 100000 bytes" in check(clean, "--label", "x" * 100_000, status=TROUBLE)
 
 
 def test_a_baseline_can_be_a_trace_or_come_from_a_pipe(leaky, baseline):

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import pythons
-from support.product import leakscan, record
+from support import leaks, pythons
+from support.product import leakscan, line_of, record
 from support.views import COMMAND, ENV, JOB, LARGE, SMALL
 
 HOSTILE = '</script><!--<img src=x onerror="window.injected=1">\u202e'
@@ -64,6 +64,15 @@ def test_the_verdict_comes_first_and_findings_quote_their_lines(open_report, tra
     expect(page.locator("#finding-1 h3")).to_contain_text(SMALL)
     page.get_by_label("Whole run by the clock").check()
     expect(page.locator("#timeline .u-legend")).to_contain_text("Charged by the kernel")
+
+
+def test_a_killed_job_leads_with_what_it_held(open_report, tmp_path):
+    page = open_report(leaks.sized_trace(tmp_path, 12, 8, 0, 96))
+    expect(page.locator("h1")).to_contain_text("killed")
+    expect(page.locator("#death > p")).to_contain_text("The job was killed by signal 9")
+    line = page.locator("#death tbody tr").first
+    expect(line).to_contain_text("{}:{}".format(*line_of(leaks.SIZES, "fatal")))
+    expect(line).to_be_in_viewport()
 
 
 def test_the_flame_graph_zooms_searches_and_shows_native_frames(open_report, trace):

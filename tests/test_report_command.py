@@ -133,7 +133,25 @@ def test_a_cut_or_damaged_trace_reports_what_it_has(trace, tmp_path):
         partial = report(tmp_path / kind)
         assert not partial["complete"] and partial["findings"][0]["bytes_per_epoch"] == MIB
         [notice] = [notice["text"] for notice in partial["notices"] if notice["kind"] == kind]
-        assert notice in " ".join(leakscan("report", tmp_path / kind).stdout.split("#1")[0].split())
+        assert notice.startswith(f"{tmp_path / kind}: ")
+        first_screen = leakscan("report", tmp_path / kind).stdout.split("#1")[0]
+        assert "".join(notice.split()) in "".join(first_screen.split())
+        assert notice in leakscan("report", tmp_path / kind, "--format", "html").stdout
+        for format in ("json", "pprof", "folded"):
+            assert notice in leakscan("report", tmp_path / kind, "--format", format).stderr
+        assert notice in leakscan("diff", trace, tmp_path / kind, "--format", "json").stderr
+
+
+def test_from_and_to_choose_the_part_that_is_judged(trace):
+    judged = report(trace, "--from", "10", "--to", "epoch 20")["judged"]
+    assert 10 <= judged["first_epoch"] < 15 and judged["last_epoch"] in (20, 21)
+    rows = report(trace)["timeline"]
+    judged = report(trace, "--from", f"{rows[19]['seconds'] * 1000:f} ms", "--to", "1.5h")["judged"]
+    assert 20 <= judged["first_epoch"] < 25 and judged["last_epoch"] == 40
+    leakscan("check", trace, "--to", "2", status=3)
+    assert leakscan("diff", trace, trace, "--to", "2").stdout.startswith("CANNOT TELL")
+    for flags in (["--from", "1.5"], ["--from", "0"], ["--to", "5 weeks"], ["--from", "2min", "--to", "90s"]):
+        assert flags[0] in leakscan("report", trace, *flags, status=2).stderr
 
 
 def test_one_run_counts_once(trace, tmp_path):
@@ -221,7 +239,7 @@ def test_a_full_disk_is_an_error(trace):
 
 def test_completions_are_a_script_that_bash_can_run():
     script = leakscan("completions", "bash").stdout
-    complete = "COMP_WORDS=(leakscan check --max); COMP_CWORD=2; _leakscan leakscan --max check"
+    complete = "COMP_WORDS=(leakscan check --max-g); COMP_CWORD=2; _leakscan leakscan --max-g check"
     assert execute(["bash"], input=f"{script}\n{complete}; echo $COMPREPLY").stdout == "--max-growth\n"
 
 

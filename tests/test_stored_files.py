@@ -7,6 +7,7 @@ import gzip
 import json
 
 import pytest
+from support import leaks
 from support.product import MIB, ROOT, blamed, leakscan, report
 
 TRACE, BASELINE = ROOT / "tests/data/trace-v1.bin", ROOT / "tests/data/baseline-schema1.json"
@@ -34,11 +35,20 @@ def test_every_view_shows_it(format, tmp_path):
 
 
 def test_a_baseline_of_schema_1_still_excuses_its_own_findings_alone(tmp_path):
-    leakscan("check", TRACE, "--baseline", BASELINE)
+    # The stored job ran out of memory, so at best the gate cannot tell.
+    text = " ".join(leakscan("check", TRACE, "--baseline", BASELINE, status=3).stdout.split())
+    assert text.count("allowed, but it was killed") == 3
     smaller = json.loads(BASELINE.read_text())
     del smaller["findings"][1]
     (tmp_path / "smaller.json").write_text(json.dumps(smaller))
     assert "decode.c:7" in leakscan("check", TRACE, "--baseline", tmp_path / "smaller.json", status=1).stdout
+
+
+def test_an_unchanged_job_passes_a_baseline_of_the_first_release(tmp_path):
+    """That baseline has no peak. It is of `sizes 12 32 0`."""
+    baseline = ROOT / "tests/data/baseline-schema1-sizes.json"
+    leakscan("check", leaks.sized_trace(tmp_path, 12, 32, 0), "--baseline", baseline)
+    leakscan("check", leaks.sized_trace(tmp_path, 12, 128, 0), "--baseline", baseline, status=1)
 
 
 def test_no_key_of_schema_1_is_gone():
