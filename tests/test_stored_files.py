@@ -37,7 +37,7 @@ def test_every_view_shows_it(format, tmp_path):
 def test_a_baseline_of_schema_1_still_excuses_its_own_findings_alone(tmp_path):
     # The stored job ran out of memory, so at best the gate cannot tell.
     text = " ".join(leakscan("check", TRACE, "--baseline", BASELINE, status=3).stdout.split())
-    assert text.count("allowed, but it was killed") == 3
+    assert text.count("allowed, but the job ran out of memory") == 3
     smaller = json.loads(BASELINE.read_text())
     del smaller["findings"][1]
     (tmp_path / "smaller.json").write_text(json.dumps(smaller))

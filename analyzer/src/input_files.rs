@@ -25,6 +25,7 @@ const LARGEST_SUPPRESSION_FILE_MIB: u64 = 4;
 /// The keys that make JSON a report. A [`Report`] fills in what is missing, so it would read any JSON as one
 /// in which nothing grows.
 #[derive(Deserialize)]
+#[serde(expecting = "an object with a schema, a verdict and findings")]
 struct RequiredKeys {
     schema: u64,
     #[serde(rename = "verdict")]
@@ -65,9 +66,8 @@ pub fn read_report(path: &Path) -> Result<Report> {
             )
         }
         Ok(RequiredKeys { schema: 1.., .. }) => {}
-        _ => bail!(
-            "{name}: this JSON is not a leakscan report, with a schema, verdict and findings; {HOW_TO_SAVE}"
-        ),
+        Ok(_) => bail!("{name}: this JSON is not a leakscan report: its schema is 0; {HOW_TO_SAVE}"),
+        Err(error) => bail!("{name}: this JSON is not a leakscan report: {error}; {HOW_TO_SAVE}"),
     }
     serde_json::from_str(text).with_context(|| format!("{name}: not a valid report"))
 }

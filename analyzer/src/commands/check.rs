@@ -48,7 +48,8 @@ pub struct Args {
     /// Accept the growth and size in this saved JSON report or trace, and fail on what is new or worse
     #[arg(long, value_name = "REPORT.json", value_hint = ValueHint::FilePath)]
     baseline: Option<PathBuf>,
-    /// How much worse than the baseline passes: a percentage of each figure, or more growth in all, as in 1KiB/step
+    /// How much worse than the baseline passes: a percentage of each figure, or more growth in all, as in
+    /// 1KiB/step
     #[arg(long, value_name = "AMOUNT", default_value = "20%", requires = "baseline")]
     tolerance: Tolerance,
     /// Write the outcome to this file as JUnit XML

@@ -1,5 +1,5 @@
-//! The warnings about traces that could not be read to their end. The analysis does not know the files' names,
-//! or whether their jobs still run.
+//! The warnings about traces that could not be read to their end. The analysis does not know the files'
+//! names, or whether their jobs still run.
 
 use std::path::Path;
 

@@ -13,6 +13,8 @@ pub fn keep_labelled(trace: &mut Trace, label: &str) -> bool {
     trace.slices.truncate(last + 1);
     trace.exits.retain(|&(slices_before, _)| slices_before <= last);
     trace.peaks.retain(|&(slices_before, _)| slices_before <= last);
+    trace.work.retain(|&(slices_before, _)| slices_before <= last);
+    trace.activity.retain(|&(slices_before, _)| slices_before <= last);
     trace.epoch_counts.clear();
 
     // A process's markers are numbered from 1 again. Gaps stay, since they stand for thinned markers.
@@ -33,5 +35,6 @@ pub fn keep_labelled(trace: &mut Trace, label: &str) -> bool {
         slice.processes.retain(|part| is_kept[part.process.index()]);
     }
     trace.peaks.retain(|(_, peak)| is_kept[peak.process.index()]);
+    trace.work.retain(|(_, count)| is_kept[count.process.index()]);
     true
 }

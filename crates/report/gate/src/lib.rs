@@ -26,7 +26,9 @@ mod size_change;
 
 pub use baseline::check_baseline;
 pub use common_unit::CommonUnit;
-pub use comparison::{ChangeStatus, Comparison, FindingChange, FindingRate, JobChange, has_trend};
+pub use comparison::{
+    ChangeStatus, Comparison, FindingChange, FindingRate, JobChange, has_trend, was_killed_rising,
+};
 pub use limit::{GrowthLimit, GrowthRate, Tolerance, parse_size, seconds_in_unit};
 pub use rules::{
     Contributor, Outcome, Rule, RuleResult, Uncertainty, check_growth_limit, check_peak_limit, check_verdict,

@@ -9,7 +9,8 @@ use leakscan_analysis::{Cause, Finding, Frame, Language, Measure, Memory, Role};
 /// Files of one name are told apart by at most this many of the folders above them.
 const FOLDERS_COMPARED: usize = 6;
 
-/// What must agree in a pass, as bits. `ORIGIN` is the allocating function, the kind of memory and the measure.
+/// What must agree in a pass, as bits. `ORIGIN` is the allocating function, the kind of memory and
+/// the measure.
 const LINE: u8 = 1;
 const ORIGIN: u8 = 2;
 const BLOCK_SIZE: u8 = 4;

@@ -57,7 +57,8 @@ pub enum Rule {
     BaselineLevel(SizeChange),
 }
 
-/// One rule, applied. Growth is per epoch, except under [`Rule::MaxGrowth`], where it is per the limit's unit.
+/// One rule, applied. Growth is per epoch, except under [`Rule::MaxGrowth`], where it is per the
+/// limit's unit.
 pub struct RuleResult {
     /// The rule.
     pub rule: Rule,

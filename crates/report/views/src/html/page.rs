@@ -22,8 +22,8 @@ const CONTEXT: u32 = 2;
 const LONGEST_SOURCE_LINE: usize = 240;
 
 /// Positions in [`CallTree::frames`] and [`CallTree::nodes`].
-type FrameId = usize;
-type NodeId = usize;
+type FrameIndex = usize;
+type NodeIndex = usize;
 
 #[derive(Serialize)]
 pub struct PageData<'a> {
@@ -72,21 +72,21 @@ struct FindingPlaces<'a> {
 
 #[derive(Serialize)]
 struct Quotation {
-    frame: FrameId,
+    frame: FrameIndex,
     /// Numbered lines.
     source: Vec<(u32, String)>,
 }
 
 #[derive(Serialize)]
 struct PageStack<'a> {
-    node: Option<NodeId>,
+    node: Option<NodeIndex>,
     bytes_per_epoch: i64,
     curve: &'a [i64],
 }
 
 #[derive(Serialize)]
 struct PageSurvivor {
-    node: Option<NodeId>,
+    node: Option<NodeIndex>,
     bytes: i64,
 }
 
@@ -94,11 +94,11 @@ struct PageSurvivor {
 struct CallTree<'a> {
     frames: Vec<PageFrame<'a>>,
     /// Each is its caller and its frame.
-    nodes: Vec<(Option<NodeId>, FrameId)>,
+    nodes: Vec<(Option<NodeIndex>, FrameIndex)>,
     #[serde(skip)]
-    frame_ids: HashMap<&'a Frame, FrameId>,
+    frame_ids: HashMap<&'a Frame, FrameIndex>,
     #[serde(skip)]
-    node_ids: HashMap<(Option<NodeId>, FrameId), NodeId>,
+    node_ids: HashMap<(Option<NodeIndex>, FrameIndex), NodeIndex>,
 }
 
 #[derive(Serialize)]
@@ -188,7 +188,7 @@ impl PageSnapshot {
 }
 
 impl<'a> CallTree<'a> {
-    fn intern_frame(&mut self, frame: &'a Frame) -> FrameId {
+    fn intern_frame(&mut self, frame: &'a Frame) -> FrameIndex {
         *self.frame_ids.entry(frame).or_insert_with(|| {
             self.frames.push(PageFrame { short: names::function_name(frame), frame });
             self.frames.len() - 1
@@ -196,7 +196,7 @@ impl<'a> CallTree<'a> {
     }
 
     /// The node of the first frame, which is the innermost.
-    fn intern_stack(&mut self, frames: &'a [Frame]) -> Option<NodeId> {
+    fn intern_stack(&mut self, frames: &'a [Frame]) -> Option<NodeIndex> {
         frames.iter().rev().fold(None, |caller, frame| {
             let node = (caller, self.intern_frame(frame));
             Some(*self.node_ids.entry(node).or_insert_with(|| {

@@ -60,22 +60,23 @@ pub fn rule_name(rule: &Rule) -> String {
 /// One rule's outcome and its grounds.
 pub fn result_sentence(report: &Report, result: &RuleResult) -> String {
     let (measured, bound) = measured_and_allowed(report, result);
-    let finding = |is_over: bool| match result.rule {
+    let comparison = |is_over: bool| match result.rule {
         Rule::Verdict if is_over => format!("the job is growing by {measured}"),
-        Rule::Verdict => "the job's memory is stable".to_owned(),
+        Rule::Verdict => "memory is stable".to_owned(),
         _ => format!("{measured} is {} {bound}", if is_over { "over" } else { "within" }),
     };
     let uncertainty = match result.outcome {
-        Outcome::Pass => return finding(false),
-        Outcome::Fail => return finding(true),
+        Outcome::Pass => return comparison(false),
+        Outcome::Fail => return comparison(true),
         Outcome::CannotTell(uncertainty) => uncertainty,
     };
     match uncertainty {
         Uncertainty::ErrorBar => format!("{measured} may be on either side of {bound}; {ON_ERROR_BARS}"),
-        Uncertainty::Unfinished => format!("{}, but part of the run is missing", finding(false)),
-        Uncertainty::Killed => {
-            format!("{}, but it was killed before it showed how high it goes", finding(false))
+        Uncertainty::Unfinished => format!("{}, but part of the run is missing", comparison(false)),
+        Uncertainty::Killed if report.oom_killed => {
+            format!("{}, but the job ran out of memory", comparison(false))
         }
+        Uncertainty::Killed => format!("{}, but the job was killed while rising", comparison(false)),
         Uncertainty::LostEvents => "the figures cannot be trusted; record the job again".to_owned(),
         Uncertainty::Untraced => format!("no process was traced, so {bound} cannot be checked"),
         Uncertainty::Inconclusive => report.reason.clone().unwrap_or_else(|| ON_ERROR_BARS.to_owned()),

@@ -66,8 +66,11 @@ fn verdict_block(comparison: &Comparison) -> Block {
         .extend([of_run("before", run_sentences(before)), of_run("after", run_sentences(after))].concat());
     let are_conclusive = [before, after].iter().all(|report| report.verdict != Verdict::Inconclusive);
     if comparison.job_change() == JobChange::Unknown && are_conclusive {
-        let advice =
-            "the later run was too short or too noisy to show that the growth is gone; run it for longer";
+        let advice = if leakscan_gate::was_killed_rising(after) {
+            "the later run was killed before it could show that its memory stays level"
+        } else {
+            "the later run was too short or too noisy to show that the growth is gone; run it for longer"
+        };
         sentences.push(advice.to_owned());
     }
     match comparison.unit {

@@ -1,4 +1,4 @@
-//! Lays text out in lines of a given width. All text passes through here, and has its control characters escaped.
+//! Lays text out in lines of a given width. It escapes the control characters of all text.
 
 use std::env;
 use std::io::IsTerminal;
