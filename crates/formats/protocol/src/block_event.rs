@@ -2,7 +2,7 @@
 
 use leakscan_ring::{Bundle, Full, Written};
 
-use crate::order::order_at;
+use crate::order::{order_at, order_of_allocation};
 use crate::{Interval, Record, StackId};
 
 const ADDRESS_BITS: u32 = 48;
@@ -56,7 +56,7 @@ impl Record for BlockEvent {
                 rings.try_write(order_at(address), FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})
             }
             Self::Allocate { address, size, interval, home, stack } => rings.try_write(
-                order_at(address),
+                order_of_allocation(address, size),
                 ALLOCATE << ADDRESS_BITS | address & ADDRESS_MASK,
                 2,
                 |body| {

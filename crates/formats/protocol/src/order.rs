@@ -2,7 +2,7 @@
 
 use leakscan_ring::Order;
 
-use crate::Event;
+use crate::{Event, LARGE_BLOCK};
 
 /// The size and alignment of glibc's heaps for threads.
 pub const ARENA_BYTES: u64 = 64 << 20;
@@ -13,6 +13,17 @@ pub const ARENA_BYTES: u64 = 64 << 20;
 #[inline(always)]
 pub fn order_at(address: u64) -> Order {
     Order::Keyed((address / ARENA_BYTES) as u32)
+}
+
+/// Lanes are read one after another, which would split a spike that spans two of them, or invent one. So a
+/// block that reaches a multiple of [`LARGE_BLOCK`] follows all earlier events, and a growing heap is put
+/// in order about once in that many bytes.
+#[inline(always)]
+pub fn order_of_allocation(address: u64, size: u64) -> Order {
+    /// The allocator's header, which lies between two blocks.
+    const GAP: u64 = 32;
+    let reach = (address % LARGE_BLOCK as u64 + GAP).saturating_add(size);
+    if reach >= LARGE_BLOCK as u64 { Order::Total } else { order_at(address) }
 }
 
 impl Event<'_> {
