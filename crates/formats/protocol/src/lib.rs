@@ -18,7 +18,7 @@ mod interval;
 mod order;
 mod pages;
 mod size;
-mod text;
+mod fixed_text;
 pub mod variables;
 
 pub use block_event::{BlockEvent, BlockHome};
@@ -33,7 +33,7 @@ pub use interval::{Interval, LARGE_BLOCK};
 pub use order::ARENA_BYTES;
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;
-pub use text::Text;
+pub use fixed_text::Text;
 
 /// What a host can write to its ring.
 pub trait Record: Copy {

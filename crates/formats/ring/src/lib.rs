@@ -27,10 +27,10 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-mod bundle;
+mod ring_set;
 mod consumer;
 mod header;
-mod merger;
+mod ring_set_consumer;
 mod ring;
 
 #[cfg(not(feature = "loom"))]
@@ -39,8 +39,8 @@ use core::sync::atomic;
 #[cfg(feature = "loom")]
 use loom::sync::atomic;
 
-pub use bundle::{Bundle, LANES, Order};
+pub use ring_set::{Bundle, LANES, Order};
 pub use consumer::{Consumer, Corrupt, Producers, Scratch};
 pub use header::{MAX_BODY_WORDS, TAG_BITS};
-pub use merger::Merger;
+pub use ring_set_consumer::Merger;
 pub use ring::{Body, Cursors, Full, Ring, Written};

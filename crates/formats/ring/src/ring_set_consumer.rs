@@ -5,7 +5,7 @@
 
 use core::ops::ControlFlow::{self, Break, Continue};
 
-use crate::bundle::FENCE;
+use crate::ring_set::FENCE;
 use crate::{Bundle, Consumer, Corrupt, LANES, Producers, Scratch};
 
 /// The consumer of a [`Bundle`]. Its lanes are never more than two main rings' worth of records behind.
