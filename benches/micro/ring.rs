@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU64;
 
 use criterion::{Criterion, Throughput};
-use leakscan_protocol::{BlockEvent, BlockHome, Interval, Record, StackId};
-use leakscan_ring::{Bundle, Merger, Producers};
+use leakscan_protocol::{BlockEvent, BlockHome, Interval, RingEvent, StackId};
+use leakscan_ring::{Producers, RingSet, RingSetConsumer};
 
 const PAIRS: u64 = 4096;
 
@@ -14,7 +14,7 @@ pub fn bench(criterion: &mut Criterion) {
     let (cursors, words): (_, Vec<_>) =
         (Default::default(), (0..1 << 17).map(|_| AtomicU64::new(0)).collect());
     let (ring, mut consumer, mut scratch) =
-        (Bundle::new(&cursors, &words, words.len()).unwrap(), Merger::default(), [0; _]);
+        (RingSet::new(&cursors, &words, words.len()).unwrap(), RingSetConsumer::default(), [0; _]);
     let mut group = criterion.benchmark_group("ring");
     group.throughput(Throughput::Elements(2 * PAIRS)).bench_function("write and read", |bencher| {
         bencher.iter(|| {

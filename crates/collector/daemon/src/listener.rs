@@ -94,7 +94,7 @@ impl Acceptor {
         let (mut waiting, mut events) = (HashMap::new(), Vec::with_capacity(64));
         loop {
             let _ = epoll::wait(epoll, spare_capacity(&mut events), Some(&HEARTBEAT_PERIOD));
-            self.page.beat_if_busy();
+            self.page.advance_heartbeat();
             for event in events.drain(..) {
                 match event.data.u64() {
                     PROCESS_EXIT => self.notify_collector(notifications, ListenerEvent::Exited),

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use leakscan_printed_epochs::Pattern;
-use leakscan_protocol::{Interval, Settings, Text, parse_size, variables};
+use leakscan_protocol::{FixedText, Interval, Settings, parse_size, variables};
 use leakscan_trace::Mode;
 
 const EXACT: &str = "LEAKSCAN_EXACT";
@@ -57,12 +57,9 @@ fn read_variable(name: &str) -> String {
 }
 
 fn read_switch(name: &str, default: bool) -> Result<bool> {
-    match read_variable(name).trim().to_ascii_lowercase().as_str() {
-        "" => Ok(default),
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "0" | "false" | "no" | "off" => Ok(false),
-        _ => bail!("{name}={}: set it to 1 or 0", read_variable(name)),
-    }
+    let value = read_variable(name);
+    variables::parse_switch(value.as_bytes(), default)
+        .with_context(|| format!("{name}={value}: set it to 1 or 0"))
 }
 
 impl Options {
@@ -129,9 +126,9 @@ impl Options {
             inject: self.inject.into(),
             cuda: self.cuda.into(),
             interval: if let Mode::Fixed(bytes) = self.mode { Interval::new(bytes) } else { Interval::NONE },
-            epoch_pattern: Text::of(&[self.epoch_pattern.as_bytes()]),
-            epoch_function: Text::of(&[self.epoch_function.as_bytes()]),
-            trace_path: Text::of(&[trace.as_os_str().as_bytes()]),
+            epoch_pattern: FixedText::of(&[self.epoch_pattern.as_bytes()]),
+            epoch_function: FixedText::of(&[self.epoch_function.as_bytes()]),
+            trace_path: FixedText::of(&[trace.as_os_str().as_bytes()]),
         }
     }
 }

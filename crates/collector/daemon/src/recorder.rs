@@ -108,7 +108,7 @@ pub struct Finished(&'static RunPage);
 impl Finished {
     /// Why it stopped early, unless a host has told the user. Ask once the root has ended.
     pub fn untold_failure(self) -> Option<String> {
-        let is_untold = self.0.state() == RunState::Failed && self.0.claim_telling();
+        let is_untold = self.0.state() == RunState::Failed && self.0.claim_warning();
         is_untold.then(|| {
             format!("the trace is incomplete: {}", String::from_utf8_lossy(self.0.failure().as_bytes()))
         })

@@ -9,8 +9,8 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use leakscan_protocol::{BlockEvent, Channel, Event, Record as _, Sampling};
-use leakscan_ring::{Bundle, Producers, TAG_BITS};
+use leakscan_protocol::{BlockEvent, Channel, Event, RingEvent as _, Sampling};
+use leakscan_ring::{Producers, RingSet, TAG_BITS};
 use leakscan_trace::{Peak, Process, ProcessId, Record, Slice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -35,7 +35,7 @@ fn next_word(script: &mut &[u8]) -> u64 {
 }
 
 /// Writes the shortest event with that tag that the script's next words make.
-fn write_event(rings: Bundle, tag: u64, script: &mut &[u8]) {
+fn write_event(rings: RingSet, tag: u64, script: &mut &[u8]) {
     let (mut rest, mut body) = (*script, Vec::new());
     while body.len() <= LONGEST_BODY {
         let written = BlockEvent::read(tag, &body).map(|event| event.write(rings));

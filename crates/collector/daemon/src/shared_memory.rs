@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
 use leakscan_protocol::{Channel, RunPage, Sampling, Settings};
-use leakscan_ring::Bundle;
+use leakscan_ring::RingSet;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
@@ -31,10 +31,10 @@ pub fn create_run_page(settings: Settings) -> io::Result<(OwnedFd, &'static RunP
         libc::pthread_mutexattr_setpshared(&mut attributes, libc::PTHREAD_PROCESS_SHARED);
         libc::pthread_mutexattr_setrobust(&mut attributes, libc::PTHREAD_MUTEX_ROBUST);
         // Where the kernel has no robust futexes, hosts learn of a death by waiting in vain.
-        if libc::pthread_mutex_init(page.life.get(), &attributes) != 0 {
-            libc::pthread_mutex_init(page.life.get(), std::ptr::null());
+        if libc::pthread_mutex_init(page.liveness_mutex.get(), &attributes) != 0 {
+            libc::pthread_mutex_init(page.liveness_mutex.get(), std::ptr::null());
         }
-        libc::pthread_mutex_lock(page.life.get());
+        libc::pthread_mutex_lock(page.liveness_mutex.get());
         Ok((file, page))
     }
 }
@@ -63,7 +63,7 @@ impl SharedChannel {
         unsafe { self.memory.as_ref() }
     }
 
-    pub fn rings(&self) -> Bundle<'_> {
+    pub fn rings(&self) -> RingSet<'_> {
         // SAFETY: as in `header`.
         unsafe { Channel::rings(self.memory.as_ptr(), self.bytes) }.expect("the mapping has room for a ring")
     }

@@ -1,9 +1,9 @@
 //! The two events that make up nearly all of the traffic, packed into three words and one.
 
-use leakscan_ring::{Bundle, Full, Written};
+use leakscan_ring::{Full, RingSet, Written};
 
 use crate::order::{order_at, order_of_allocation};
-use crate::{Interval, Record, StackId};
+use crate::{Interval, RingEvent, StackId};
 
 const ADDRESS_BITS: u32 = 48;
 const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
@@ -48,9 +48,9 @@ pub enum BlockEvent {
     },
 }
 
-impl Record for BlockEvent {
+impl RingEvent for BlockEvent {
     #[inline(always)]
-    fn write(&self, rings: Bundle) -> Result<Written, Full> {
+    fn write(&self, rings: RingSet) -> Result<Written, Full> {
         match *self {
             Self::Free { address } => {
                 rings.try_write(order_at(address), FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})

@@ -1,10 +1,10 @@
 //! What a host tells the collector. A release is written before the real call and an allocation
 //! after it, so that the ring's order is right even when another thread reuses the address.
 
-use leakscan_ring::{Bundle, Full, Written};
+use leakscan_ring::{Full, RingSet, Written};
 
 use crate::field::{Field, field_enum};
-use crate::{CudaChange, HolderState, Record, StackId};
+use crate::{CudaChange, HolderState, RingEvent, StackId};
 
 /// The most that the byte strings of one event may hold together.
 pub const MAX_TEXT_BYTES: usize = 60 << 10;
@@ -83,9 +83,9 @@ macro_rules! events {
 
         enum Tag { $($name,)* }
 
-        impl Record for Event<'_> {
+        impl RingEvent for Event<'_> {
             #[inline(never)]
-            fn write(&self, rings: Bundle) -> Result<Written, Full> {
+            fn write(&self, rings: RingSet) -> Result<Written, Full> {
                 match self {
                     $(Self::$name { $($field),* } => {
                         let words = 0 $(+ $field.words())*;
@@ -260,12 +260,12 @@ events! {
         /// The program's file.
         path: &'a [u8],
     }
-    /// The host is ready to scan for holders, and waits for its [`Question`](crate::Question).
-    Looking {
+    /// The host is ready to scan for holders, and waits for its [`HolderRequest`](crate::HolderRequest).
+    ScanStarting {
         /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
     }
-    /// What holds a group of the question's blocks.
+    /// What holds a group of the request's blocks.
     Holder {
         /// The group's position.
         group: u32,
@@ -281,7 +281,7 @@ events! {
         texts: &'a [u8],
     }
     /// The scan is over, and its tables have been unmapped.
-    Looked {
+    ScanFinished {
         /// Whether the scan saw every object. If not, only answers that say "reachable" can be trusted.
         saw_all: bool,
         /// The number for the collector to acknowledge, or 0 if the host does not wait.

@@ -4,13 +4,13 @@
 /// read whatever its bytes are.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Text<const N: usize> {
+pub struct FixedText<const N: usize> {
     length: usize,
     bytes: [u8; N],
     terminator: [u8; 8],
 }
 
-impl<const N: usize> Text<N> {
+impl<const N: usize> FixedText<N> {
     /// No text.
     pub const EMPTY: Self = Self { length: 0, bytes: [0; N], terminator: [0; 8] };
 

@@ -1,6 +1,6 @@
 //! How a host finds, starts and joins a collector.
 
-use crate::Text;
+use crate::FixedText;
 
 /// The hidden command that a bare preload starts.
 pub const COLLECT_COMMAND: &core::ffi::CStr = c"collect";
@@ -26,7 +26,7 @@ pub struct Hello {
     /// Nonzero if it is a copy of a traced parent.
     pub forked: u32,
     /// The library that provides `malloc`. Empty for glibc.
-    pub allocator: Text<256>,
+    pub allocator: FixedText<256>,
 }
 
 impl Hello {

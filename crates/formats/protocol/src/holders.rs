@@ -1,17 +1,17 @@
 //! How the collector asks a host who holds some blocks, and how the host answers.
 //!
-//! The collector sets [`Question::wanted`]. At a safe moment the host takes that and waits at an
-//! [`Event::Looking`](crate::Event::Looking), during which the collector posts the blocks. The host then
+//! The collector sets [`HolderRequest::wanted`]. At a safe moment the host takes that and waits at an
+//! [`Event::ScanStarting`](crate::Event::ScanStarting), during which the collector posts the blocks. The host then
 //! writes an [`Event::Holder`](crate::Event::Holder) for each group, and an
-//! [`Event::Looked`](crate::Event::Looked).
+//! [`Event::ScanFinished`](crate::Event::ScanFinished).
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::Text;
+use crate::FixedText;
 use crate::field::field_enum;
 
-/// The most groups in one question. A group's blocks come from one site.
+/// The most groups in one request. A group's blocks come from one site.
 pub const MAX_GROUPS: usize = 48;
 /// An answer has one bit of a byte for each block of its group.
 pub const BLOCKS_PER_GROUP: usize = 8;
@@ -20,7 +20,7 @@ pub const UNKNOWN_LENGTH: u64 = u64::MAX;
 
 /// A block whose holder is wanted. A size of zero marks an unused place in a group.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub struct AskedBlock {
+pub struct RequestedBlock {
     /// Its address.
     pub address: u64,
     /// How many bytes.
@@ -28,11 +28,11 @@ pub struct AskedBlock {
 }
 
 /// Oldest first.
-pub type BlockGroup = [AskedBlock; BLOCKS_PER_GROUP];
+pub type BlockGroup = [RequestedBlock; BLOCKS_PER_GROUP];
 
 /// The part of a channel through which the collector requests a scan.
 #[repr(C)]
-pub struct Question {
+pub struct HolderRequest {
     /// Nonzero while the collector wants a scan. It guards no data.
     pub wanted: AtomicU32,
     /// Stored with release after the blocks, and taken with acquire.
@@ -40,7 +40,7 @@ pub struct Question {
     blocks: [[[AtomicU64; 2]; BLOCKS_PER_GROUP]; MAX_GROUPS],
 }
 
-impl Question {
+impl HolderRequest {
     /// Replaces the blocks.
     pub fn post(&self, groups: impl Iterator<Item = BlockGroup>) {
         let mut count = 0;
@@ -56,7 +56,7 @@ impl Question {
 
     /// The groups that were posted since the last call.
     pub fn take(&self) -> impl Iterator<Item = BlockGroup> {
-        let block = |[address, size]: &[AtomicU64; 2]| AskedBlock {
+        let block = |[address, size]: &[AtomicU64; 2]| RequestedBlock {
             address: address.load(Relaxed),
             size: size.load(Relaxed),
         };
@@ -98,10 +98,10 @@ pub struct HolderTexts<'a> {
 
 impl<'a> HolderTexts<'a> {
     /// Joins them and the types of a cycle, each followed by a NUL.
-    pub fn pack(&self, cycle: &[&[u8]]) -> Text<2048> {
+    pub fn pack(&self, cycle: &[&[u8]]) -> FixedText<2048> {
         const NAME_BYTES: usize = 100;
         let names = [self.container, self.object, self.dtype].into_iter().chain(cycle.iter().copied());
-        let mut packed = Text::EMPTY;
+        let mut packed = FixedText::EMPTY;
         for text in
             [self.path, self.note].into_iter().chain(names.map(|name| name.get(..NAME_BYTES).unwrap_or(name)))
         {

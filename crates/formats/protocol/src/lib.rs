@@ -10,6 +10,7 @@ mod block_event;
 mod cuda;
 mod event;
 mod field;
+mod fixed_text;
 mod frame;
 pub mod futex;
 mod handshake;
@@ -18,25 +19,25 @@ mod interval;
 mod order;
 mod pages;
 mod size;
-mod fixed_text;
 pub mod variables;
 
 pub use block_event::{BlockEvent, BlockHome};
 pub use cuda::{CudaChange, PinnedBlock};
 pub use event::{Backing, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
+pub use fixed_text::FixedText;
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
 pub use holders::{
-    AskedBlock, BLOCKS_PER_GROUP, BlockGroup, HolderState, HolderTexts, MAX_GROUPS, Question, UNKNOWN_LENGTH,
+    BLOCKS_PER_GROUP, BlockGroup, HolderRequest, HolderState, HolderTexts, MAX_GROUPS, RequestedBlock,
+    UNKNOWN_LENGTH,
 };
 pub use interval::{Interval, LARGE_BLOCK};
 pub use order::ARENA_BYTES;
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;
-pub use fixed_text::Text;
 
 /// What a host can write to its ring.
-pub trait Record: Copy {
+pub trait RingEvent: Copy {
     /// Appends it, without waiting.
-    fn write(&self, rings: leakscan_ring::Bundle) -> Result<leakscan_ring::Written, leakscan_ring::Full>;
+    fn write(&self, rings: leakscan_ring::RingSet) -> Result<leakscan_ring::Written, leakscan_ring::Full>;
 }

@@ -5,9 +5,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use core::time::Duration;
 
-use leakscan_ring::{Bundle, Cursors, LANES};
+use leakscan_ring::{Cursors, LANES, RingSet};
 
-use crate::{Interval, Question, Text, futex};
+use crate::{FixedText, HolderRequest, Interval, futex};
 
 /// Which allocations are recorded.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -35,11 +35,11 @@ pub struct Settings {
     /// With `--sample`, the interval.
     pub interval: Interval,
     /// The user's pattern for progress lines, or empty.
-    pub epoch_pattern: Text<256>,
+    pub epoch_pattern: FixedText<256>,
     /// The Python function that begins an epoch, or empty.
-    pub epoch_function: Text<256>,
+    pub epoch_function: FixedText<256>,
     /// The trace's absolute path.
-    pub trace_path: Text<4096>,
+    pub trace_path: FixedText<4096>,
 }
 
 impl Settings {
@@ -74,7 +74,7 @@ pub struct RunPage {
     pub settings: Settings,
     /// A robust mutex that the collector holds. The kernel marks it when the collector dies, which is how
     /// hosts find out.
-    pub life: UnsafeCell<libc::pthread_mutex_t>,
+    pub liveness_mutex: UnsafeCell<libc::pthread_mutex_t>,
     wake_count: AtomicU32,
     sleeping: AtomicU32,
     heartbeat: AtomicU32,
@@ -83,7 +83,7 @@ pub struct RunPage {
     failure: [AtomicU8; 512],
 }
 
-// SAFETY: `life` is used only through pthread calls and atomic loads; the rest is atomic or constant.
+// SAFETY: `liveness_mutex` is used only through pthread calls and atomic loads; the rest is atomic or constant.
 unsafe impl Sync for RunPage {}
 
 impl RunPage {
@@ -101,26 +101,26 @@ impl RunPage {
     }
 
     /// The count of wakes, to read before looking at the rings and to give to [`sleep`](Self::sleep).
-    pub fn wakes(&self) -> u32 {
+    pub fn wake_count(&self) -> u32 {
         self.wake_count.load(SeqCst)
     }
 
     /// Sleeps until the time-out, unless there was or is a wake after those counted.
-    pub fn sleep(&self, wakes: u32, timeout: Duration) {
+    pub fn sleep(&self, wake_count: u32, timeout: Duration) {
         self.sleeping.store(1, SeqCst);
-        futex::wait(&self.wake_count, wakes, timeout);
+        futex::wait(&self.wake_count, wake_count, timeout);
         self.sleeping.store(0, Relaxed);
     }
 
     /// Advances the heartbeat unless the collector is asleep. Another thread of the collector calls this at
     /// least once a second.
-    pub fn beat_if_busy(&self) {
+    pub fn advance_heartbeat(&self) {
         self.heartbeat.fetch_add((self.sleeping.load(Relaxed) == 0).into(), Relaxed);
     }
 
     /// The heartbeat, which changes while the collector is at work, and not while it is idle or stopped. It
     /// guards no data.
-    pub fn pulse(&self) -> u32 {
+    pub fn heartbeat(&self) -> u32 {
         self.heartbeat.load(Relaxed)
     }
 
@@ -128,7 +128,8 @@ impl RunPage {
     pub fn state(&self) -> RunState {
         const OWNER: u32 = 0x3fff_ffff;
         // SAFETY: glibc's mutex begins with its aligned futex word, which is only changed atomically.
-        let alive = unsafe { AtomicU32::from_ptr(self.life.get().cast()) }.load(Acquire) & OWNER != 0;
+        let alive =
+            unsafe { AtomicU32::from_ptr(self.liveness_mutex.get().cast()) }.load(Acquire) & OWNER != 0;
         // Pairs with the stores in `close` and `fail`, which come before the collector's death.
         match self.ended.load(Acquire) {
             Self::CLOSED => RunState::Closed,
@@ -150,15 +151,15 @@ impl RunPage {
     }
 
     /// Why the collector gave up.
-    pub fn failure(&self) -> Text<512> {
-        let mut text = Text::EMPTY;
+    pub fn failure(&self) -> FixedText<512> {
+        let mut text = FixedText::EMPTY;
         let bytes = self.failure.iter().map(|byte| byte.load(Relaxed));
         bytes.take_while(|byte| *byte != 0).for_each(|byte| text.push(&[byte]));
         text
     }
 
     /// True for the first caller in the run, who then tells the user that tracing stopped.
-    pub fn claim_telling(&self) -> bool {
+    pub fn claim_warning(&self) -> bool {
         self.user_was_told.swap(1, Relaxed) == 0
     }
 }
@@ -179,7 +180,7 @@ pub struct Channel {
     /// When the collector raises this, the host defines anew each stack and code object that it uses.
     pub generation: AtomicU32,
     /// Untouched without `--holders`.
-    pub question: Question,
+    pub holder_request: HolderRequest,
 }
 
 impl Channel {
@@ -196,11 +197,11 @@ impl Channel {
     /// # Safety
     /// `mapping` must be `bytes` of shared memory, at least a page, that stay mapped for `'a`.
     #[inline(always)]
-    pub unsafe fn rings<'a>(mapping: *const Self, bytes: usize) -> Option<Bundle<'a>> {
+    pub unsafe fn rings<'a>(mapping: *const Self, bytes: usize) -> Option<RingSet<'a>> {
         let words = (bytes - size_of::<Self>()) / size_of::<AtomicU64>();
         // SAFETY: the caller vouches for the range, and all of it is only accessed atomically.
         unsafe {
-            Bundle::new(
+            RingSet::new(
                 &(*mapping).cursors,
                 core::slice::from_raw_parts(mapping.add(1).cast(), words),
                 Self::RING_WORDS,

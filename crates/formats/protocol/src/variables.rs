@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 
-use crate::Text;
+use crate::FixedText;
 
 /// The trace's name.
 pub const OUTPUT: &CStr = c"LEAKSCAN_OUTPUT";
@@ -51,7 +51,7 @@ pub fn rank<'a>(variable: impl Fn(&CStr) -> Option<&'a [u8]>) -> Option<&'a [u8]
 /// The scope is a hash of the machine's name, the output's name and, if that has `%r`, the rank. A process
 /// that inherits an address with another scope than its own starts a run of its own.
 #[derive(Clone, Copy)]
-pub struct RunAddress(Text<48>);
+pub struct RunAddress(FixedText<48>);
 
 impl RunAddress {
     const SCOPE_BYTES: usize = 26;
@@ -61,7 +61,7 @@ impl RunAddress {
         let output = variable(OUTPUT).unwrap_or_default();
         let by_rank = output.windows(2).any(|pair| pair == b"%r");
         let rank = rank(variable).filter(|_| by_rank).unwrap_or(b"0");
-        let mut name = Text::of(&[b"leakscan-"]);
+        let mut name = FixedText::of(&[b"leakscan-"]);
         name.push_hex([machine, output, rank].iter().fold(0, |hash, part| hash_bytes(hash, part)));
         name.push(b"-");
         name.push_hex(random);
@@ -72,7 +72,7 @@ impl RunAddress {
     pub fn inherit(&self, inherited: &[u8]) -> Option<Self> {
         let own = self.as_bytes();
         (inherited.len() == own.len() && inherited.get(..Self::SCOPE_BYTES) == own.get(..Self::SCOPE_BYTES))
-            .then(|| Self(Text::of(&[inherited])))
+            .then(|| Self(FixedText::of(&[inherited])))
     }
 
     /// The socket's name, and the value of [`RUN`].

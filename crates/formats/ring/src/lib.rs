@@ -3,8 +3,8 @@
 //!
 //! A record is a tag of [`TAG_BITS`] bits and a body of words. [`Ring::try_write`] reserves room
 //! with one compare-and-swap, so all records have one order, and it agrees with whatever
-//! synchronizes their writers. [`Consumer::drain`] trusts nothing that it reads. A [`Bundle`]
-//! spreads records that need less order over several rings, and a [`Merger`] reads those.
+//! synchronizes their writers. [`Consumer::drain`] trusts nothing that it reads. A [`RingSet`]
+//! spreads records that need less order over several rings, and a [`RingSetConsumer`] reads those.
 //!
 //! ```
 //! use core::{ops::ControlFlow, sync::atomic::AtomicU64};
@@ -27,11 +27,11 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-mod ring_set;
 mod consumer;
 mod header;
-mod ring_set_consumer;
 mod ring;
+mod ring_set;
+mod ring_set_consumer;
 
 #[cfg(not(feature = "loom"))]
 use core::sync::atomic;
@@ -39,8 +39,8 @@ use core::sync::atomic;
 #[cfg(feature = "loom")]
 use loom::sync::atomic;
 
-pub use ring_set::{Bundle, LANES, Order};
 pub use consumer::{Consumer, Corrupt, Producers, Scratch};
 pub use header::{MAX_BODY_WORDS, TAG_BITS};
-pub use ring_set_consumer::Merger;
 pub use ring::{Body, Cursors, Full, Ring, Written};
+pub use ring_set::{LANES, Order, RingSet};
+pub use ring_set_consumer::RingSetConsumer;

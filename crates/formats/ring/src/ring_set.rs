@@ -4,7 +4,7 @@ use crate::atomic::AtomicU64;
 use crate::header::TAG_BITS;
 use crate::{Body, Cursors, Full, Ring, Written};
 
-/// The lanes of a bundle that has any. It is prime, so that evenly spaced keys get different ones.
+/// The lanes of a ring set that has any. It is prime, so that evenly spaced keys get different ones.
 pub const LANES: usize = 5;
 
 /// The tag of a record that holds how far each lane had been written.
@@ -22,15 +22,15 @@ pub enum Order {
     Keyed(u32),
 }
 
-/// A view of one ring, or of one and its [`LANES`]. The highest tag is reserved for the bundle's fence
+/// A view of one ring, or of one and its [`LANES`]. The highest tag is reserved for the ring set's fence
 /// records.
 #[derive(Clone, Copy)]
-pub struct Bundle<'a> {
+pub struct RingSet<'a> {
     pub(crate) main: Ring<'a>,
     lanes: Option<(&'a [Cursors; LANES], &'a [AtomicU64])>,
 }
 
-impl<'a> Bundle<'a> {
+impl<'a> RingSet<'a> {
     /// Cuts the words into rings of `ring_words`, a power of two. There are lanes if they suffice for all.
     #[inline(always)]
     pub fn new(cursors: &'a [Cursors; 1 + LANES], words: &'a [AtomicU64], ring_words: usize) -> Option<Self> {

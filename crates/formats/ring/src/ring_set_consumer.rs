@@ -1,4 +1,4 @@
-//! Reads a bundle's rings in an order that keeps every record's [`Order`](crate::Order).
+//! Reads a ring set's rings in an order that keeps every record's [`Order`](crate::Order).
 //!
 //! Each round notes how far the lanes have been written, and then the main ring. It reads the main ring
 //! first and the lanes second. At a fence record it stops, and reads the lanes as far as the fence says.
@@ -6,11 +6,11 @@
 use core::ops::ControlFlow::{self, Break, Continue};
 
 use crate::ring_set::FENCE;
-use crate::{Bundle, Consumer, Corrupt, LANES, Producers, Scratch};
+use crate::{Consumer, Corrupt, LANES, Producers, RingSet, Scratch};
 
-/// The consumer of a [`Bundle`]. Its lanes are never more than two main rings' worth of records behind.
+/// The consumer of a [`RingSet`]. Its lanes are never more than two main rings' worth of records behind.
 #[derive(Debug, Default)]
-pub struct Merger {
+pub struct RingSetConsumer {
     main: Consumer,
     lanes: [Consumer; LANES],
     /// The lanes must be read this far before the main ring is again.
@@ -19,28 +19,28 @@ pub struct Merger {
     round: Option<([u64; LANES], u64)>,
 }
 
-impl Merger {
+impl RingSetConsumer {
     /// As [`Consumer::drain`].
     #[inline]
     pub fn drain(
         &mut self,
-        bundle: Bundle,
+        rings: RingSet,
         producers: Producers,
         scratch: &mut Scratch,
         mut take: impl FnMut(u64, &[u64]) -> ControlFlow<()>,
     ) -> Result<u64, Corrupt> {
         let (start, mut has_begun_a_round) = (self.position(), false);
-        while self.catch_up(bundle, producers, scratch, &mut take)? {
+        while self.catch_up(rings, producers, scratch, &mut take)? {
             let (lane_ends, end) = match self.round {
                 Some(round) => round,
                 None if has_begun_a_round => break,
                 None => {
                     has_begun_a_round = true;
-                    *self.round.insert((bundle.lane_ends(), bundle.main.reserved()))
+                    *self.round.insert((rings.lane_ends(), rings.main.reserved()))
                 }
             };
             let mut fence = None;
-            let is_done = self.main.drain_to(bundle.main, end, producers, scratch, |tag, body| {
+            let is_done = self.main.drain_to(rings.main, end, producers, scratch, |tag, body| {
                 if tag != FENCE {
                     return take(tag, body);
                 }
@@ -60,13 +60,13 @@ impl Merger {
     #[inline(always)]
     fn catch_up(
         &mut self,
-        bundle: Bundle,
+        rings: RingSet,
         producers: Producers,
         scratch: &mut Scratch,
         take: &mut impl FnMut(u64, &[u64]) -> ControlFlow<()>,
     ) -> Result<bool, Corrupt> {
         let (mut flow, mut all_done) = (Continue(()), true);
-        for ((consumer, lane), due) in self.lanes.iter_mut().zip(bundle.lanes()).zip(self.due) {
+        for ((consumer, lane), due) in self.lanes.iter_mut().zip(rings.lanes()).zip(self.due) {
             all_done &= consumer.drain_to(
                 lane,
                 due,

@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use leakscan_ring::{Bundle, Consumer, Cursors, LANES, MAX_BODY_WORDS, Merger, Order, Producers, Ring};
+use leakscan_ring::{
+    Consumer, Cursors, LANES, MAX_BODY_WORDS, Order, Producers, Ring, RingSet, RingSetConsumer,
+};
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use loom::thread;
@@ -102,7 +104,7 @@ fn hand_over(first: Order, second: Order) {
             thread::spawn(move || {
                 let is_turn = tag == 1 || memory.2.load(Ordering::Acquire);
                 if is_turn {
-                    Bundle::new(&memory.0, &memory.1, RING_WORDS)
+                    RingSet::new(&memory.0, &memory.1, RING_WORDS)
                         .unwrap()
                         .try_write(order, tag, 0, |_| {})
                         .unwrap();
@@ -112,14 +114,15 @@ fn hand_over(first: Order, second: Order) {
             })
         };
         let producers = [producer(first, 1), producer(second, 2)];
-        let (mut merger, mut read, mut scratch) = (Merger::default(), Vec::new(), vec![0; MAX_BODY_WORDS]);
+        let (mut consumer, mut read, mut scratch) =
+            (RingSetConsumer::default(), Vec::new(), vec![0; MAX_BODY_WORDS]);
         let mut drain = || {
-            let bundle = Bundle::new(&memory.0, &memory.1, RING_WORDS).unwrap();
+            let rings = RingSet::new(&memory.0, &memory.1, RING_WORDS).unwrap();
             let take = |tag, _: &[u64]| {
                 read.push(tag);
                 ControlFlow::Continue(())
             };
-            merger.drain(bundle, Producers::Running, (&mut scratch[..]).try_into().unwrap(), take).unwrap();
+            consumer.drain(rings, Producers::Running, (&mut scratch[..]).try_into().unwrap(), take).unwrap();
         };
         drain();
         let written: Vec<_> = producers.into_iter().filter_map(|producer| producer.join().unwrap()).collect();

@@ -3,7 +3,7 @@
 use core::iter::successors;
 
 use leakscan_protocol::{
-    BLOCKS_PER_GROUP, BlockGroup, Event, HolderState, HolderTexts, Text, UNKNOWN_LENGTH,
+    BLOCKS_PER_GROUP, BlockGroup, Event, FixedText, HolderState, HolderTexts, UNKNOWN_LENGTH,
 };
 
 use crate::classes::TypeKind;
@@ -32,12 +32,12 @@ pub struct HolderAnswer {
     object: &'static [u8],
     shape: Option<ArrayShape>,
     cycle: [&'static [u8]; CYCLE_TYPES],
-    note: Text<640>,
+    note: FixedText<640>,
 }
 
 impl HolderAnswer {
     fn new(state: HolderState, agreeing: BlockSet) -> Self {
-        let (path, note) = (HolderPath::EMPTY, Text::EMPTY);
+        let (path, note) = (HolderPath::EMPTY, FixedText::EMPTY);
         Self { state, agreeing, path, container: None, object: b"", shape: None, cycle: [b""; _], note }
     }
 

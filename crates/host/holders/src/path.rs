@@ -1,7 +1,7 @@
 //! Puts the way from a root to an object into words. Only names appear: never a key or an index.
 
 use leakscan_cpython::PyStr;
-use leakscan_protocol::Text;
+use leakscan_protocol::FixedText;
 
 use crate::classes::TypeKind;
 use crate::graph::{Graph, MAX_DEPTH, ReferenceRoot};
@@ -11,8 +11,8 @@ use crate::references::{attribute_values, instance_dict};
 use crate::roots::{PythonFrame, variable_names};
 use crate::shape::NumpyArray;
 
-pub type HolderPath = Text<400>;
-type PathStep = Text<96>;
+pub type HolderPath = FixedText<400>;
+type PathStep = FixedText<96>;
 
 const ITEM: &[u8] = b"[*]";
 /// A namespace with more names than this is being used as a collection.

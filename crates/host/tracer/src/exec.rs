@@ -2,7 +2,7 @@
 
 use core::ffi::c_char;
 
-use leakscan_protocol::{Event, Text};
+use leakscan_protocol::{Event, FixedText};
 
 use crate::real::Strings;
 use crate::session;
@@ -22,9 +22,9 @@ pub unsafe fn report_exec(pid: u32, file: *const c_char, search: bool, environme
     session::check_collector();
     // SAFETY: the caller vouches for both.
     let (file, environment_kept) = unsafe { (sys::bytes_of(file), session::keeps_tracing(environment)) };
-    let mut path = Text::<PATH_BYTES>::EMPTY;
+    let mut path = FixedText::<PATH_BYTES>::EMPTY;
     let mut is_runnable = |parts: &[&[u8]]| {
-        path = Text::of(parts);
+        path = FixedText::of(parts);
         // SAFETY: the path is a string.
         unsafe { syscall!(SYS_faccessat, libc::AT_FDCWD, path.as_ptr(), libc::X_OK) == 0 }
     };

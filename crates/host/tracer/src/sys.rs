@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
 
 pub use leakscan_loader::is_readable;
-use leakscan_protocol::Text;
+use leakscan_protocol::FixedText;
 
 /// `libc::syscall`, with every argument widened to a register.
 macro_rules! syscall {
@@ -83,7 +83,7 @@ impl Drop for BlockSignals {
 /// Writes one line to stderr.
 #[cold]
 pub fn print_warning(parts: &[&[u8]]) {
-    let mut line = Text::<700>::of(&[b"leakscan: "]);
+    let mut line = FixedText::<700>::of(&[b"leakscan: "]);
     for byte in parts.iter().flat_map(|part| part.iter()).take(680) {
         line.push(&[if byte.is_ascii_control() { b'?' } else { *byte }]);
     }

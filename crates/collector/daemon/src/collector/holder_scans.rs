@@ -19,7 +19,7 @@ impl Collector {
                 holders.explain_missing_scan(process, now, &mut self.interner.writer);
             }
             if !is_running || holders.wants_scan(now) {
-                ring.question().wanted.store(is_running.into(), Relaxed);
+                ring.holder_request().wanted.store(is_running.into(), Relaxed);
             }
         }
     }
@@ -30,8 +30,8 @@ impl Collector {
         if let Some(Traced { holders: Some(holders), image, ring, .. }) =
             self.hosts[index].traced.as_deref_mut()
         {
-            ring.question().wanted.store(0, Relaxed);
-            holders.post_question(image, ring.question(), now);
+            ring.holder_request().wanted.store(0, Relaxed);
+            holders.post_request(image, ring.holder_request(), now);
         }
     }
 

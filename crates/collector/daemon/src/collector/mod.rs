@@ -71,7 +71,7 @@ impl Collector {
     /// Records until the root ends or the trace cannot be written.
     pub fn run(mut self) {
         loop {
-            let wakes = self.page.wakes();
+            let wake_count = self.page.wake_count();
             let root_ended = self.update_process_tree();
             if root_ended || self.last_ticket.is_some() || self.interner.writer.error().is_some() {
                 return self.close_trace();
@@ -89,7 +89,7 @@ impl Collector {
                 self.interner.flush();
             } else if words < FLOOD_WORDS {
                 let due = self.timer.until_due();
-                self.page.sleep(wakes, if self.must_poll() { due.min(POLL) } else { due });
+                self.page.sleep(wake_count, if self.must_poll() { due.min(POLL) } else { due });
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use leakscan_protocol::{AskedBlock, BLOCKS_PER_GROUP, BlockGroup, MAX_GROUPS};
+use leakscan_protocol::{BLOCKS_PER_GROUP, BlockGroup, MAX_GROUPS, RequestedBlock};
 use leakscan_trace::SiteId;
 
 use crate::host::Image;
@@ -16,8 +16,8 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn asked_blocks(&self) -> BlockGroup {
-        let asked = |block: &LiveBlock| AskedBlock { address: block.address, size: block.size };
+    pub fn requested_blocks(&self) -> BlockGroup {
+        let asked = |block: &LiveBlock| RequestedBlock { address: block.address, size: block.size };
         std::array::from_fn(|index| self.blocks.get(index).map(asked).unwrap_or_default())
     }
 

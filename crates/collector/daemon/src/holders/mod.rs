@@ -4,7 +4,7 @@ mod choice;
 mod schedule;
 
 use foldhash::HashMap;
-use leakscan_protocol::Question;
+use leakscan_protocol::HolderRequest;
 use leakscan_trace::{Holder, HolderState, Kernel, ProcessId, ProcessSlice, Record, SiteId};
 
 use crate::host::Image;
@@ -82,9 +82,9 @@ impl HolderScans {
     }
 
     /// Posts the blocks for a host that is waiting to scan.
-    pub fn post_question(&mut self, image: &Image, question: &Question, now: RunClock) {
+    pub fn post_request(&mut self, image: &Image, request: &HolderRequest, now: RunClock) {
         let groups = choice::choose_groups(image, &self.growth);
-        question.post(groups.iter().map(Group::asked_blocks));
+        request.post(groups.iter().map(Group::requested_blocks));
         self.growth.retain(|_, bytes| {
             *bytes /= 4;
             *bytes != 0

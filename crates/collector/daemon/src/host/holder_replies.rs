@@ -25,7 +25,7 @@ impl Replies {
             {
                 self.answers.insert(group, (agreeing, decode_holder(state, length, shape, texts)));
             }
-            Event::Looked { saw_all, .. } => self.ended = Some(saw_all),
+            Event::ScanFinished { saw_all, .. } => self.ended = Some(saw_all),
             _ => {}
         }
     }

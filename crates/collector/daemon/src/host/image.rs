@@ -255,9 +255,9 @@ impl Image {
                 self.markers.renew_allowance();
                 return request(RequestKind::Flush, ticket);
             }
-            Event::Looking { ticket } => return request(RequestKind::ScanReady, ticket),
+            Event::ScanStarting { ticket } => return request(RequestKind::ScanReady, ticket),
             Event::Holder { .. } => self.replies.add(event),
-            Event::Looked { ticket, .. } => {
+            Event::ScanFinished { ticket, .. } => {
                 self.replies.add(event);
                 return request(RequestKind::ScanDone, ticket);
             }

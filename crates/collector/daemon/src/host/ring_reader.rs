@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use leakscan_protocol::{BlockEvent, Event, Question, futex};
-use leakscan_ring::{Merger, Producers, Scratch};
+use leakscan_protocol::{BlockEvent, Event, HolderRequest, futex};
+use leakscan_ring::{Producers, RingSetConsumer, Scratch};
 
 use super::image::{EventContext, EventParseError, Image, Request};
 use crate::shared_memory::SharedChannel;
@@ -14,7 +14,7 @@ const SUSPICIOUS_BLANKS: u64 = 256;
 
 pub struct RingReader {
     channel: SharedChannel,
-    merger: Merger,
+    consumer: RingSetConsumer,
     /// Nothing more is read until this has been served.
     pub request: Option<Request>,
     rejected: bool,
@@ -22,7 +22,7 @@ pub struct RingReader {
 
 impl RingReader {
     pub fn new(channel: SharedChannel) -> Self {
-        Self { channel, merger: Merger::default(), request: None, rejected: false }
+        Self { channel, consumer: RingSetConsumer::default(), request: None, rejected: false }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -41,7 +41,7 @@ impl RingReader {
             return 0;
         }
         image.tallies.now_ns = context.now.time_ns;
-        let drained = self.merger.drain(
+        let drained = self.consumer.drain(
             self.channel.rings(),
             producers,
             scratch,
@@ -74,7 +74,7 @@ impl RingReader {
     }
 
     #[cfg(any(test, feature = "replay"))]
-    pub fn rings(&self) -> leakscan_ring::Bundle<'_> {
+    pub fn rings(&self) -> leakscan_ring::RingSet<'_> {
         self.channel.rings()
     }
 
@@ -92,13 +92,13 @@ impl RingReader {
         self.channel.header().generation.fetch_add(1, Relaxed);
     }
 
-    pub fn question(&self) -> &Question {
-        &self.channel.header().question
+    pub fn holder_request(&self) -> &HolderRequest {
+        &self.channel.header().holder_request
     }
 
     /// Why events were lost, if any were.
     pub fn loss_cause(&self) -> Option<&'static str> {
-        if self.rejected || self.merger.blank_words() > SUSPICIOUS_BLANKS {
+        if self.rejected || self.consumer.blank_words() > SUSPICIOUS_BLANKS {
             Some("its ring was overwritten")
         } else if self.channel.header().abandoned.load(Relaxed) != 0 {
             Some("it gave up on the collector")

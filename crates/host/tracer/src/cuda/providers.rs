@@ -6,7 +6,7 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use leakscan_loader::loaded_objects;
-use leakscan_protocol::Text;
+use leakscan_protocol::FixedText;
 
 use super::functions::CudaFunction;
 use crate::modules::{self, UNWINDER};
@@ -109,8 +109,9 @@ fn in_library(library: &CStr, name: &CStr) -> Option<usize> {
 /// The definition in the first loaded library that has one, itself or through its dependencies.
 fn in_any_library(name: &CStr) -> Option<usize> {
     // Each name is copied first, since another thread may unload its library.
-    let mut libraries = loaded_objects().filter_map(|object| Some(Text::<1024>::of(&[object.file_name()?])));
-    // SAFETY: a `Text` ends in a NUL.
+    let mut libraries =
+        loaded_objects().filter_map(|object| Some(FixedText::<1024>::of(&[object.file_name()?])));
+    // SAFETY: a `FixedText` ends in a NUL.
     libraries.find_map(|library| in_library(unsafe { CStr::from_ptr(library.as_ptr()) }, name))
 }
 

@@ -6,7 +6,7 @@ mod format;
 pub use calls::{Content, OutputTarget, observe_print_call};
 
 use leakscan_printed_epochs::{Epoch, EpochDetector, Pattern, PrintCall};
-use leakscan_protocol::{MarkerSource, Text};
+use leakscan_protocol::{FixedText, MarkerSource};
 
 use crate::once::Once;
 use crate::thread::{self, Activity};
@@ -52,7 +52,7 @@ fn scan_for_epoch(stream: Stream, feed: impl FnOnce(&mut PrintCall)) {
 #[cold]
 fn mark_epoch(epoch: Epoch) {
     let _errno = sys::KeepErrno::new();
-    let mut label = Text::<32>::EMPTY;
+    let mut label = FixedText::<32>::EMPTY;
     if let Some(number) = epoch.number {
         label.push(b"Epoch ");
         label.push(format::format_decimal(number, &mut [0; _]));

@@ -30,7 +30,7 @@ pub struct ScanQueue {
 
 #[inline(always)]
 fn is_wanted() -> bool {
-    session::holder_request().is_some_and(|question| question.wanted.load(Relaxed) != 0)
+    session::holder_request().is_some_and(|request| request.wanted.load(Relaxed) != 0)
         && injection::is_allowed()
 }
 
@@ -115,18 +115,18 @@ extern "C" fn run_queued_scan(_: *mut c_void) -> c_int {
 /// # Safety
 /// The caller holds the GIL, and was called by Python code or by the interpreter's loop.
 pub unsafe fn scan_if_wanted() {
-    let (Some(python), Some(question)) = (interpreter::get(), session::holder_request()) else { return };
+    let (Some(python), Some(request)) = (interpreter::get(), session::holder_request()) else { return };
     // SAFETY: the caller's promise.
     let Some(host) = is_wanted().then(|| unsafe { describe_runtime(python) }).flatten() else { return };
-    if question.wanted.swap(0, Relaxed) == 0 {
+    if request.wanted.swap(0, Relaxed) == 0 {
         return;
     }
     let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
     // Discard any blocks that the collector posted too late for the previous scan.
-    drop(question.take());
+    drop(request.take());
     session::begin_holder_scan();
     let mut groups = [BlockGroup::default(); MAX_GROUPS];
-    let count = groups.iter_mut().zip(question.take()).map(|(slot, group)| *slot = group).count();
+    let count = groups.iter_mut().zip(request.take()).map(|(slot, group)| *slot = group).count();
     let mut reply = |group, answer: &leakscan_holders::HolderAnswer| {
         answer.as_event(group as u32, |event| session::emit_event(event))
     };

@@ -23,7 +23,7 @@ pub use frames::{MAX_WORDS, PythonWorkspace, python_stack};
 pub use holder_scan::after_marker;
 pub use injection::is_starting;
 use leakscan_loader::{DynamicSection, loaded_objects};
-use leakscan_protocol::{Event, NoticeKind, Text};
+use leakscan_protocol::{Event, FixedText, NoticeKind};
 use leakscan_unwind::ModuleInfo;
 pub use teardown::before_release;
 
@@ -68,5 +68,5 @@ pub fn owns_mapping(module: u16, length: usize) -> bool {
 }
 
 fn emit_notice(kind: NoticeKind, parts: &[&[u8]]) {
-    session::emit_event(&Event::Notice { kind, text: Text::<512>::of(parts).as_bytes() });
+    session::emit_event(&Event::Notice { kind, text: FixedText::<512>::of(parts).as_bytes() });
 }

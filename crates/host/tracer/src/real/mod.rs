@@ -8,7 +8,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicUsize};
 
-use leakscan_protocol::{Event, NoticeKind, Text};
+use leakscan_protocol::{Event, FixedText, NoticeKind};
 use libc::{off_t, pid_t, pthread_attr_t, pthread_t};
 
 use crate::modules::{self, UNWINDER};
@@ -172,7 +172,7 @@ pub(crate) fn notice_earlier_malloc() {
         (symbol.is_some_and(|symbol| symbol.st_shndx != 0), sys::bytes_of(info.dli_fname))
     };
     if defined {
-        let text = Text::<512>::of(&[
+        let text = FixedText::<512>::of(&[
             b"malloc comes from ",
             sys::at_most(provider, 300),
             b", which is ahead of the shim, so heap growth has no line. Put the shim first in LD_PRELOAD, \

@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use leakscan_protocol::Text;
+use leakscan_protocol::FixedText;
 use leakscan_protocol::variables::{RUN, RunAddress};
 
 use crate::modules;
@@ -111,8 +111,8 @@ fn preloaded_libraries(preload: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// What the new environment is made of. Its list of entries follows it.
 #[repr(C)]
 struct Additions {
-    run: Text<64>,
-    preload: Text<8192>,
+    run: FixedText<64>,
+    preload: FixedText<8192>,
 }
 
 /// Adds the run's address to the environment, and makes the shim's path in it absolute, so that
@@ -132,7 +132,7 @@ pub fn publish_run() {
         }
         let list = (memory as *mut Additions).add(1).cast::<*const c_char>();
         let additions = &mut *(memory as *mut Additions);
-        additions.run = Text::of(&[RUN.to_bytes(), b"=", address.as_bytes()]);
+        additions.run = FixedText::of(&[RUN.to_bytes(), b"=", address.as_bytes()]);
         let rewritten = absolute_preload(&mut additions.preload).is_some();
         let kept =
             entries_of(current_entries()).filter(|entry| value_of(*entry, RUN).is_none()).map(|entry| {
@@ -148,7 +148,7 @@ pub fn publish_run() {
 }
 
 /// Writes the preload's entry with the shim's relative path made absolute. None if there is no need.
-fn absolute_preload(entry: &mut Text<8192>) -> Option<()> {
+fn absolute_preload(entry: &mut FixedText<8192>) -> Option<()> {
     let (preload, own) = (variable(PRELOAD)?, modules::file_name(modules::shim_index()));
     let mut folder = [0u8; 2048];
     let folder = sys::working_folder(&mut folder)?;

@@ -1,11 +1,11 @@
 //! Why a process could not join its run.
 
-use leakscan_protocol::{REPLY_BYTES, Text};
+use leakscan_protocol::{FixedText, REPLY_BYTES};
 
 /// Why a process is not traced. It is empty when the run is over or never began, which is not worth a
 /// message.
-pub type JoinError = Text<REPLY_BYTES>;
+pub type JoinError = FixedText<REPLY_BYTES>;
 
 pub fn join_error(reason: &str) -> JoinError {
-    Text::of(&[reason.as_bytes()])
+    FixedText::of(&[reason.as_bytes()])
 }

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use leakscan_loader::{LoadedObject, loaded_objects};
 use leakscan_protocol::variables::RunAddress;
-use leakscan_protocol::{ANALYZER_NOTE, BACKLOG, Channel, Hello, REPLY_BYTES, RunPage, RunState, Text};
+use leakscan_protocol::{ANALYZER_NOTE, BACKLOG, Channel, FixedText, Hello, REPLY_BYTES, RunPage, RunState};
 
 use super::error::{JoinError, join_error};
 use super::timeout::{Stopwatch, TIMEOUT};
@@ -33,7 +33,7 @@ pub fn join_run(inherited: Option<&'static RunPage>) -> Option<SharedMemory> {
         Ok(shared) => return Some(shared),
         Err(join_error) => join_error,
     };
-    if !join_error.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_telling) {
+    if !join_error.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_warning) {
         sys::print_warning(&[b"not tracing: ", join_error.as_bytes()]);
     }
     None
@@ -50,15 +50,15 @@ fn try_join(inherited: Option<&'static RunPage>) -> Result<SharedMemory, JoinErr
     };
     let socket = open_socket().ok_or(join_error("cannot open a local socket"))?;
     if !connect_to_run(&socket, &address) {
-        return Err(if is_root { join_error("cannot connect to a local socket") } else { Text::EMPTY });
+        return Err(if is_root { join_error("cannot connect to a local socket") } else { FixedText::EMPTY });
     }
     if !is_own_user(&socket) {
-        return Err(Text::EMPTY);
+        return Err(FixedText::EMPTY);
     }
     let allocator = real::foreign_allocator().map_or(&[][..], modules::file_name);
     let forked = inherited.is_some().into();
     let hello =
-        Hello { protocol: Hello::PROTOCOL, pid: sys::pid(), forked, allocator: Text::of(&[allocator]) };
+        Hello { protocol: Hello::PROTOCOL, pid: sys::pid(), forked, allocator: FixedText::of(&[allocator]) };
     send_message(&socket, hello.as_bytes());
     if let Some(listener) = listener {
         launch::launch_collector(listener)?;
@@ -186,9 +186,9 @@ fn receive_reply(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], 
             Ok([run, channel])
         }
         (.., 1) => Err(join_error("too many open files")),
-        (.., 2..) => Err(Text::of(&[sys::at_most(&text, length as usize)])),
+        (.., 2..) => Err(FixedText::of(&[sys::at_most(&text, length as usize)])),
         _ if is_root => Err(join_error("the collector did not start; is LEAKSCAN_BIN the leakscan program?")),
-        _ => Err(Text::EMPTY),
+        _ => Err(FixedText::EMPTY),
     }
 }
 

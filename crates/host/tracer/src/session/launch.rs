@@ -3,14 +3,14 @@
 use core::ffi::{c_char, c_int};
 
 use leakscan_protocol::variables::BINARY;
-use leakscan_protocol::{COLLECT_COMMAND, LISTENER_FD, Text};
+use leakscan_protocol::{COLLECT_COMMAND, FixedText, LISTENER_FD};
 
 use super::environment::{self, PRELOAD, variable};
 use super::error::{JoinError, join_error};
 use crate::sys::{self, Descriptor, syscall};
 use crate::{arch, modules};
 
-type ProgramPath = Text<4096>;
+type ProgramPath = FixedText<4096>;
 
 /// Hands the run's socket to a new `leakscan collect`.
 pub fn launch_collector(listener: Descriptor) -> Result<(), JoinError> {
@@ -48,7 +48,7 @@ fn find_program(program: &mut ProgramPath) -> Result<(), JoinError> {
         }
     };
     if let Some(named) = variable(BINARY).filter(|named| !named.is_empty()) {
-        let error = || Text::of(&[b"LEAKSCAN_BIN is not a program: ", named]);
+        let error = || FixedText::of(&[b"LEAKSCAN_BIN is not a program: ", named]);
         return is_runnable(&[named]).then_some(()).ok_or_else(error);
     }
     let beside = modules::file_name(modules::shim_index()).rsplitn(2, |byte| *byte == b'/').nth(1);

@@ -14,8 +14,8 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize
 use core::time::Duration;
 
 pub(crate) use environment::{keeps_tracing, publish_run, variable};
-use leakscan_protocol::{Channel, Event, Question, Record, RunPage, RunState, Sampling, Settings};
-use leakscan_ring::Bundle;
+use leakscan_protocol::{Channel, Event, HolderRequest, RingEvent, RunPage, RunState, Sampling, Settings};
+use leakscan_ring::RingSet;
 pub(crate) use sync_points::{begin_holder_scan, end_holder_scan, report_teardown};
 pub use sync_points::{emit_marker, flush_trace, report_exit};
 use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
@@ -46,7 +46,7 @@ static GAVE_UP: AtomicBool = AtomicBool::new(false);
 struct Connection {
     run: &'static RunPage,
     channel: &'static Channel,
-    rings: Bundle<'static>,
+    rings: RingSet<'static>,
 }
 
 #[inline(always)]
@@ -97,8 +97,8 @@ pub(crate) fn collector_generation() -> u32 {
 
 /// What the collector asks of this process, with `--holders`.
 #[inline(always)]
-pub(crate) fn holder_request() -> Option<&'static Question> {
-    connection().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.question)
+pub(crate) fn holder_request() -> Option<&'static HolderRequest> {
+    connection().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.holder_request)
 }
 
 #[inline(always)]
@@ -169,7 +169,7 @@ fn stop_session() {
 
 /// Writes an event, if the process is tracing. Safe in any context, and keeps `errno`.
 #[inline(always)]
-pub(crate) fn emit_event(event: &impl Record) {
+pub(crate) fn emit_event(event: &impl RingEvent) {
     let Some(link) = connection() else { return };
     match event.write(link.rings) {
         Ok(written) if written.wake_consumer => wake_collector(),
@@ -188,17 +188,18 @@ fn wake_collector() {
 }
 
 #[cold]
-fn emit_when_there_is_room(event: impl Record) {
+fn emit_when_there_is_room(event: impl RingEvent) {
     let Some(link) = connection() else { return };
     let _errno = sys::KeepErrno::new();
     link.run.wake_collector();
     let (mut consumed, mut waited) = (link.rings.consumed(), Stopwatch::new());
-    let (mut pulse, mut deadline) = (link.run.pulse(), TIMEOUT);
+    let (mut heartbeat, mut deadline) = (link.run.heartbeat(), TIMEOUT);
     while event.write(link.rings).is_err() && link.check_collector_alive() {
         if consumed != link.rings.consumed() {
             (consumed, waited, deadline) = (link.rings.consumed(), Stopwatch::new(), TIMEOUT);
-        } else if pulse != link.run.pulse() {
-            (pulse, deadline) = (link.run.pulse(), (waited.read_elapsed() + TIMEOUT).min(BUSY_TIMEOUT));
+        } else if heartbeat != link.run.heartbeat() {
+            (heartbeat, deadline) =
+                (link.run.heartbeat(), (waited.read_elapsed() + TIMEOUT).min(BUSY_TIMEOUT));
         } else if waited.read_elapsed() > deadline {
             let is_first = join::fill_listener_backlog();
             return if is_first {
@@ -236,7 +237,7 @@ impl Connection {
 
     fn give_up(self, reason: &[u8]) {
         self.abandon_ring();
-        if self.run.claim_telling() {
+        if self.run.claim_warning() {
             sys::print_warning(&[b"tracing stopped, and the trace is incomplete: ", reason]);
         }
     }

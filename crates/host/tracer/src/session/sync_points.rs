@@ -79,12 +79,12 @@ pub fn flush_trace() {
 
 /// Waits for the blocks whose holders the collector wants to know.
 pub fn begin_holder_scan() {
-    emit_and_wait(|ticket| Event::Looking { ticket }, MARKER_TIMEOUT);
+    emit_and_wait(|ticket| Event::ScanStarting { ticket }, MARKER_TIMEOUT);
 }
 
 /// Waits until the answers have been checked, which must be before the program frees the blocks.
 pub fn end_holder_scan(saw_all: bool) {
-    emit_and_wait(|ticket| Event::Looked { saw_all, ticket }, MARKER_TIMEOUT);
+    emit_and_wait(|ticket| Event::ScanFinished { saw_all, ticket }, MARKER_TIMEOUT);
 }
 
 /// Says that Python is about to free its objects.
