@@ -13,6 +13,13 @@ unsafe extern "C" fn leakscan_epoch(label: *const c_char) {
     session::emit_marker(MarkerSource::Api, unsafe { sys::bytes_of(label) });
 }
 
+/// Counts a unit of work that is done. Null or an empty string means `step`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakscan_step(unit: *const c_char) {
+    // SAFETY: the caller passes null or a string.
+    session::count_work(unsafe { sys::bytes_of(unit) });
+}
+
 /// The trace's absolute path, or null when this process is not traced.
 #[unsafe(no_mangle)]
 extern "C" fn leakscan_trace_path() -> *const c_char {

@@ -56,6 +56,10 @@ impl Interner {
         SiteId(intern(&mut self.sites, site, |_, site| self.writer.push(Record::Site(site.clone()))))
     }
 
+    pub fn count_sites(&self) -> usize {
+        self.sites.len()
+    }
+
     /// Writes all so far to the file, with the symbols that are ready.
     pub fn flush(&mut self) {
         self.symbolizer.exchange_batches().for_each(|record| self.writer.push(record));

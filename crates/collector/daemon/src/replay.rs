@@ -14,7 +14,9 @@ use leakscan_ring::{Producers, RingSet, TAG_BITS};
 use leakscan_trace::{Peak, Process, ProcessId, Record, Slice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::host::{EventContext, HostProcess, Image, RequestKind, RingReader, Traced};
+use crate::host::{
+    EventContext, HostProcess, Image, RequestKind, RingReader, SlicePart, Traced, WorkThinning,
+};
 use crate::interner::Interner;
 use crate::live_set::RunClock;
 use crate::shared_memory::SharedChannel;
@@ -50,18 +52,27 @@ fn write_event(rings: RingSet, tag: u64, script: &mut &[u8]) {
 fn cut_slice(host: &mut HostProcess, producers: Producers, interner: &mut Interner, time_ns: u64) {
     loop {
         let Some(Traced { ring, image, .. }) = host.traced.as_deref_mut() else { return };
-        let mut context =
-            EventContext { interner, now: RunClock { markers: 0, time_ns }, period: Duration::ZERO };
-        let words = ring.drain(image, producers, &mut [0; _], &mut context);
+        let work_thinning = &mut WorkThinning::default();
+        let context = &mut EventContext {
+            interner,
+            work_thinning,
+            now: RunClock { markers: 0, time_ns },
+            period: Duration::ZERO,
+        };
+        let words = ring.drain(image, producers, &mut [0; _], context);
         let marker = ring.request.take().and_then(|request| match request.kind {
             RequestKind::Marker(marker) => Some(marker),
             _ => None,
         });
-        let (processes, peaks): (_, Vec<_>) = host.take_slice(false, interner).into_iter().unzip();
-        peaks
-            .into_iter()
-            .flatten()
-            .for_each(|peak| interner.writer.push(Record::Peak(Peak { time_ns, ..peak })));
+        let mut processes = Vec::new();
+        if let Some(SlicePart { slice, peak, work }) = host.take_slice(false, interner) {
+            let peak = peak.map(|peak| Record::Peak(Peak { time_ns, ..peak }));
+            work.into_iter()
+                .map(Record::WorkCount)
+                .chain(peak)
+                .for_each(|record| interner.writer.push(record));
+            processes.push(slice);
+        }
         interner.writer.push(Record::Slice(Slice { time_ns, marker, processes }));
         if words == 0 {
             return;
@@ -93,6 +104,7 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
         inherited: None,
         kernel: None,
         oom_kills_seen: 0,
+        cpu_time: Duration::ZERO,
         traced,
     };
 

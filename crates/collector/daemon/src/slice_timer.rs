@@ -13,12 +13,14 @@ const IDLE_SHARE: u32 = 250;
 pub struct SliceTimer {
     started: Instant,
     last_measured: Instant,
+    /// When a unit of work last ended a slice.
+    last_work: Option<Instant>,
     rest: Duration,
 }
 
 impl SliceTimer {
     pub fn new(started: Instant) -> Self {
-        Self { started, last_measured: started, rest: Duration::ZERO }
+        Self { started, last_measured: started, last_work: None, rest: Duration::ZERO }
     }
 
     /// The trace's clock.
@@ -30,9 +32,16 @@ impl SliceTimer {
         (self.started.elapsed() / AGE_DIVISOR).clamp(SHORTEST_PERIOD, LONGEST_PERIOD)
     }
 
-    /// How long until a slice is due though no marker ends it.
+    /// How long until a slice is due though no marker ends it. While units of work come quickly, the timer
+    /// leaves that to them, since a slice in the middle of one would hold its temporary memory.
     pub fn until_due(&self) -> Duration {
-        self.period().max(self.rest).saturating_sub(self.last_measured.elapsed())
+        let period = self.period();
+        let for_work = self.last_work.map_or(Duration::ZERO, |last| period.saturating_sub(last.elapsed()));
+        period.max(self.rest).saturating_sub(self.last_measured.elapsed()).max(for_work)
+    }
+
+    pub fn note_work(&mut self) {
+        self.last_work = Some(Instant::now());
     }
 
     /// Whether the last measurement is so recent that another would show the same.

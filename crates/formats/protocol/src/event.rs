@@ -294,4 +294,27 @@ events! {
         /// A sentence.
         text: &'a [u8],
     }
+    /// A unit of work is done. Only some are written: see [`WorkCounters`](crate::WorkCounters).
+    Work {
+        /// The index of its counter.
+        unit: u8,
+        /// The count that it made.
+        count: u64,
+        /// The number for the collector to acknowledge, or 0 if the host does not wait.
+        ticket: u32,
+    }
+    /// A piece of the source of the next [`Event::Cell`], all of which may not fit in one event.
+    CellSource {
+        /// The piece.
+        text: &'a [u8],
+    }
+    /// A notebook's cell is about to run.
+    Cell {
+        /// Its execution count.
+        number: u64,
+        /// The file name that its frames have.
+        file: &'a [u8],
+        /// The notebook's id for it.
+        id: &'a [u8],
+    }
 }

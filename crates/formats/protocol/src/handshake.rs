@@ -38,6 +38,7 @@ impl Hello {
             include_bytes!("event.rs"),
             include_bytes!("frame.rs"),
             include_bytes!("pages.rs"),
+            include_bytes!("work.rs"),
             env!("CARGO_PKG_VERSION").as_bytes(),
         ];
         let (mut hash, mut index) = (0, 0);

@@ -1,7 +1,7 @@
 //! How the collector asks a host who holds some blocks, and how the host answers.
 //!
 //! The collector sets [`HolderRequest::wanted`]. At a safe moment the host takes that and waits at an
-//! [`Event::ScanStarting`](crate::Event::ScanStarting), during which the collector posts the blocks. The host then
+//! [`Event::ScanStarting`](crate::Event::ScanStarting), during which the blocks are posted. The host then
 //! writes an [`Event::Holder`](crate::Event::Holder) for each group, and an
 //! [`Event::ScanFinished`](crate::Event::ScanFinished).
 

@@ -20,6 +20,7 @@ mod order;
 mod pages;
 mod size;
 pub mod variables;
+mod work;
 
 pub use block_event::{BlockEvent, BlockHome};
 pub use cuda::{CudaChange, PinnedBlock};
@@ -35,6 +36,7 @@ pub use interval::{Interval, LARGE_BLOCK};
 pub use order::ARENA_BYTES;
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;
+pub use work::{CELL_SOURCE_BYTES, MAX_UNITS, UNIT_BYTES, UnitCounter, WorkCounters, next_notable_count};
 
 /// What a host can write to its ring.
 pub trait RingEvent: Copy {

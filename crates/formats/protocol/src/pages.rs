@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use leakscan_ring::{Cursors, LANES, RingSet};
 
-use crate::{FixedText, HolderRequest, Interval, futex};
+use crate::{FixedText, HolderRequest, Interval, WorkCounters, futex};
 
 /// Which allocations are recorded.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -83,7 +83,7 @@ pub struct RunPage {
     failure: [AtomicU8; 512],
 }
 
-// SAFETY: `liveness_mutex` is used only through pthread calls and atomic loads; the rest is atomic or constant.
+// SAFETY: `liveness_mutex` is used only by pthread calls and atomic loads; the rest is atomic or constant.
 unsafe impl Sync for RunPage {}
 
 impl RunPage {
@@ -181,6 +181,8 @@ pub struct Channel {
     pub generation: AtomicU32,
     /// Untouched without `--holders`.
     pub holder_request: HolderRequest,
+    /// The steps, requests and cells that the host has done.
+    pub work: WorkCounters,
 }
 
 impl Channel {

@@ -146,6 +146,12 @@ pub(crate) fn at_most(bytes: &[u8], limit: usize) -> &[u8] {
     bytes.get(..limit).unwrap_or(bytes)
 }
 
+/// The same of UTF-8 text, less a character that the limit would split.
+pub(crate) fn whole_characters(text: &[u8], limit: usize) -> &[u8] {
+    let is_boundary = |end: &usize| text.get(*end).is_none_or(|byte| byte & 0xc0 != 0x80);
+    at_most(text, (limit.saturating_sub(3)..=limit).rev().find(is_boundary).unwrap_or(limit))
+}
+
 pub(crate) fn working_folder(buffer: &mut [u8]) -> Option<&[u8]> {
     // SAFETY: the kernel writes at most the buffer's length, and counts the NUL.
     let length = unsafe { syscall!(SYS_getcwd, buffer.as_mut_ptr(), buffer.len()) };

@@ -1,5 +1,6 @@
 //! The main loop: drain the rings, and cut a slice when a host or the clock asks for one.
 
+mod activity;
 mod holder_scans;
 mod process_tree;
 
@@ -9,13 +10,16 @@ use leakscan_protocol::RunPage;
 use leakscan_ring::{Producers, Scratch};
 use leakscan_trace::{EpochSource, Marker, Peak, Record, Slice};
 
-use crate::host::{CounterReading, EventContext, HostProcess, Request, RequestKind, SlicePart, Teardown};
+use crate::host::{
+    CounterReading, EventContext, HostProcess, Request, RequestKind, SlicePart, Teardown, WorkThinning,
+};
 use crate::interner::Interner;
 use crate::listener::Listener;
 use crate::live_set::RunClock;
 use crate::measurement;
 use crate::slice_timer::SliceTimer;
 use crate::system::page_faults::MachineFaults;
+use activity::ActivityLog;
 use process_tree::ProcessTree;
 pub use process_tree::Root;
 
@@ -33,6 +37,8 @@ pub struct Collector {
     hosts: Vec<HostProcess>,
     tree: ProcessTree,
     markers: u64,
+    work_thinning: WorkThinning,
+    activity: ActivityLog,
     /// The source of the marker at which the kernel was last asked.
     measured_for: Option<EpochSource>,
     last_slice_ns: u64,
@@ -60,6 +66,8 @@ impl Collector {
             hosts: Vec::new(),
             tree,
             markers: 0,
+            work_thinning: WorkThinning::default(),
+            activity: ActivityLog::new(),
             measured_for: None,
             last_slice_ns: 0,
             counters_read: started,
@@ -101,7 +109,12 @@ impl Collector {
     fn drain_host(&mut self, index: usize, producers: Producers) -> u64 {
         let (now, period) = (self.now(), self.timer.period());
         let Some(traced) = &mut self.hosts[index].traced else { return 0 };
-        let mut context = EventContext { interner: &mut self.interner, now, period };
+        let mut context = EventContext {
+            interner: &mut self.interner,
+            work_thinning: &mut self.work_thinning,
+            now,
+            period,
+        };
         let words = traced.ring.drain(&mut traced.image, producers, &mut self.scratch, &mut context);
         // A host that did not wait at its request may be far ahead of what has been read.
         if traced.ring.request.as_ref().is_none_or(|request| request.ticket != 0) {
@@ -141,7 +154,7 @@ impl Collector {
         // The others may have written more since their turn, and before the request was made.
         self.drain_all();
         let (mut markers, mut tickets, mut measure) = (Vec::new(), Vec::new(), false);
-        let mut ready_to_scan = Vec::new();
+        let (mut ready_to_scan, mut has_work) = (Vec::new(), false);
         for index in 0..self.hosts.len() {
             let is_root = self.tree.is_root(&self.hosts[index]);
             let Some(traced) = &mut self.hosts[index].traced else { continue };
@@ -152,6 +165,7 @@ impl Collector {
             }
             match kind {
                 RequestKind::Marker(marker) => markers.push(marker),
+                RequestKind::Work => has_work = true,
                 RequestKind::ScanReady if ticket != 0 => ready_to_scan.push(index),
                 RequestKind::ScanDone => self.finish_holder_scan(index),
                 RequestKind::Teardown | RequestKind::Exiting if traced.teardown == Teardown::NotYet => {
@@ -164,10 +178,15 @@ impl Collector {
             }
             tickets.push((index, ticket));
         }
-        if measure || !markers.is_empty() {
-            self.cut_slices(markers, measure || self.timer.can_measure());
+        let can_measure = self.timer.can_measure();
+        if measure || has_work || !markers.is_empty() {
+            self.cut_slices(markers, measure || can_measure);
         }
-        if measure {
+        if has_work {
+            self.timer.note_work();
+        }
+        // Work keeps the timer from ending slices, and so from writing them to the file.
+        if measure || has_work && can_measure {
             self.interner.flush();
         }
         ready_to_scan.into_iter().for_each(|index| self.begin_holder_scan(index));
@@ -199,6 +218,7 @@ impl Collector {
             self.hosts.iter_mut().for_each(|host| measurement::measure_new(host, forks, now));
         }
         let cost = SliceTimer::thread_cpu_time().saturating_sub(began);
+        self.activity.gather(&mut self.hosts, &mut self.interner);
         self.markers += markers.len() as u64;
         let (mut markers, mut idle) = (markers.into_iter(), true);
         for marker in std::iter::once(markers.next()).chain(markers.map(Some)) {
@@ -207,7 +227,7 @@ impl Collector {
                 .iter_mut()
                 .filter_map(|host| host.take_slice(measure || is_duplicate, &mut self.interner));
             let parts: Vec<_> = parts.collect();
-            idle &= parts.iter().all(|(part, peak)| part.changes.is_empty() && peak.is_none());
+            idle &= parts.iter().all(|part| part.slice.changes.is_empty() && part.peak.is_none());
             if marker.is_some() {
                 let traced = self.hosts.iter_mut().filter_map(|host| host.traced.as_mut());
                 traced.for_each(|traced| traced.image.peaks.begin_group());
@@ -224,6 +244,7 @@ impl Collector {
     fn cut_own_slice(&mut self, index: usize) {
         let (now, forks) = (self.now(), measurement::has_forks(&self.hosts));
         measurement::measure_new(&mut self.hosts[index], forks, now);
+        self.activity.gather(&mut self.hosts, &mut self.interner);
         let part = self.hosts[index].take_slice(false, &mut self.interner);
         self.write_slice(None, part.into_iter().collect());
     }
@@ -232,11 +253,18 @@ impl Collector {
         if marker.is_none() && parts.is_empty() {
             return;
         }
-        let (processes, peaks): (_, Vec<_>) = parts.into_iter().unzip();
-        for peak in peaks.into_iter().flatten() {
-            // Another process may have had a slice of its own since, and the trace is in time order.
-            let time_ns = peak.time_ns.max(self.last_slice_ns);
-            self.interner.writer.push(Record::Peak(Peak { time_ns, ..peak }));
+        let (writer, mut processes) = (&mut self.interner.writer, Vec::new());
+        let is_counted = marker.is_some() || parts.iter().any(|part| !part.work.is_empty());
+        if let Some(activity) = self.activity.end_slice(is_counted) {
+            writer.push(Record::Activity(activity));
+        }
+        for SlicePart { slice, peak, work } in parts {
+            work.into_iter().for_each(|count| writer.push(Record::WorkCount(count)));
+            if let Some(peak) = peak {
+                // Another process may have had a slice of its own since, and the trace is in time order.
+                writer.push(Record::Peak(Peak { time_ns: peak.time_ns.max(self.last_slice_ns), ..peak }));
+            }
+            processes.push(slice);
         }
         self.last_slice_ns = self.timer.now_ns();
         self.interner.writer.push(Record::Slice(Slice { time_ns: self.last_slice_ns, marker, processes }));

@@ -12,6 +12,7 @@ use super::Collector;
 use crate::host::{Counters, HostProcess, Image, RingReader, Traced, UntracedExec};
 use crate::listener::{self, JoinedProcess, Listener, ListenerEvent};
 use crate::system::cgroup::Cgroup;
+use crate::system::cpu_clock::cpu_time;
 use crate::system::identity::ProcessIdentity;
 use crate::system::process_handle::{ProcessHandle, ProcessKey};
 use crate::untraced::untraced_reason;
@@ -189,6 +190,7 @@ impl Collector {
             inherited,
             kernel: None,
             oom_kills_seen,
+            cpu_time: cpu_time(pid).unwrap_or_default(),
             traced,
         });
     }

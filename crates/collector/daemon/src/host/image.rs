@@ -6,13 +6,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leakscan_protocol::{self as protocol, Backing, BlockEvent, Event, MemoryKind, StackId};
-use leakscan_trace::{Change, Marker, NoticeKind, Peak, ProcessId, SiteId, Untraced};
+use leakscan_protocol::{
+    self as protocol, Backing, BlockEvent, CELL_SOURCE_BYTES, Event, MemoryKind, StackId,
+};
+use leakscan_trace::{Cell, Change, Marker, NoticeKind, Peak, ProcessId, Record, SiteId, Untraced};
 
 use super::frames::PythonCode;
 use super::holder_replies::Replies;
 use super::markers::{self, Markers};
 use super::stacks::{StackDefinition, Stacks};
+use super::work::{WorkCounts, WorkThinning};
 use crate::arch::HUGE_PAGE;
 use crate::interner::Interner;
 use crate::live_set::{
@@ -26,6 +29,7 @@ use crate::untraced::untraced_reason;
 /// What events need from the rest of the collector.
 pub struct EventContext<'a> {
     pub interner: &'a mut Interner,
+    pub work_thinning: &'a mut WorkThinning,
     pub now: RunClock,
     pub period: Duration,
 }
@@ -37,10 +41,20 @@ pub struct Request {
     pub ticket: u32,
 }
 
+impl Request {
+    /// Whether the host does no more work until this has been served, so that its counters belong to this
+    /// place in its ring.
+    pub fn holds_work_still(&self) -> bool {
+        self.ticket != 0 || matches!(self.kind, RequestKind::Teardown | RequestKind::Exiting)
+    }
+}
+
 pub enum RequestKind {
     Marker(Marker),
     /// A marker that ends no slice.
     Thinned,
+    /// A unit of work is done.
+    Work,
     Flush,
     /// The host is ready to scan for holders.
     ScanReady,
@@ -71,6 +85,9 @@ pub struct Image {
     pinned: Pinned,
     pub peaks: PeakFilter,
     pub markers: Markers,
+    pub work: WorkCounts,
+    /// The pieces so far of the next cell's source.
+    cell_source: Vec<u8>,
     pub replies: Replies,
     /// The shim's tables, and where the channel is mapped.
     pub own_memory: Vec<Range<u64>>,
@@ -101,6 +118,8 @@ impl Image {
             pinned: Pinned::default(),
             peaks: PeakFilter::default(),
             markers: Markers::default(),
+            work: WorkCounts::default(),
+            cell_source: Vec::new(),
             replies: Replies::default(),
             own_memory: Vec::new(),
             channel_address: 0,
@@ -112,6 +131,11 @@ impl Image {
     /// The site of a stack whose memory an object could own.
     pub fn owned_site(&self, tally: TallyId) -> Option<SiteId> {
         self.stacks.owned_site(tally)
+    }
+
+    /// The site of a stack, which is added to the trace if need be.
+    pub fn intern_site(&mut self, tally: TallyId, interner: &mut Interner) -> SiteId {
+        self.stacks.site_of(tally, false, interner)
     }
 
     /// The peak of the slice that is about to end, if it is worth a record. `limits` is given the
@@ -251,6 +275,30 @@ impl Image {
                     None => request(RequestKind::Thinned, ticket),
                 };
             }
+            Event::Work { unit, count, ticket } => {
+                let rise = self.work.apply_event(unit, count).ok_or(EventParseError)?;
+                if context.work_thinning.ends_slice(unit, rise, context.now.time_ns, context.period)
+                    || ticket != 0
+                {
+                    return request(RequestKind::Work, ticket);
+                }
+            }
+            Event::CellSource { text } => {
+                self.cell_source.extend(text);
+                self.cell_source.truncate(CELL_SOURCE_BYTES);
+            }
+            Event::Cell { number, file, id } => {
+                // The shim sends UTF-8. Replacing the bytes of anything else could pass the trace's limit.
+                let source = String::from_utf8(std::mem::take(&mut self.cell_source)).unwrap_or_default();
+                let (file, id) = (decode_text(file), decode_text(id));
+                context.interner.writer.push(Record::Cell(Cell {
+                    process: self.id,
+                    file,
+                    number,
+                    id,
+                    source,
+                }));
+            }
             Event::Flush { ticket } => {
                 self.markers.renew_allowance();
                 return request(RequestKind::Flush, ticket);
@@ -285,6 +333,9 @@ impl Image {
 
     fn add_mapping(&mut self, address: u64, mapping: Mapping) -> Result<(), EventParseError> {
         self.blocks.forget_arenas(checked_range(address, mapping.length)?);
+        if matches!(mapping.backing, Backing::Private | Backing::Shared) {
+            self.tallies.allocated.add(mapping.tally, mapping.length);
+        }
         self.mappings.map(address, mapping, &mut self.tallies);
         Ok(())
     }

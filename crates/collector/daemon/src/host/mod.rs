@@ -8,13 +8,15 @@ mod image;
 mod markers;
 mod ring_reader;
 mod stacks;
+mod work;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use counters::{CounterReading, Counters};
 pub use image::{EventContext, Image, Request, RequestKind, UntracedExec};
-use leakscan_trace::{Kernel, NoticeKind, Peak, ProcessId, ProcessSlice, Record, limits};
+use leakscan_trace::{Kernel, NoticeKind, Peak, ProcessId, ProcessSlice, Record, WorkCount, limits};
 pub use ring_reader::RingReader;
+pub use work::WorkThinning;
 
 use crate::holders::HolderScans;
 use crate::interner::Interner;
@@ -35,6 +37,8 @@ pub struct HostProcess {
     pub kernel: Option<Kernel>,
     /// The control group's count of out-of-memory kills when the process was last seen alive.
     pub oom_kills_seen: u64,
+    /// The processor time that the trace has accounted for.
+    pub cpu_time: Duration,
     /// None for a program that the shim could not follow.
     pub traced: Option<Box<Traced>>,
 }
@@ -83,15 +87,21 @@ impl Traced {
     }
 }
 
-/// One process's part of a slice, and its peak since its previous part.
-pub type SlicePart = (ProcessSlice, Option<Peak>);
+/// What one process adds to the trace when a slice ends.
+pub struct SlicePart {
+    pub slice: ProcessSlice,
+    /// Its peak since its previous part.
+    pub peak: Option<Peak>,
+    /// The counts that have risen since then.
+    pub work: Vec<WorkCount>,
+}
 
 impl HostProcess {
     /// Takes its part of the slice that ends now. None if nothing changed.
     pub fn take_slice(&mut self, with_kernel: bool, interner: &mut Interner) -> Option<SlicePart> {
         let kernel = self.kernel.filter(|_| with_kernel);
         let mut slice = ProcessSlice { process: self.id, kernel, ..ProcessSlice::default() };
-        let mut peak = None;
+        let (mut peak, mut work) = (None, Vec::new());
         if let Some(traced) = &mut self.traced {
             let Traced { image, counters, pagemap, .. } = &mut **traced;
             let limits = |mappings: &Mappings| {
@@ -119,12 +129,13 @@ impl HostProcess {
                 .markers
                 .take_counts(self.id)
                 .for_each(|count| interner.writer.push(Record::EpochCount(count)));
+            work = traced.image.work.take_counts(self.id, self.rank.is_some(), traced.ring.work_counters());
             if let Some(cause) = traced.ring.loss_cause() {
                 let text = format!("Events of process {} were lost: {cause}.", self.handle.key.pid);
                 interner.writer.write_notice(Some(self.id), NoticeKind::LostEvents, text);
             }
         }
         let is_empty = !slice.teardown && slice.kernel.is_none() && slice.changes.is_empty();
-        (!is_empty || peak.is_some()).then_some((slice, peak))
+        (!is_empty || peak.is_some() || !work.is_empty()).then_some(SlicePart { slice, peak, work })
     }
 }

@@ -3,10 +3,11 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use leakscan_protocol::{BlockEvent, Event, HolderRequest, futex};
+use leakscan_protocol::{BlockEvent, Event, HolderRequest, WorkCounters, futex};
 use leakscan_ring::{Producers, RingSetConsumer, Scratch};
 
 use super::image::{EventContext, EventParseError, Image, Request};
+use super::work::WorkReading;
 use crate::shared_memory::SharedChannel;
 
 /// More empty words than killed writers would leave.
@@ -37,9 +38,25 @@ impl RingReader {
         scratch: &mut Scratch,
         context: &mut EventContext,
     ) -> u64 {
-        if self.rejected || self.request.is_some() {
+        if self.rejected {
             return 0;
         }
+        let counts = WorkReading::of(self.work_counters());
+        let words =
+            if self.request.is_none() { self.apply_events(image, producers, scratch, context) } else { 0 };
+        if !self.rejected && self.request.as_ref().is_none_or(Request::holds_work_still) {
+            image.work.apply_reading(counts);
+        }
+        words
+    }
+
+    fn apply_events(
+        &mut self,
+        image: &mut Image,
+        producers: Producers,
+        scratch: &mut Scratch,
+        context: &mut EventContext,
+    ) -> u64 {
         image.tallies.now_ns = context.now.time_ns;
         let drained = self.consumer.drain(
             self.channel.rings(),
@@ -94,6 +111,10 @@ impl RingReader {
 
     pub fn holder_request(&self) -> &HolderRequest {
         &self.channel.header().holder_request
+    }
+
+    pub fn work_counters(&self) -> &WorkCounters {
+        &self.channel.header().work
     }
 
     /// Why events were lost, if any were.

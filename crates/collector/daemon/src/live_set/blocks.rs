@@ -204,6 +204,9 @@ impl Blocks {
         tally.block_units += sign * units;
         tally.untouched += sign * (size - resident) as i64;
         tallies.shift_level(block.tally, sign * bytes);
+        if sign > 0 {
+            tallies.allocated.add(block.tally, bytes as u64);
+        }
         self.overhead += sign * overhead;
         if block.home != BlockHome::OwnMapping {
             self.in_regions += sign * (bytes + overhead);

@@ -1,5 +1,6 @@
 //! One process's live memory, and how it changed in the current slice.
 
+mod allocated;
 mod blocks;
 mod mappings;
 mod peak;
@@ -7,6 +8,7 @@ mod pinned;
 mod tally;
 mod unmeasured;
 
+pub(crate) use allocated::Allocated;
 pub use blocks::{Allocation, Blocks};
 pub use mappings::{Mapping, Mappings, SharedObjects};
 pub use peak::{PeakFilter, PeakState};

@@ -6,6 +6,7 @@
 use leakscan_protocol::MemoryKind;
 use leakscan_trace::{Change, SiteId};
 
+use super::Allocated;
 use super::unmeasured::Unmeasured;
 
 /// Sampled blocks weigh fractions of a block.
@@ -108,6 +109,7 @@ pub struct Tallies {
     /// Resident bytes that `realloc` and `mremap` moved without a page fault, less those that
     /// measurements have found new faults for.
     pub(super) fault_credit: i64,
+    pub(crate) allocated: Allocated,
 }
 
 impl Tallies {

@@ -1,6 +1,8 @@
 //! What the kernel says of processes and of the machine.
 
 pub mod cgroup;
+#[allow(unsafe_code)]
+pub mod cpu_clock;
 pub mod identity;
 #[allow(unsafe_code)]
 mod ioctl;

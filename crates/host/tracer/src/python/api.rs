@@ -79,6 +79,7 @@ api! {
 
         release = c"Py_DecRef": unsafe extern "C" fn(*mut PyObject),
         build = c"Py_BuildValue": unsafe extern "C" fn(*const c_char, ...) -> *mut PyObject,
+        parse_tuple = c"PyArg_ParseTuple": unsafe extern "C" fn(*mut PyObject, *const c_char, ...) -> c_int,
         call_method = c"PyObject_CallMethod":
             unsafe extern "C" fn(*mut PyObject, *const c_char, *const c_char, ...) -> *mut PyObject,
         to_utf8 = c"PyUnicode_AsUTF8": unsafe extern "C" fn(*mut PyObject) -> *const c_char,

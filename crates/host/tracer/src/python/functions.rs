@@ -10,8 +10,9 @@ use leakscan_protocol::{MarkerSource, NoticeKind};
 use super::api::{Api, PyMethodDef, PyObject};
 use super::scripts::{self, OwnedRef};
 use super::{emit_notice, injection, interpreter};
-use crate::{session, thread};
+use crate::{session, sys, thread};
 
+const ARGUMENT_TUPLE: c_int = 1;
 const NO_ARGUMENTS: c_int = 4;
 const ONE_ARGUMENT: c_int = 8;
 
@@ -25,6 +26,11 @@ static METHODS: &[PyMethodDef] = &[
     method_def(c"load", load_script, ONE_ARGUMENT),
     method_def(c"follow_objects", follow_objects, NO_ARGUMENTS),
     method_def(c"mark", mark_epoch, ONE_ARGUMENT),
+    method_def(c"step", count_work, ONE_ARGUMENT),
+    method_def(c"step_and_wait", count_work_and_wait, ONE_ARGUMENT),
+    method_def(c"mark_collective", mark_collective, NO_ARGUMENTS),
+    method_def(c"describe_cell", describe_cell, ARGUMENT_TUPLE),
+    method_def(c"trace_path", trace_path, NO_ARGUMENTS),
     method_def(c"notice", give_notice, ONE_ARGUMENT),
     method_def(c"epoch_function", epoch_function, NO_ARGUMENTS),
     method_def(c"expect_function", expect_function, NO_ARGUMENTS),
@@ -107,6 +113,58 @@ unsafe extern "C" fn mark_epoch(_: *mut PyObject, source: *mut PyObject) -> *mut
         super::holder_scan::scan_if_wanted();
         new_none(api)
     })
+}
+
+/// `step(unit: str)` counts a unit of work that is done. It never waits.
+unsafe extern "C" fn count_work(_: *mut PyObject, unit: *mut PyObject) -> *mut PyObject {
+    // SAFETY: Python calls with the GIL and a living argument.
+    run_callback(|api| unsafe {
+        session::count_work(utf8_of(api, unit)?.to_bytes());
+        new_none(api)
+    })
+}
+
+/// `step_and_wait(unit: str)` counts a unit, and waits until the trace holds a slice with the kernel's
+/// figures for this moment. The wait is bounded as a marker's is, so a flood of calls only counts.
+unsafe extern "C" fn count_work_and_wait(_: *mut PyObject, unit: *mut PyObject) -> *mut PyObject {
+    // SAFETY: Python calls with the GIL and a living argument.
+    run_callback(|api| unsafe {
+        session::count_work_and_wait(utf8_of(api, unit)?.to_bytes());
+        super::holder_scan::scan_if_wanted();
+        new_none(api)
+    })
+}
+
+/// `mark_collective()` says that this process is one of several ranks that do each step together.
+unsafe extern "C" fn mark_collective(_: *mut PyObject, _: *mut PyObject) -> *mut PyObject {
+    session::mark_collective();
+    // SAFETY: Python calls with the GIL.
+    run_callback(|api| unsafe { new_none(api) })
+}
+
+/// `describe_cell(file: str, number: int, id: str, source: str)` records a notebook's cell before it runs.
+/// A source of over 64 KiB is cut at a line. Text with a NUL or a lone surrogate raises `ValueError`.
+unsafe extern "C" fn describe_cell(_: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject {
+    let (mut file, mut number, mut id, mut source) = (null(), 0u64, null(), null());
+    // SAFETY: Python calls with the GIL and a living tuple, which owns the strings. The format matches the
+    // four variables.
+    run_callback(|api| unsafe {
+        let format = c"sKss".as_ptr();
+        if (api.parse_tuple)(arguments, format, &raw mut file, &raw mut number, &raw mut id, &raw mut source)
+            == 0
+        {
+            return None;
+        }
+        session::describe_cell(sys::bytes_of(file), number, sys::bytes_of(id), sys::bytes_of(source));
+        new_none(api)
+    })
+}
+
+/// `trace_path() -> str` is the trace's absolute path, or empty once tracing has stopped.
+unsafe extern "C" fn trace_path(_: *mut PyObject, _: *mut PyObject) -> *mut PyObject {
+    let path = session::settings().map_or(c"".as_ptr(), |settings| settings.trace_path.as_ptr());
+    // SAFETY: Python calls with the GIL, and the path is a string.
+    run_callback(|api| unsafe { OwnedRef::new(api, (api.from_os_text)(path)) })
 }
 
 /// `notice(sentence: str)` adds to the report.

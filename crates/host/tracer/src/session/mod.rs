@@ -8,6 +8,7 @@ mod join;
 mod launch;
 mod sync_points;
 mod timeout;
+mod work;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
@@ -19,6 +20,8 @@ use leakscan_ring::RingSet;
 pub(crate) use sync_points::{begin_holder_scan, end_holder_scan, report_teardown};
 pub use sync_points::{emit_marker, flush_trace, report_exit};
 use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
+pub use work::count_work;
+pub(crate) use work::{count_work_and_wait, describe_cell, mark_collective};
 
 use crate::sys::{self, syscall};
 use crate::{arch, modules, real, state, thread};
@@ -33,6 +36,7 @@ pub(crate) struct Session {
     phase: AtomicU8,
     pid: AtomicU32,
     waits: sync_points::SyncState,
+    work: work::WorkState,
 }
 
 // A fork child inherits these, and replaces them when it joins.

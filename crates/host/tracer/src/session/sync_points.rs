@@ -5,10 +5,10 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
 
-use leakscan_protocol::{Event, MarkerSource, futex};
+use leakscan_protocol::{Event, MarkerSource, NoticeKind, futex};
 
 use super::timeout::{Stopwatch, TIMEOUT};
-use super::{connection, emit_event, is_tracing, wake_collector};
+use super::{connection, emit_event, is_tracing, wake_collector, work};
 use crate::{sampler, state, sys};
 
 /// The first this many markers always wait. An epoch often has two: one from a hook and one from a printed
@@ -21,14 +21,16 @@ const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 /// A child that exits younger than this is too short-lived to show growth, so it does not wait.
 const SHORT_LIFE: Duration = Duration::from_millis(200);
-const LABEL_BYTES: usize = 256;
+const LABEL_BYTES: usize = 4096;
+const LABEL_NOTICE: &[u8] = b"An epoch's label was longer than 4,096 bytes, and was cut there.";
 
 /// Valid when zeroed.
 pub struct SyncState {
     joined_ns: AtomicU64,
     tickets: AtomicU32,
-    markers: AtomicU32,
-    next_wait_ns: AtomicU64,
+    markers: WaitAllowance,
+    pub(super) work: WaitAllowance,
+    noticed_long_label: AtomicBool,
     next_wake_ns: AtomicU64,
     /// The last wait timed out, and its ticket has not been served since.
     stalled: AtomicBool,
@@ -44,24 +46,51 @@ fn now_ns() -> u64 {
     sys::now().as_nanos() as u64
 }
 
+/// How long before `now` the process joined.
+pub(super) fn age_ns(now: u64) -> u64 {
+    now.saturating_sub(state::current().session.waits.joined_ns.load(Relaxed))
+}
+
+/// Limits how much of its time a host spends waiting at events that it may give at any rate. Valid when
+/// zeroed.
+pub(super) struct WaitAllowance {
+    events: AtomicU32,
+    next_wait_ns: AtomicU64,
+}
+
+impl WaitAllowance {
+    /// Writes the event and waits for the collector, or does neither and returns false.
+    pub(super) fn wait_if_allowed<'a>(&self, event: impl Fn(u32) -> Event<'a>) -> bool {
+        let (earlier, now) = (self.events.load(Relaxed), now_ns());
+        self.events.store(earlier.saturating_add(1), Relaxed);
+        let is_allowed = earlier < FREE_MARKERS || now >= self.next_wait_ns.load(Relaxed);
+        if is_allowed {
+            emit_and_wait(event, MARKER_TIMEOUT);
+            self.next_wait_ns.store(now + now_ns().saturating_sub(now) * TIME_SHARE, Relaxed);
+        }
+        is_allowed
+    }
+}
+
 /// Begins an epoch.
 pub fn emit_marker(source: MarkerSource, label: &[u8]) {
     if !is_tracing() {
         return;
     }
-    let (_errno, waits, now) = (sys::KeepErrno::new(), &state::current().session.waits, now_ns());
-    let event = |ticket| Event::Marker { source, ticket, label: sys::at_most(label, LABEL_BYTES) };
-    let earlier = waits.markers.load(Relaxed);
-    waits.markers.store(earlier.saturating_add(1), Relaxed);
-    if earlier == 0 {
+    let (_errno, waits) = (sys::KeepErrno::new(), &state::current().session.waits);
+    if label.len() > LABEL_BYTES && !waits.noticed_long_label.swap(true, Relaxed) {
+        emit_event(&Event::Notice { kind: NoticeKind::Information, text: LABEL_NOTICE });
+    }
+    let event = |ticket| Event::Marker { source, ticket, label: sys::whole_characters(label, LABEL_BYTES) };
+    if waits.markers.events.load(Relaxed) == 0 {
         sampler::refill_budget();
     }
-    if earlier < FREE_MARKERS || now >= waits.next_wait_ns.load(Relaxed) {
-        emit_and_wait(event, MARKER_TIMEOUT);
-        waits.next_wait_ns.store(now + now_ns().saturating_sub(now) * TIME_SHARE, Relaxed);
+    if waits.markers.wait_if_allowed(event) {
         return crate::python::after_marker();
     }
+    work::write_pending_counts();
     emit_event(&event(0));
+    let now = now_ns();
     // Waking the collector now makes it measure the other processes close to this moment.
     if now >= waits.next_wake_ns.load(Relaxed) {
         waits.next_wake_ns.store(now + 5_000_000, Relaxed);
@@ -73,7 +102,7 @@ pub fn emit_marker(source: MarkerSource, label: &[u8]) {
 pub fn flush_trace() {
     // A caller that flushes, such as the pytest plugin, judges each part of the trace on its own. So the
     // first markers of each part wait again, as those of a new run do.
-    state::current().session.waits.markers.fetch_min(1, Relaxed);
+    state::current().session.waits.markers.events.fetch_min(1, Relaxed);
     emit_and_wait(|ticket| Event::Flush { ticket }, TIMEOUT);
 }
 
@@ -111,9 +140,9 @@ pub fn report_exit(code: u8, orderly: bool) {
 
 fn emit_and_wait_unless_short_lived(event: impl Fn(u32) -> Event<'static>) {
     let waits = &state::current().session.waits;
-    let age = Duration::from_nanos(now_ns().saturating_sub(waits.joined_ns.load(Relaxed)));
+    let age = Duration::from_nanos(age_ns(now_ns()));
     let is_root = connection().is_some_and(|link| link.channel.is_root.load(Relaxed) != 0);
-    if !is_root && age < SHORT_LIFE && waits.markers.load(Relaxed) == 0 {
+    if !is_root && age < SHORT_LIFE && waits.markers.events.load(Relaxed) == 0 {
         emit_event(&event(0));
     } else {
         emit_and_wait(event, MARKER_TIMEOUT);

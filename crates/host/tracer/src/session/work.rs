@@ -1,0 +1,151 @@
+//! Counts steps, requests and cells. All of it is safe in a signal handler, and keeps `errno`.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use leakscan_protocol::{
+    CELL_SOURCE_BYTES, Event, FixedText, MAX_TEXT_BYTES, MAX_UNITS, NoticeKind, RingEvent, UNIT_BYTES,
+    next_notable_count,
+};
+
+use super::{Connection, connection, emit_event, is_tracing, sync_points, wake_collector};
+use crate::{sampler, state, sys};
+
+/// A count is also written when the process's age has grown by one part in this many. That is four times
+/// as often as the collector's timer ends a slice, so while work goes on, slices end between two units.
+const AGE_DIVISOR: u64 = 256;
+const SHORTEST_GAP_NS: u64 = 10_000_000;
+const LONGEST_GAP_NS: u64 = 30_000_000_000;
+/// For a cell's file name and for its id.
+const CELL_NAME_BYTES: usize = 4096;
+
+/// When a unit's count is next written to the ring. Racing threads may write one too many, which does no harm.
+struct Schedule {
+    written: AtomicU64,
+    next_ns: AtomicU64,
+}
+
+/// Valid when zeroed. It guards no data.
+pub struct WorkState {
+    schedules: [Schedule; MAX_UNITS],
+    noticed_long_unit: AtomicBool,
+    noticed_many_units: AtomicBool,
+}
+
+/// A unit that has just been counted.
+struct Counted {
+    link: Connection,
+    unit: u8,
+    count: u64,
+    schedule: &'static Schedule,
+}
+
+impl Counted {
+    fn as_event(&self, ticket: u32) -> Event<'static> {
+        Event::Work { unit: self.unit, count: self.count, ticket }
+    }
+
+    #[inline]
+    fn write_if_due(&self) {
+        let now = sys::coarse_now().as_nanos() as u64;
+        if self.count >= next_notable_count(self.schedule.written.load(Relaxed))
+            || now >= self.schedule.next_ns.load(Relaxed)
+        {
+            self.write(now);
+        }
+    }
+
+    /// If the ring is full, the next unit tries again.
+    #[cold]
+    fn write(&self, now: u64) {
+        if self.as_event(0).write(self.link.rings).is_ok() {
+            let gap = (sync_points::age_ns(now) / AGE_DIVISOR).clamp(SHORTEST_GAP_NS, LONGEST_GAP_NS);
+            self.schedule.written.store(self.count, Relaxed);
+            self.schedule.next_ns.store(now + gap, Relaxed);
+            wake_collector();
+        }
+    }
+}
+
+#[inline]
+fn count_unit(name: &[u8]) -> Option<Counted> {
+    let (link, work) = (is_tracing().then(connection)??, &state::current().session.work);
+    let name = if name.is_empty() { b"step" } else { name };
+    if name.len() > UNIT_BYTES {
+        notice_uncounted(link, &work.noticed_long_unit, name, b"the name of a unit may have 32 bytes.");
+        return None;
+    }
+    let Some((unit, counter)) = link.channel.work.find_or_add(name) else {
+        notice_uncounted(link, &work.noticed_many_units, name, b"a process may count 16 different units.");
+        return None;
+    };
+    let count = counter.count.fetch_add(1, Relaxed).wrapping_add(1);
+    if count == 1 {
+        sampler::refill_budget();
+    }
+    Some(Counted { link, unit: unit as u8, count, schedule: work.schedules.get(unit)? })
+}
+
+const _: () = assert!(UNIT_BYTES == 32 && MAX_UNITS == 16, "the notices name these limits");
+
+#[cold]
+fn notice_uncounted(link: Connection, noticed: &AtomicBool, name: &[u8], reason: &[u8]) {
+    if !noticed.load(Relaxed) {
+        let shown = sys::whole_characters(name, 2 * UNIT_BYTES);
+        let rest: &[u8] = if shown.len() < name.len() { b"..." } else { b"" };
+        let text = FixedText::<256>::of(&[b"The unit \"", shown, rest, b"\" was not counted: ", reason]);
+        let notice = Event::Notice { kind: NoticeKind::Information, text: text.as_bytes() };
+        noticed.store(notice.write(link.rings).is_ok(), Relaxed);
+    }
+}
+
+/// Counts a unit of work that is done, and never waits. An empty name means `step`.
+pub fn count_work(unit: &[u8]) {
+    if let Some(counted) = count_unit(unit) {
+        counted.write_if_due();
+    }
+}
+
+/// Counts a unit, and waits as a marker does until the process has been measured and the trace written.
+pub fn count_work_and_wait(unit: &[u8]) {
+    let waits = &state::current().session.waits.work;
+    if let Some(counted) = count_unit(unit)
+        && !waits.wait_if_allowed(|ticket| counted.as_event(ticket))
+    {
+        counted.write_if_due();
+    }
+}
+
+/// Writes the counts that the ring lacks. A marker that does not wait needs them, since the counters may
+/// have moved on by the time that the collector reads it.
+pub(super) fn write_pending_counts() {
+    let Some(link) = connection() else { return };
+    let schedules = &state::current().session.work.schedules;
+    for ((counter, schedule), unit) in link.channel.work.units.iter().zip(schedules).zip(0..) {
+        let count = counter.count.load(Relaxed);
+        if count > schedule.written.load(Relaxed) {
+            emit_event(&Event::Work { unit, count, ticket: 0 });
+            schedule.written.store(count, Relaxed);
+        }
+    }
+}
+
+/// Says that this process is one of several ranks that do each unit together.
+pub fn mark_collective() {
+    if let Some(link) = connection() {
+        link.channel.work.is_collective.store(1, Relaxed);
+    }
+}
+
+/// Records a notebook's cell. A source that is too long is cut after its last line that fits.
+pub fn describe_cell(file: &[u8], number: u64, id: &[u8], source: &[u8]) {
+    let mut kept = sys::whole_characters(source, CELL_SOURCE_BYTES);
+    if kept.len() < source.len()
+        && let Some(line_end) = kept.iter().rposition(|byte| *byte == b'\n')
+    {
+        kept = sys::at_most(kept, line_end + 1);
+    }
+    kept.chunks(MAX_TEXT_BYTES).for_each(|text| emit_event(&Event::CellSource { text }));
+    let [file, id] = [file, id].map(|name| sys::whole_characters(name, CELL_NAME_BYTES));
+    emit_event(&Event::Cell { number, file, id });
+}
