@@ -56,3 +56,11 @@ def test_without_the_shim_a_marked_test_fails(tmp_path):
     execute([*PYTEST, "-k", "clean or unmarked"], env=ENV, cwd=tmp_path, status=1)
     results = failures(tmp_path)
     assert "leakscan run pytest" in results["test_clean"] and results["test_unmarked"] is None
+
+
+def test_without_the_plugin_a_marked_test_fails(tmp_path):
+    shutil.copy(TESTS, tmp_path)
+    argv = [sys.executable, "-m", "pytest", "--junit-xml=results.xml", TESTS.name, "-k", "clean or unmarked"]
+    record(tmp_path, argv, env=ENV, status=1)
+    results = failures(tmp_path)
+    assert "plugin is not loaded" in results["test_clean"] and results["test_unmarked"] is None

@@ -58,6 +58,12 @@ def test_a_framework_run_reports_its_epochs(tmp_path, source, program, piped, on
     assert (found["epochs"]["source"], found["epochs"]["count"]) == (source, 5)
 
 
+def test_a_method_by_the_name_that_transformers_exports(tmp_path):
+    flags = ["--epoch-function", "transformers:Trainer.training_step"]
+    found = record(tmp_path, [pythons.frameworks(), HERE / "trainer_fit.py"], flags).report()
+    assert (counts(found)["function"], counts(found)["transformers"]) == (10, 5)
+
+
 def test_every_shape_of_pytorch_loop_gives_one_marker_an_epoch():
     argv = [
         pythons.frameworks(),
@@ -65,7 +71,7 @@ def test_every_shape_of_pytorch_loop_gives_one_marker_an_epoch():
         ROOT / "crates/host/tracer/src/python/injected",
     ]
     marks = dict(line.split() for line in execute(argv).stdout.splitlines())
-    assert len(marks) == 11 and marks == dict.fromkeys(marks, "5")
+    assert len(marks) == 13 and marks == dict.fromkeys(marks, "5")
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.15"])
@@ -141,6 +147,38 @@ def test_a_named_function_marks_epochs_and_behaves_as_before(tmp_path, name):
 @pytest.mark.parametrize("version", ["3.6", "3.15"])
 def test_a_function_in_a_module_on_the_oldest_and_newest_python(tmp_path, version):
     assert counts(run_named(tmp_path, "engine.imported", pythons.interpreter(version)))["function"] == 3
+
+
+LAZY = """
+    import importlib
+    HOMES = {"Loop": ".engine", "imported": ".engine"}
+    def __getattr__(name):
+        if name == "engine":
+            return importlib.import_module(".engine", __name__)
+        if name not in HOMES:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(HOMES[name], __name__), name)
+"""
+
+
+@pytest.mark.parametrize(
+    "name", ["lazy:Loop.run", "lazy.imported", "lazy:engine.imported", "lazy.alias:renamed"]
+)
+def test_any_name_that_can_be_imported_is_found_and_not_imported_early(tmp_path, name):
+    (tmp_path / "lazy").mkdir()
+    script(tmp_path, LAZY, "lazy/__init__.py")
+    script(tmp_path, ENGINE, "lazy/engine.py")
+    script(tmp_path, "from lazy import imported as renamed", "lazy/alias.py")
+    source = """
+        import sys, lazy
+        assert "lazy.engine" not in sys.modules
+        from lazy.engine import Loop
+        from lazy.alias import renamed
+        for n in range(3):
+            assert Loop.run(n) == renamed(n) == n
+    """
+    recording = record(tmp_path, [sys.executable, script(tmp_path, source)], ["--epoch-function", name])
+    assert counts(recording.report())["function"] == 3
 
 
 def test_a_function_of_the_script_in_a_spawned_process(tmp_path):

@@ -1,10 +1,10 @@
-"""Marks where epochs begin, for leakscan. Without leakscan's shim in the process, nothing happens."""
+"""Marks epochs and counts work, for leakscan. Without leakscan's shim in the process, nothing happens."""
 
-from typing import Iterable, Iterator, Optional, TypeVar
+from typing import Any, Iterable, Iterator, Optional, TypeVar
 
 from leakscan import _shim
 
-__all__ = ["epoch", "epochs"]
+__all__ = ["epoch", "epochs", "step"]
 
 _Item = TypeVar("_Item")
 
@@ -23,3 +23,15 @@ def epochs(iterable: Iterable[_Item]) -> Iterator[_Item]:
         handed = [item]
         del item
         yield handed.pop()
+
+
+def step(unit: str = "step") -> None:
+    """Counts one unit of work, such as a "step", "request" or "batch". It never waits."""
+    _shim.step_counter(unit)()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext leakscan`."""
+    from leakscan import _notebook
+
+    _notebook.register_magic(shell)

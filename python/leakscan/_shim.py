@@ -2,7 +2,7 @@
 
 import functools
 import os
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 
 @functools.lru_cache(maxsize=None)
@@ -24,6 +24,20 @@ def mark_epoch(label: Optional[object]) -> None:
     library = _library()
     if library is not None:
         library.leakscan_epoch(None if label is None else str(label).encode("utf-8", "backslashreplace"))
+
+
+@functools.lru_cache(maxsize=64)
+def step_counter(unit: str) -> Callable[[], object]:
+    """A function that counts one such unit."""
+    name = str.encode(unit, "utf-8", "backslashreplace")
+    if not hasattr(_library(), "leakscan_step"):  # No shim, or one that is older than this package.
+        return lambda: None
+    import ctypes
+
+    # This kind of library keeps the GIL. Taking it back from another thread could cost milliseconds.
+    count = ctypes.PyDLL(None).leakscan_step
+    count.restype = None
+    return functools.partial(count, name)
 
 
 def trace_path() -> Optional[str]:

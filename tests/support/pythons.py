@@ -25,6 +25,7 @@ FRAMEWORKS = (
     "scipy",
     "tensorflow-cpu==2.22.0",
     "torch==2.16.0",
+    "torchdata",
     "transformers",
 )
 

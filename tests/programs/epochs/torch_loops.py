@@ -5,14 +5,15 @@ import weakref
 
 import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 EPOCHS = range(5)
 torch.set_num_threads(1)
 model = torch.nn.Linear(4, 1)
 
 
-def loader(size, **options):
-    return DataLoader(TensorDataset(torch.ones(size, 4)), batch_size=4, **options)
+def loader(size, kind=DataLoader, **options):
+    return kind(TensorDataset(torch.ones(size, 4)), batch_size=4, **options)
 
 
 def train(batches):
@@ -93,8 +94,8 @@ def validation_inside_the_epoch():
             validate(validation)
 
 
-def counting_steps():
-    training = loader(8)
+def counting_steps(kind=DataLoader):
+    training = loader(8, kind)
     batches = iter(training)
     for _ in range(2 * len(EPOCHS)):
         try:
@@ -103,6 +104,19 @@ def counting_steps():
             batches = iter(training)
             batch = next(batches)
         train([batch])
+
+
+def counting_stateful_steps():
+    counting_steps(StatefulDataLoader)
+
+
+def stateful_beside_plain():
+    training, validation = loader(16, StatefulDataLoader), loader(8)
+    for _ in EPOCHS:
+        train(training)
+        read(training)
+        training.state_dict()
+        validate(validation)
 
 
 class Nested(Dataset):
@@ -140,6 +154,8 @@ LOOPS = [
     peek_and_score_the_training_set,
     validation_inside_the_epoch,
     counting_steps,
+    counting_stateful_steps,
+    stateful_beside_plain,
     workers_with_loaders_of_their_own,
     nothing_is_kept_alive,
 ]

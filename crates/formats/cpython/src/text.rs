@@ -20,6 +20,16 @@ impl PyStr<'_> {
     /// # Safety
     /// `object` is null, or a `str` of that layout that outlives the result.
     pub unsafe fn from_object(layout: &Layout, object: usize) -> Self {
+        // SAFETY: the caller's promise.
+        let whole = unsafe { Self::of_any_length(layout, object) };
+        Self { bytes: whole.bytes.get(..Self::MAX_CHARACTERS * whole.width).unwrap_or(whole.bytes), ..whole }
+    }
+
+    /// All the characters of that string, however many.
+    ///
+    /// # Safety
+    /// As for [`Self::from_object`].
+    pub unsafe fn of_any_length(layout: &Layout, object: usize) -> Self {
         if !is_plausible(object) {
             return Self::EMPTY;
         }
@@ -35,9 +45,20 @@ impl PyStr<'_> {
             if data == 0 || !matches!(width, 1 | 2 | 4) {
                 return Self::EMPTY;
             }
-            let length = read_field::<usize>(object, layout.text_length).min(Self::MAX_CHARACTERS);
+            let length = read_field::<usize>(object, layout.text_length);
             Self { bytes: core::slice::from_raw_parts(data as *const u8, length * width), width }
         }
+    }
+
+    /// At most that many characters from its end.
+    pub fn last(self, count: usize) -> Self {
+        let start = self.bytes.len().saturating_sub(count.saturating_mul(self.width));
+        Self { bytes: self.bytes.get(start..).unwrap_or_default(), ..self }
+    }
+
+    /// The text, if all of it is ASCII.
+    pub fn as_ascii(&self) -> Option<&[u8]> {
+        (self.width == 1 && self.bytes.is_ascii()).then_some(self.bytes)
     }
 
     /// The text as UTF-8. The surrogates by which Python escapes undecodable bytes in a file name

@@ -35,7 +35,7 @@ impl EpochDetector {
     /// Starts to follow one call that prints.
     #[inline]
     pub fn write<'a>(&'a self, line: &'a mut LineBuffer, pattern: Option<&'a Pattern>) -> PrintCall<'a> {
-        PrintCall { detector: self, line, pattern, fed: 0, begun: 0, latest: None }
+        PrintCall { detector: self, line, pattern, fed: 0, has_match: false, begun: 0, latest: None }
     }
 
     fn begins_epoch(&self, mention: Mention) -> bool {
@@ -55,6 +55,7 @@ pub struct PrintCall<'a> {
     line: &'a mut LineBuffer,
     pattern: Option<&'a Pattern>,
     fed: usize,
+    has_match: bool,
     begun: usize,
     latest: Option<Epoch>,
 }
@@ -85,13 +86,19 @@ impl PrintCall<'_> {
     /// The epoch that this call began. If it printed several, they had been held in a buffer and their
     /// times are unknown, so the result is none.
     #[inline]
-    pub fn finish(mut self) -> Option<Epoch> {
+    pub fn finish(&mut self) -> Option<Epoch> {
         // Searching after every `putc` would take quadratic time.
         let ends_number = matches!(self.line.text(), [.., b'0'..=b'9', last] if !last.is_ascii_digit());
         if self.fed > 1 || ends_number {
             self.search_line(false);
         }
         self.latest.filter(|_| self.begun == 1)
+    }
+
+    /// Whether it printed a line about an epoch, new or not. Ask after [`Self::finish`].
+    #[inline]
+    pub fn has_match(&self) -> bool {
+        self.has_match
     }
 
     fn end_line(&mut self, ending: u8) {
@@ -128,6 +135,7 @@ impl PrintCall<'_> {
     }
 
     fn record_outcome(&mut self, begins: bool, number: Option<u64>) {
+        self.has_match = true;
         self.line.outcome = if begins { LineOutcome::BeganEpoch } else { LineOutcome::NoNewEpoch };
         if begins {
             self.begun += 1;

@@ -24,6 +24,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod case;
 mod count;
 mod detector;
 mod line;

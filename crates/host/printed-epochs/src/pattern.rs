@@ -1,8 +1,11 @@
 //! The user's own description of an epoch's line.
 
+use crate::case::fold_first_character;
 use crate::line::leading_number;
 
-const CAPACITY: usize = 120;
+const MAX_TYPED: usize = 120;
+/// Folding the letter case makes a text at most three times as long.
+const CAPACITY: usize = 3 * MAX_TYPED;
 const NUMBER: &[u8] = b"{n}";
 
 /// Literal text, in which `{n}` stands for the epoch's number and `*` for any text. It may match
@@ -10,6 +13,7 @@ const NUMBER: &[u8] = b"{n}";
 #[derive(Clone, Copy)]
 pub struct Pattern {
     len: usize,
+    /// With its letter case folded.
     bytes: [u8; CAPACITY],
 }
 
@@ -50,12 +54,22 @@ impl Pattern {
         if text.iter().any(|byte| b"\r\n".contains(byte)) {
             return Err(PatternError::LineBreak);
         }
-        if text.windows(NUMBER.len()).filter(|&window| window == NUMBER).count() > 1 {
+        if text.len() > MAX_TYPED {
+            return Err(PatternError::TooLong);
+        }
+        let (mut pattern, mut rest) = (Self { len: 0, bytes: [0; CAPACITY] }, text);
+        while !rest.is_empty() {
+            let append = |byte| {
+                *pattern.bytes.get_mut(pattern.len)? = byte;
+                pattern.len += 1;
+                Some(())
+            };
+            rest = fold_first_character(rest, append).ok_or(PatternError::TooLong)?;
+        }
+        if pattern.bytes.windows(NUMBER.len()).filter(|&window| window == NUMBER).count() > 1 {
             return Err(PatternError::SeveralNumbers);
         }
-        let mut bytes = [0; CAPACITY];
-        bytes.get_mut(..text.len()).ok_or(PatternError::TooLong)?.copy_from_slice(text);
-        Ok(Self { len: text.len(), bytes })
+        Ok(pattern)
     }
 
     pub(crate) fn find_match(&self, mut line: &[u8], is_whole: bool) -> Option<Match> {
@@ -73,15 +87,14 @@ impl Pattern {
 /// Matches a part that has no `*` at the start of `text`. Returns its number and the text after it.
 fn match_at<'a>(mut part: &[u8], mut text: &'a [u8], is_whole: bool) -> Option<(Option<u64>, &'a [u8])> {
     let mut number = None;
-    while let Some((expected, rest_of_part)) = part.split_first() {
+    while !part.is_empty() {
         if let Some(rest_of_part) = part.strip_prefix(NUMBER) {
             // Numbers are often padded to a width.
             let (value, rest) =
                 leading_number(text.trim_ascii_start()).filter(|(_, rest)| is_whole || !rest.is_empty())?;
             (number, part, text) = (Some(value), rest_of_part, rest);
         } else {
-            let (_, rest) = text.split_first().filter(|(byte, _)| byte.eq_ignore_ascii_case(expected))?;
-            (part, text) = (rest_of_part, rest);
+            text = fold_first_character(text, |byte| (*part.split_off_first()? == byte).then_some(()))?;
         }
     }
     Some((number, text))

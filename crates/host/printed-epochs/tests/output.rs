@@ -128,6 +128,17 @@ fn patterns() {
 }
 
 #[test]
+fn patterns_match_in_any_letter_case_of_any_script() {
+    expect_with(Some("Эпоха {n}"), "ЭПОХА 1\nэпоха 2\nэпохи 3\n", &[1, 2]);
+    expect_with(Some("ΓΎΡΟΣ {n}"), "γύρος 1\nΓύροσ 2\n", &[1, 2]);
+    expect_with(Some("Größe {n}"), "GRÖSSE 1\ngröße 2\ngrose 3\n", &[1, 2]);
+    expect_with(Some("iterasyon {n}"), "İterasyon 1\nITERASYON 2\n", &[1, 2]);
+    expect_with(Some("第{n}轮"), "第1轮\n第2次\n第3轮\n", &[1, 3]);
+    expect_with(Some(&"ΐ".repeat(60)), &format!("{}\n", "ΐ".repeat(60)), &[0]);
+    assert_eq!(begun(Some("é {n}"), [&b"\xc3 1\n"[..], b"\xff\xc3\x89 2\n"]), [2]);
+}
+
+#[test]
 fn bad_patterns() {
     let error = |text: &str| Pattern::parse(text.as_bytes()).err();
     assert_eq!(error("**"), Some(PatternError::Empty));

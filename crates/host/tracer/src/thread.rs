@@ -25,8 +25,8 @@ pub(crate) struct ThreadState {
     pub workspace: Cell<usize>,
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
-    /// The unfinished line of standard output, and that of standard error.
-    pub output_lines: UnsafeCell<[LineBuffer; 2]>,
+    /// The unfinished lines of standard output and error: as libc gets them, and as Python's streams do.
+    pub output_lines: UnsafeCell<[[LineBuffer; 2]; 2]>,
 }
 
 arch::define_thread_slot!(ThreadState);

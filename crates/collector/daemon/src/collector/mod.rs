@@ -2,6 +2,7 @@
 
 mod activity;
 mod holder_scans;
+mod printed_epochs;
 mod process_tree;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use crate::measurement;
 use crate::slice_timer::SliceTimer;
 use crate::system::page_faults::MachineFaults;
 use activity::ActivityLog;
+use printed_epochs::PrintedEpochs;
 use process_tree::ProcessTree;
 pub use process_tree::Root;
 
@@ -39,6 +41,7 @@ pub struct Collector {
     markers: u64,
     work_thinning: WorkThinning,
     activity: ActivityLog,
+    printed_epochs: PrintedEpochs,
     /// The source of the marker at which the kernel was last asked.
     measured_for: Option<EpochSource>,
     last_slice_ns: u64,
@@ -68,6 +71,7 @@ impl Collector {
             markers: 0,
             work_thinning: WorkThinning::default(),
             activity: ActivityLog::new(),
+            printed_epochs: PrintedEpochs::default(),
             measured_for: None,
             last_slice_ns: 0,
             counters_read: started,
@@ -178,6 +182,7 @@ impl Collector {
             }
             tickets.push((index, ticket));
         }
+        markers.retain(|marker| self.printed_epochs.is_original(marker, &self.hosts));
         let can_measure = self.timer.can_measure();
         if measure || has_work || !markers.is_empty() {
             self.cut_slices(markers, measure || can_measure);
@@ -277,6 +282,7 @@ impl Collector {
         let waiting_root =
             root.filter(|_| self.last_ticket.is_some()).map(|index| self.remove_process(index, None));
         self.cut_slices(Vec::new(), false);
+        self.notice_unmatched_pattern();
         self.interner.flush();
         // Processes that linger must not wait for a collector that only resolves symbols now.
         if waiting_root.is_none() && self.interner.writer.error().is_none() {

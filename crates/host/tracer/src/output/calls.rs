@@ -6,7 +6,7 @@ use core::slice;
 use leakscan_loader::is_readable;
 use leakscan_printed_epochs::{MAX_PIECE, PrintCall};
 
-use super::{Stream, format, scan_for_epoch};
+use super::{Layer, Stream, format, python, scan_for_epoch};
 use crate::arch::{SavedCall, VaList};
 use crate::sys;
 
@@ -66,9 +66,12 @@ pub unsafe fn observe_print_call(call: *const SavedCall, target: OutputTarget, c
         OutputTarget::File(position) if arguments[position] == error => Stream::Error,
         _ => return,
     };
+    if matches!(content, Content::Buffer) && python::has_printed_epoch_line(stream) {
+        return;
+    }
     let [first, second, third, ..] = arguments;
     // SAFETY: stdio is about to read the same memory. What only the kernel would read is probed.
-    scan_for_epoch(stream, |write| unsafe {
+    scan_for_epoch(Layer::Libc, stream, |write| unsafe {
         let string = |position: usize| sys::bytes_of(arguments[position] as *const c_char);
         match content {
             Content::Buffer => feed_probed(write, second, third),

@@ -1,9 +1,14 @@
 //! Epochs from what the host prints on its standard output and error.
+//!
+//! Text must be seen when it is printed, not when a buffer is flushed. C's buffers are flushed past the
+//! hooks. Python's are flushed through `write`, so its text comes by twice, and `python` sorts that out.
 
 mod calls;
 mod format;
+mod python;
 
 pub use calls::{Content, OutputTarget, observe_print_call};
+pub(crate) use python::observe_python_text;
 
 use leakscan_printed_epochs::{Epoch, EpochDetector, Pattern, PrintCall};
 use leakscan_protocol::{FixedText, MarkerSource};
@@ -13,9 +18,16 @@ use crate::thread::{self, Activity};
 use crate::{session, sys};
 
 #[derive(Clone, Copy)]
-enum Stream {
+pub(crate) enum Stream {
     Output,
     Error,
+}
+
+/// Who was given the text.
+#[derive(Clone, Copy, PartialEq)]
+enum Layer {
+    Libc,
+    Python,
 }
 
 /// The user's pattern, if there is one. No output is searched until this is set.
@@ -33,16 +45,20 @@ pub(crate) fn load_pattern() {
 
 /// Searches the text of one call that prints, and emits a marker if it begins an epoch.
 #[inline(always)]
-fn scan_for_epoch(stream: Stream, feed: impl FnOnce(&mut PrintCall)) {
+fn scan_for_epoch(layer: Layer, stream: Stream, feed: impl FnOnce(&mut PrintCall)) {
     let thread = thread::current();
     let Some(pattern) = PATTERN.get().filter(|_| thread.activity() == Activity::Outside) else { return };
     let begun = {
         let _muted = thread::mute_recording();
         // SAFETY: the lines are this thread's, and a signal handler that prints finds it muted.
         let lines = unsafe { &mut *thread.output_lines.get() };
-        let mut write = DETECTOR.write(&mut lines[stream as usize], pattern.as_ref());
+        let mut write = DETECTOR.write(&mut lines[layer as usize][stream as usize], pattern.as_ref());
         feed(&mut write);
-        write.finish()
+        let begun = write.finish();
+        if layer == Layer::Python && write.has_match() {
+            python::note_epoch_line(stream);
+        }
+        begun
     };
     if let Some(epoch) = begun {
         mark_epoch(epoch);

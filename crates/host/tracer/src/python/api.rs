@@ -1,6 +1,6 @@
 //! The part of the C API that the shim calls. Every supported version exports all of it.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use core::mem::transmute;
 
 /// A `PyObject`.
@@ -86,6 +86,8 @@ api! {
         from_os_text = c"PyUnicode_DecodeFSDefault": unsafe extern "C" fn(*const c_char) -> *mut PyObject,
         set_item = c"PyDict_SetItemString":
             unsafe extern "C" fn(*mut PyObject, *const c_char, *mut PyObject) -> c_int,
+        get_attribute = c"PyObject_GetAttrString": unsafe extern "C" fn(*mut PyObject, *const c_char) -> *mut PyObject,
+        type_flags = c"PyType_GetFlags": unsafe extern "C" fn(*mut PyObject) -> c_ulong,
         sys_attribute = c"PySys_GetObject": unsafe extern "C" fn(*const c_char) -> *mut PyObject,
         builtins = c"PyEval_GetBuiltins": unsafe extern "C" fn() -> *mut PyObject,
         new_module = c"PyModule_New": unsafe extern "C" fn(*const c_char) -> *mut PyObject,

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 use leakscan_protocol::NoticeKind;
 
 use super::interpreter::{self, Interpreter};
-use super::{allocators, codes, emit_notice, free_lists, functions, scripts};
+use super::{allocators, codes, emit_notice, free_lists, functions, scripts, text_streams};
 use crate::{session, sys, thread};
 
 /// More allocations than an interpreter makes before it is initialized.
@@ -76,6 +76,7 @@ extern "C" fn run_injection(_: *mut c_void) -> c_int {
         }
         python.prevent_unloading();
         codes::hook_code_dealloc(python);
+        text_streams::follow_standard_streams(python);
         let install = |shim| scripts::load_script(api, c"imports")?.call_method(c"install", &shim);
         if functions::create_module(api).and_then(install).is_some() {
             return 0;

@@ -18,6 +18,7 @@ mod interpreter;
 
 mod scripts;
 mod teardown;
+mod text_streams;
 
 pub use frames::{MAX_WORDS, PythonWorkspace, python_stack};
 pub use holder_scan::after_marker;

@@ -26,7 +26,7 @@ macro_rules! scripts {
     };
 }
 
-static SCRIPTS: &[Script] = &scripts!["imports", "hooks", "function", "loaders"];
+static SCRIPTS: &[Script] = &scripts!["imports", "hooks", "function", "loaders", "marked_tests"];
 
 const fn to_c_string(text: &str) -> &CStr {
     match CStr::from_bytes_with_nul(text.as_bytes()) {

@@ -13,7 +13,10 @@ HOOKS = (
     (("lightning.", "pytorch_lightning."), "FitLoop", "on_advance_start", "lightning"),
     (("transformers.",), "CallbackHandler", "on_epoch_begin", "transformers"),
 )
-LOADERS = "torch.utils.data.dataloader"
+# By module, the classes whose `__iter__` begins a pass. The second does not call that of the first.
+LOADERS = {"torch.utils.data.dataloader": "DataLoader", "torchdata.stateful_dataloader": "StatefulDataLoader"}
+# By module, the script whose `install` is given that module.
+SCRIPTS = {"_pytest.mark": "marked_tests"}
 COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
 IS_COROUTINE = 0x80
 
@@ -55,10 +58,12 @@ class NotifyingLoader:
 
 
 class Hooks:
+    guard = GuardedCall
+
     def __init__(self, watcher: "Any") -> None:
         self.watcher, self.shim = watcher, watcher.shim
         self.searching: "set[str]" = set()
-        self.function: "Any" = None
+        self.passes: "Any" = None
 
     def find_spec(self, name: str, path: "Any", target: "Any") -> "Any":
         """What the other finders make of the module, with a loader that tells us when it has run."""
@@ -76,20 +81,18 @@ class Hooks:
         finally:
             self.searching.discard(name)
 
-    def hook_named_function(self, name: str) -> None:
-        self.function = self.shim.load("function").NamedFunction(self, name)
-        self.watcher.extra_modules.update(self.function.paths)
-
     def on_import(self, name: str) -> None:
         # `vars` is used because `getattr` would make a lazy module import the attribute.
         namespace = vars(sys.modules[name])
         for packages, owner, method, source in HOOKS:
             if name.startswith(packages) and owner in namespace:
                 self.hook_method(namespace[owner], method, source)
-        if name == LOADERS:
-            self.hook_loader(namespace["DataLoader"])
-        if self.function is not None:
-            self.function.on_import(name)
+        if name in LOADERS:
+            self.hook_loader(namespace[LOADERS[name]])
+        if name in SCRIPTS:
+            self.shim.load(SCRIPTS[name]).install(self, sys.modules[name])
+        if self.watcher.function is not None:
+            self.watcher.function.on_import(name)
 
     def hook_method(self, owner: type, method: str, source: str) -> None:
         original: "Any" = vars(owner).get(method)
@@ -107,8 +110,8 @@ class Hooks:
         original = owner.__iter__
         if not self.can_hook(original):
             return
-        passes = self.shim.load("loaders").PassHistory(self.shim)
-        begin, attach = GuardedCall(passes.begin_pass), GuardedCall(passes.attach_iterator)
+        self.passes = self.passes or self.shim.load("loaders").PassHistory(self.shim)
+        begin, attach = GuardedCall(self.passes.begin_pass), GuardedCall(self.passes.attach_iterator)
 
         def leakscan_hook(self: "Any", *args: "Any", **kwargs: "Any") -> "Any":
             begun = begin(self)

@@ -18,6 +18,7 @@ PACKAGES = (
     "torch.",
 )
 MODULES = (".callbacks", ".callback_list", ".fit_loop", ".trainer_callback", ".data.dataloader")
+EXACT_MODULES = ("torchdata.stateful_dataloader", "_pytest.mark", "IPython.core.interactiveshell")
 
 
 class ImportWatcher:
@@ -25,7 +26,7 @@ class ImportWatcher:
 
     def __init__(self, shim: "Any") -> None:
         self.shim = shim
-        self.extra_modules: "set[str]" = set()
+        self.function: "Any" = None
         self.hooks: "Any" = None
         self.follows_objects = False
 
@@ -41,7 +42,9 @@ class ImportWatcher:
         return self.hooks
 
     def wants_module(self, name: str) -> bool:
-        return name.endswith(MODULES) and name.startswith(PACKAGES) or name in self.extra_modules
+        if self.function is not None and self.function.wants_module(name):
+            return True
+        return name.endswith(MODULES) and name.startswith(PACKAGES) or name in EXACT_MODULES
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         try:
@@ -59,6 +62,6 @@ def install(shim: "Any") -> None:
     sys.meta_path.insert(0, watcher)
     watcher.follow_objects_after_site()
     if shim.epoch_function():
-        watcher.load_hooks().hook_named_function(shim.epoch_function())
+        watcher.function = shim.load("function").NamedFunction(watcher.load_hooks(), shim.epoch_function())
     for name in filter(watcher.wants_module, list(sys.modules)):
         watcher.load_hooks().on_import(name)

@@ -70,6 +70,10 @@ class LoaderPass:
         loader, iterator = self.loader(), self.iterator and self.iterator()
         if loader is None or iterator is None or getattr(loader, "persistent_workers", False):
             return False
+        # A stateful loader holds its iterator too. The other two references are this function's, and
+        # the list makes the argument count as one on every Python.
+        if getattr(loader, "_iterator", None) is iterator and sys.getrefcount([iterator].pop()) <= 3:
+            return False
         try:
             return bool(iterator._num_yielded >= len(loader))
         except (AttributeError, TypeError):  # An old PyTorch, or a stream with no length.
