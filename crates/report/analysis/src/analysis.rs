@@ -2,13 +2,15 @@
 
 use leakscan_trace::Trace;
 
-use crate::digest::{Digest, Shared};
 use crate::findings::{Findings, Rate, reconciliation};
-use crate::job::{Job, Span};
+use crate::job::Job;
+use crate::span::{Span, large_rise};
+use crate::summary::{JobTables, TraceSummary, Usage};
 use crate::{
-    EpochSource, Epochs, Growth, Judged, MemoryGrowth, NoticeKind, Options, Report, SCHEMA, Verdict,
+    EpochSource, Epochs, Growth, Judged, Killed, MemoryGrowth, NoticeKind, Options, Report, SCHEMA, Verdict,
+    Work,
 };
-use crate::{notices, ranks, survivors, timeline, verdict};
+use crate::{notices, ranks, snapshots, survivors, timeline, verdict};
 
 /// Why the traces cannot be read as asked.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -21,6 +23,14 @@ pub enum AnalysisError {
         /// The sources that can be used, separated by commas.
         recorded: String,
     },
+    /// [`Options::from`] and [`Options::to`] leave nothing of the run.
+    #[error("--from and --to leave nothing of this run, which has {epochs} epochs in {seconds:.1} s")]
+    EmptyRange {
+        /// The epochs that the run began.
+        epochs: u64,
+        /// Its length.
+        seconds: f64,
+    },
 }
 
 /// Reports on the traces of one job: one trace, or one for each node or rank.
@@ -32,45 +42,51 @@ pub fn analyze(traces: &[Trace], options: &Options) -> Result<Report, AnalysisEr
     Ok(analysis.finish())
 }
 
-/// A report in the making. It keeps a digest of each trace, and not the trace.
+/// A report in the making. It keeps a summary of each trace, and not the trace.
 #[derive(Debug)]
 pub struct Analysis<'a> {
     options: &'a Options,
-    shared: Shared,
-    digests: Vec<Digest>,
+    tables: JobTables,
+    summaries: Vec<TraceSummary>,
 }
 
 impl<'a> Analysis<'a> {
     /// Starts with no trace.
     pub fn new(options: &'a Options) -> Self {
-        Self { options, shared: Shared::default(), digests: Vec::new() }
+        Self { options, tables: JobTables::default(), summaries: Vec::new() }
     }
 
     /// Adds one trace of the job.
     pub fn add(&mut self, trace: &Trace) -> Result<(), AnalysisError> {
-        self.digests.push(Digest::new(trace, self.digests.len(), self.options, &mut self.shared)?);
+        self.summaries.push(TraceSummary::new(trace, self.summaries.len(), self.options, &mut self.tables)?);
         Ok(())
     }
 
     /// Judges all that was added.
     pub fn finish(self) -> Report {
-        let job = Job::merge(self.shared, self.digests);
-        let span = job.span(self.options);
-        let recorded = || job.digests.iter().flat_map(|digest| &digest.notices);
-        let all_rows = (job.rows() > 1).then_some(Span { job: &job, first: 0 });
+        let job = Job::merge(self.tables, self.summaries);
+        let span = Span::of(&job, self.options);
+        let recorded = || job.summaries.iter().flat_map(|summary| &summary.notices);
         let mut report = Report {
             schema: SCHEMA,
-            complete: job.digests.iter().all(|digest| digest.complete),
-            exact: job.digests.iter().all(|digest| digest.exact),
+            complete: job.summaries.iter().all(|summary| summary.complete),
+            exact: job.summaries.iter().all(|summary| summary.exact),
             epochs: Epochs {
-                source: job.grid.source,
+                source: job.grid.source(),
                 count: job.grid.count,
-                seconds: span.or(all_rows).map_or(0.0, |span| span.seconds() / span.epochs()),
+                seconds: 0.0,
                 recorded: job.grid.recorded.clone(),
             },
+            work: job.grid.unit.as_ref().map(|unit| Work {
+                unit: unit.name.clone(),
+                count: unit.count,
+                per_epoch: 0.0,
+            }),
             limit: ranks::limit(&job),
-            oom_killed: recorded().any(|notice| notice.kind == NoticeKind::OutOfMemory),
-            runs: job.digests.iter().map(|digest| digest.run.clone()).collect(),
+            oom_killed: job.has_notice(NoticeKind::OutOfMemory),
+            peak: snapshots::peak(&job),
+            end: snapshots::end(&job),
+            runs: job.summaries.iter().map(|summary| summary.run.clone()).collect(),
             survivors: (self.options.all || span.is_none()).then(|| survivors::list(&job, self.options.all)),
             timeline: timeline::rows(&job),
             history: timeline::history(&job),
@@ -80,9 +96,13 @@ impl<'a> Analysis<'a> {
             Some(span) => judge(span, self.options, &mut report),
             None => {
                 report.reason = Some(verdict::too_short(&job, self.options));
+                if job.rows() > 1 {
+                    set_epoch_length(Span { job: &job, first: 0 }, &mut report);
+                }
                 Vec::new()
             }
         };
+        report.killed = killed(&job, &report);
         report.processes = ranks::processes(&job, &rates);
         report.ranks = ranks::ranks(&job, &rates, report.threshold_bytes_per_epoch as f64);
         report.notices = notices::of_report(&report, recorded().chain(&report.notices).cloned());
@@ -97,10 +117,14 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
         Ok(verdict) => report.verdict = verdict,
         Err(reason) => report.reason = Some(reason),
     }
+    let (usage, trend) = (&span.job.usage, span.judge(&span.job.usage_curve(Usage::memory)));
+    report.threshold_bytes_per_epoch = span.threshold_rate().ceil() as i64;
+    let span = if options.warmup.is_none() { span.without_warm_up(&trend) } else { span };
+    set_epoch_length(span, report);
     if report.verdict == Verdict::Growing {
         report.forecast = ranks::forecast(span, &findings.by_process);
     }
-    let ((first, last), usage) = (span.ends(), &span.job.usage);
+    let (first, last) = span.ends();
     report.judged = Some(Judged {
         warmup: first.epoch.saturating_sub(1),
         first_epoch: first.epoch,
@@ -110,21 +134,26 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
         start_bytes: usage[span.first].memory() as i64,
         end_bytes: usage[usage.len() - 1].memory() as i64,
         startup_bytes: usage[span.first].live as i64,
-        ..Judged::default()
+        noise_bytes: trend.noise.ceil() as i64,
+        scatter_bytes: trend.scatter.max(findings.peak_scatter).ceil() as i64,
     });
-    let epochs_an_hour = if span.seconds() > 0.0 { 3600.0 * span.epochs() / span.seconds() } else { 0.0 };
+    let epochs_an_hour = if report.epochs.seconds > 0.0 { 3600.0 / report.epochs.seconds } else { 0.0 };
+    let per_unit = |bytes: f64| {
+        Some(span.work_per_epoch())
+            .filter(|&units| units > 0.0)
+            .map(|units| (100.0 * bytes / units).round() / 100.0)
+    };
     let growth = |rate: &Rate| Growth {
         bytes_per_epoch: rate.bytes.round() as i64,
         error_bytes: rate.squared_error.sqrt().ceil() as i64,
         bytes_per_hour: (rate.bytes * epochs_an_hour).round() as i64,
         error_bytes_per_hour: (rate.squared_error.sqrt() * epochs_an_hour).ceil() as i64,
-        bytes_per_unit: None,
+        bytes_per_unit: per_unit(rate.bytes),
     };
     report.growth = growth(&findings.total);
     let kinds = findings.by_memory.iter().filter(|(_, rate)| rate.bytes >= 0.5);
     report.growth_by_memory =
         kinds.map(|(&memory, rate)| MemoryGrowth { memory, growth: growth(rate) }).collect();
-    report.threshold_bytes_per_epoch = span.threshold_rate().ceil() as i64;
     report.reconciliation = reconciliation(span);
     report.findings = findings.growing;
     report.common_callers = findings.common_callers;
@@ -133,5 +162,25 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     report.registered = findings.registered;
     report.suppressed = findings.suppressed;
     report.notices = findings.notices;
+    for finding in [&mut report.findings, &mut report.reserved, &mut report.registered].into_iter().flatten()
+    {
+        finding.bytes_per_unit = per_unit(finding.bytes_per_epoch as f64);
+    }
     findings.by_process
+}
+
+fn set_epoch_length(span: Span, report: &mut Report) {
+    report.epochs.seconds = span.seconds_per_epoch();
+    report.work.iter_mut().for_each(|work| work.per_epoch = span.work_per_epoch());
+}
+
+fn killed(job: &Job, report: &Report) -> Option<Killed> {
+    let killed = job.summaries.iter().find_map(|summary| summary.killed)?;
+    // With no trend to go by, a job that died near its peak may have been on its way up.
+    let (peak, end) = (report.peak.as_ref()?.bytes as f64, report.end.as_ref()?.bytes as f64);
+    let rising = match report.judged {
+        Some(_) => report.verdict != Verdict::Stable,
+        None => peak - end < large_rise(peak),
+    };
+    Some(Killed { rising, ..killed })
 }

@@ -1,11 +1,11 @@
 //! The code of all traces: frames, call stacks and sources of memory, each stored once.
 
-mod catalog;
 mod import;
+mod index;
 mod ownership;
 
-pub use catalog::{Catalog, FrameId, Source, SourceId};
 pub use import::import;
+pub use index::{CallId, CodeIndex, FrameId, Source, SourceId};
 
 /// The last part of a path.
 pub fn file_name(path: &str) -> &str {

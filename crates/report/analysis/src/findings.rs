@@ -1,29 +1,37 @@
 //! What grows, what has settled, and what the kernel charges beyond both.
+//!
+//! One model judges every curve. Each line is judged alone, and then what is left of the job at three
+//! levels: the sum of the other lines, the peak in each epoch, and all that the kernel charges.
 
 mod advice;
 mod callers;
-mod crosscheck;
 mod describe;
 mod groups;
+mod handover;
 mod holder;
+mod peaks;
 mod reconcile;
 mod retained;
+mod undecided;
 
 use std::collections::BTreeMap;
 
-use leakscan_growth::Trend;
+use leakscan_trend::{Rise, Trend};
 
-pub use reconcile::reconciliation;
+pub use describe::name;
+pub use groups::{Key, partition};
+pub use reconcile::{reconciliation, title_of};
 
-use crate::job::Span;
-use crate::{CommonCaller, Finding, Memory, Notice, NoticeKind, Suppressed, Suppressions};
-use advice::Adviser;
+use crate::span::Span;
+use crate::{CommonCaller, Finding, Measure, Memory, Notice, Suppressed, Suppressions};
+use advice::{Adviser, List};
 use describe::Describer;
 use groups::Group;
+use peaks::Peaks;
 use retained::Retained;
 
-/// The most entries in the lists that are not growth.
-const MOST_ASIDES: usize = 10;
+/// The most entries in each list of what is not growth.
+const MOST_LISTED: usize = 10;
 
 /// A rate in bytes per epoch, and the square of its error.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,43 +60,62 @@ pub struct Findings {
     pub by_memory: BTreeMap<Memory, Rate>,
     /// Each process's part of the total.
     pub by_process: Vec<f64>,
-    /// Memory that no finding explains rose in every step, and by enough to matter.
-    pub suspicious: bool,
+    /// Together, the findings are more than minor.
+    pub job_grows: bool,
+    pub undecided: Option<Rise>,
+    /// The standard deviation of the epochs' peaks.
+    pub peak_scatter: f64,
 }
 
 impl Findings {
     pub fn new(span: Span, rules: &Suppressions) -> Self {
-        let retained = Retained::judge(span);
+        let mut retained = Retained::judge(span);
+        let peaks = Peaks::judge(span, &retained);
+        let peak_rate = if peaks.growing.is_empty() { 0.0 } else { peaks.trend.rate };
+        let causes = reconcile::explain_kernel_growth(span, &mut retained, peak_rate);
         let (describer, adviser) = (Describer { span }, Adviser::new(span));
-        let beyond = reconcile::beyond_retained(span, &retained);
 
+        let at_floor = retained.growing.iter().map(|group| (group, Measure::Floor));
+        let lines = at_floor.chain(peaks.growing.iter().map(|group| (group, Measure::Peak)));
         let (mut total, mut by_memory) = (Rate::default(), BTreeMap::<Memory, Rate>::new());
-        retained.growing.iter().for_each(|group| total.add(&group.trend, 1.0));
-        beyond.iter().for_each(|cause| total.add(&cause.trend, cause.scale));
+        lines.clone().for_each(|(group, _)| total.add(&group.trend, 1.0));
+        causes.iter().for_each(|cause| total.add(&cause.trend, 1.0));
+
+        let mut described = Vec::new();
+        for (group, measure) in lines {
+            let kinds = describer.by_memory(group);
+            let sum: f64 = kinds.values().sum();
+            for (memory, rate) in kinds.into_iter().filter(|_| sum > 0.0) {
+                by_memory.entry(memory).or_default().add(&group.trend, rate / sum);
+            }
+            let mut finding = Finding { measure, ..describer.finding(group, group.trend.rate / total.bytes) };
+            if measure == Measure::Peak {
+                (finding.blocks_per_epoch, finding.block_bytes) = (None, None);
+            }
+            described.push((finding, &group.trend, describer.by_process(group)));
+        }
+        described
+            .extend(causes.iter().map(|cause| (cause.finding(span), &cause.trend, cause.by_process(span))));
+        described.sort_by_key(|(finding, ..)| std::cmp::Reverse(finding.bytes_per_epoch));
 
         let mut by_process = vec![0.0; span.job.processes.len()];
-        let mut described = Vec::new();
-        for group in &retained.growing {
-            for (memory, rate) in describer.by_memory(group) {
-                by_memory.entry(memory).or_default().add(&group.trend, rate / group.trend.rate);
-            }
-            described.push((
-                describer.finding(group, group.trend.rate / total.bytes),
-                describer.by_process(group),
-            ));
-        }
-        described.extend(beyond.iter().map(|cause| (cause.finding(span), cause.by_process(span))));
-        described.sort_by_key(|(finding, _)| std::cmp::Reverse(finding.bytes_per_epoch));
+        described
+            .iter()
+            .flat_map(|(.., processes)| processes)
+            .for_each(|&(process, rate)| by_process[process] += rate);
+        let ranks = sharing_ranks(span, &by_process);
+        let trends: Vec<&Trend> = described.iter().map(|&(_, trend, _)| trend).collect();
+        let job_grows = span.matter(trends.iter().copied(), ranks);
+        // The fewest of the largest findings that make the job grow.
+        let counts: Vec<usize> = (0..trends.len()).collect();
+        let needed = counts
+            .partition_point(|&count| job_grows && !span.matter(trends[..count].iter().copied(), ranks));
 
-        let (mut growing, mut before) = (Vec::new(), 0.0);
-        for (mut finding, mut processes) in described {
-            let rate = finding.bytes_per_epoch as f64;
-            finding.share = (rate / total.bytes).min(1.0);
-            let needed = total.bytes >= span.threshold_rate() && before < span.threshold_rate();
-            finding.minor = rate < span.threshold_rate() && !needed;
-            before += rate;
-            processes.iter().for_each(|&(process, rate)| by_process[process] += rate);
-            processes.retain(|&(_, own)| own > rate / 1000.0);
+        let mut growing = Vec::new();
+        for (position, (mut finding, trend, mut processes)) in described.into_iter().enumerate() {
+            finding.share = (trend.rate / total.bytes).min(1.0);
+            finding.minor = position >= needed && !(job_grows && span.matters(trend));
+            processes.retain(|&(_, own)| own > trend.rate / 1000.0);
             processes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
             (finding.processes, finding.process_bytes_per_epoch) =
                 processes.into_iter().map(|(process, own)| (process, own.round() as i64)).unzip();
@@ -96,36 +123,40 @@ impl Findings {
             growing.push(finding);
         }
 
-        let asides = |groups: &[Group], describe: &dyn Fn(&Group) -> Finding, list| {
-            let advised = |finding: Finding| Finding { advice: adviser.on_aside(list, &finding), ..finding };
-            groups.iter().take(MOST_ASIDES).map(describe).map(advised).collect()
+        let advised = |list, finding: Finding| Finding { advice: adviser.on_list(list, &finding), ..finding };
+        let listed = |groups: &[Group], list| {
+            let mut groups: Vec<&Group> = groups.iter().collect();
+            groups.sort_by(|a, b| b.trend.rate.total_cmp(&a.trend.rate));
+            groups
+                .iter()
+                .take(MOST_LISTED)
+                .map(|group| advised(list, describer.finding(group, 0.0)))
+                .collect()
         };
-        let handed_over = retained.handovers.iter().map(|handover| {
-            let (to, from) =
-                (describer.finding(&handover.to, 0.0).title, describer.settled(&handover.from).title);
-            let text = format!("Not growth: {to} gains only the memory that {from} loses.");
-            Notice { kind: NoticeKind::Information, text }
-        });
+        let settled = retained.settled(span).into_iter().take(MOST_LISTED);
         Self {
-            notices: handed_over.collect(),
+            notices: handover::notice(span, &retained).into_iter().collect(),
             common_callers: callers::link(&mut growing),
             growing,
-            settled: asides(&retained.settled, &|group| describer.settled(group), advice::List::Settled),
-            reserved: asides(
-                &retained.reserved,
-                &|group| describer.finding(group, 0.0),
-                advice::List::Reserved,
-            ),
-            registered: asides(
-                &retained.registered,
-                &|group| describer.finding(group, 0.0),
-                advice::List::Registered,
-            ),
+            settled: settled.map(|group| advised(List::Settled, describer.settled(group))).collect(),
+            reserved: listed(&retained.reserved, List::Reserved),
+            registered: listed(&retained.registered, List::Registered),
             suppressed: retained.suppressed(span, rules),
             total,
             by_memory,
             by_process,
-            suspicious: retained.suspicious(span),
+            job_grows,
+            undecided: undecided::find_rise(span, &retained, &peaks),
+            peak_scatter: peaks.trend.scatter,
         }
     }
+}
+
+/// How many ranks the growth is spread over. What is minor in each of them is minor in the job.
+fn sharing_ranks(span: Span, by_process: &[f64]) -> f64 {
+    let mut by_rank = BTreeMap::<_, f64>::new();
+    for (process, rate) in span.job.processes.iter().zip(by_process) {
+        *by_rank.entry((process.run, process.rank)).or_default() += rate.max(0.0);
+    }
+    (by_rank.values().sum::<f64>() / by_rank.values().copied().fold(1.0, f64::max)).max(1.0)
 }

@@ -1,37 +1,36 @@
 //! All traces on one timeline.
 
-use leakscan_growth::{Series, Trend, judge, warm_up};
-
-use crate::code::{Catalog, SourceId};
-use crate::digest::{Amount, Delta, Digest, Grid, Ledger, Mark, Presence, Shared, Usage};
-use crate::{EpochSource, Notice, NoticeKind, Options, Process};
-
-/// A job is growing when it gains this part of its memory over the judged span.
-const GROWING_FROM: f64 = 0.01;
-/// A tiny job counts as this large, or a few stray pages would make it grow.
-const SMALLEST_JOB: f64 = (4 << 20) as f64;
+use crate::code::{CallId, CodeIndex, SourceId};
+use crate::summary::{
+    Amount, Basis, ChangeTable, Delta, Grid, JobTables, Level, ProcessUsage, TraceSummary, Usage,
+};
+use crate::{Notice, NoticeKind, Process};
 
 /// Picks the figure of an [`Amount`] that a curve follows.
-pub type Measure = fn(&Amount) -> f64;
-pub const BYTES: Measure = |amount| amount.bytes;
-pub const UNTOUCHED: Measure = |amount| amount.untouched;
+pub type Quantity = fn(&Amount) -> f64;
+pub const BYTES: Quantity = |amount| amount.bytes;
+pub const UNTOUCHED: Quantity = |amount| amount.untouched;
+pub const ABOVE_FLOOR: Quantity = |amount| amount.above_floor;
 
 /// A size at each row, and the sampling variance of its change from there to the last.
 #[derive(Clone, Debug)]
 pub struct Curve {
     pub bytes: Vec<f64>,
     pub variance: Vec<f64>,
+    /// The size at the job's last moment, which is after the last row.
+    pub at_end: f64,
 }
 
 impl Curve {
     pub fn exact(bytes: Vec<f64>) -> Self {
-        Self { variance: vec![0.0; bytes.len()], bytes }
+        Self { variance: vec![0.0; bytes.len()], at_end: 0.0, bytes }
     }
 
     /// Adds an independent curve, or with a sign of -1 takes it away.
     pub fn add(&mut self, other: &Self, sign: f64) {
         self.bytes.iter_mut().zip(&other.bytes).for_each(|(sum, bytes)| *sum += sign * bytes);
         self.variance.iter_mut().zip(&other.variance).for_each(|(sum, variance)| *sum += variance);
+        self.at_end += sign * other.at_end;
     }
 
     pub fn rise_from(&self, row: usize) -> f64 {
@@ -45,68 +44,86 @@ impl Curve {
 
 #[derive(Debug)]
 pub struct Job {
-    pub catalog: Catalog,
+    pub code: CodeIndex,
     /// Its deltas are in the job's rows, and in order of source.
-    pub ledger: Ledger,
+    pub changes: ChangeTable,
     pub processes: Vec<Process>,
-    /// Their presences are in the job's rows.
-    pub digests: Vec<Digest>,
+    /// Their processes' usages are in the job's rows.
+    pub summaries: Vec<TraceSummary>,
     pub grid: Grid,
     /// By row.
     pub usage: Vec<Usage>,
-    positions: Vec<f64>,
+    pub positions: Vec<f64>,
+    /// As in a [`TraceSummary`], in order.
+    pub active_lines: Vec<(CallId, usize)>,
     /// By source, where its deltas begin. One longer, so that the next is where they end.
     starts: Vec<usize>,
 }
 
 impl Job {
-    pub fn merge(shared: Shared, mut digests: Vec<Digest>) -> Self {
-        let Shared { catalog, mut ledger, processes } = shared;
-        let grid = common_grid(&mut digests);
-        let mut usage = vec![Usage::default(); grid.marks.len()];
-        let mut row_maps = Vec::new();
-        for digest in &mut digests {
+    pub fn merge(tables: JobTables, mut summaries: Vec<TraceSummary>) -> Self {
+        let JobTables { code, mut changes, processes } = tables;
+        let mut grid = common_grid(&mut summaries);
+        let mut usage = vec![Usage::default(); grid.rows.len()];
+        let (mut row_maps, mut active_lines) = (Vec::new(), Vec::new());
+        for summary in &mut summaries {
             let rows: Vec<usize> =
-                (0..digest.grid.marks.len()).map(|row| job_row(&grid, &digest.grid, row)).collect();
-            digest.presences.iter_mut().for_each(|presence| move_presence(presence, &rows, usage.len()));
-            digest.presences.iter().flat_map(Presence::rows).for_each(|(row, own)| usage[row].add(own, 1.0));
+                (0..summary.grid.rows.len()).map(|row| job_row(&grid, &summary.grid, row)).collect();
+            summary
+                .process_usages
+                .iter_mut()
+                .for_each(|own_usage| move_to_job_rows(own_usage, &rows, usage.len()));
+            summary
+                .process_usages
+                .iter()
+                .flat_map(ProcessUsage::rows)
+                .for_each(|(row, own)| usage[row].add(own, 1.0));
+            active_lines.extend(summary.active_lines.drain(..).map(|(line, row)| (line, rows[row])));
             row_maps.push(rows);
         }
-        ledger.deltas.retain_mut(|delta| {
+        sum_peaks_and_work(&mut grid, &summaries, &row_maps);
+        active_lines.sort_unstable();
+        active_lines.dedup();
+        changes.deltas.retain_mut(|delta| {
             delta.row = row_maps[processes[delta.process as usize].run][delta.row as usize] as u32;
             (delta.row as usize) < usage.len()
         });
-        ledger.deltas.sort_unstable_by_key(|delta| delta.source);
-        let mut starts = vec![0; catalog.source_ids().len() + 1];
-        ledger.deltas.iter().for_each(|delta| starts[delta.source.index() + 1] += 1);
+        changes.deltas.sort_unstable_by_key(|delta| delta.source);
+        let mut starts = vec![0; code.source_ids().len() + 1];
+        changes.deltas.iter().for_each(|delta| starts[delta.source.index() + 1] += 1);
         (1..starts.len()).for_each(|source| starts[source] += starts[source - 1]);
-        let positions = grid.marks.iter().map(|mark| mark.position).collect();
-        Self { catalog, ledger, processes, digests, grid, usage, positions, starts }
+        let positions = grid.rows.iter().map(|row| row.position).collect();
+        Self { code, changes, processes, summaries, grid, usage, positions, active_lines, starts }
     }
 
     pub fn rows(&self) -> usize {
         self.usage.len()
     }
 
+    pub fn has_notice(&self, kind: NoticeKind) -> bool {
+        self.summaries.iter().flat_map(|summary| &summary.notices).any(|notice| notice.kind == kind)
+    }
+
     pub fn has_kernel_figures(&self) -> bool {
         self.usage.iter().any(|usage| usage.charged > 0.0)
     }
 
-    pub fn presences(&self) -> impl Iterator<Item = &Presence> {
-        self.digests.iter().flat_map(|digest| &digest.presences)
+    pub fn process_usages(&self) -> impl Iterator<Item = &ProcessUsage> {
+        self.summaries.iter().flat_map(|summary| &summary.process_usages)
     }
 
     pub fn deltas(&self, source: SourceId) -> &[Delta] {
-        &self.ledger.deltas[self.starts[source.index()]..self.starts[source.index() + 1]]
+        &self.changes.deltas[self.starts[source.index()]..self.starts[source.index() + 1]]
     }
 
     /// The sum of some sources.
-    pub fn curve(&self, sources: impl IntoIterator<Item = SourceId>, measure: Measure) -> Curve {
+    pub fn curve(&self, sources: impl IntoIterator<Item = SourceId>, quantity: Quantity) -> Curve {
         let (mut curve, mut base) = (Curve::exact(vec![0.0; self.rows()]), 0.0);
         for source in sources {
-            base += measure(&self.ledger.base[source.index()]);
+            base += quantity(&self.changes.base[source.index()]);
+            curve.at_end += quantity(&self.changes.at_end[source.index()]);
             for delta in self.deltas(source) {
-                curve.bytes[delta.row as usize] += measure(&delta.amount);
+                curve.bytes[delta.row as usize] += quantity(&delta.amount);
                 if let Some(before) = (delta.row as usize).checked_sub(1) {
                     curve.variance[before] += delta.amount.variance;
                 }
@@ -121,128 +138,93 @@ impl Job {
     }
 
     pub fn usage_curve(&self, figure: impl Fn(&Usage) -> f64) -> Curve {
-        Curve::exact(self.usage.iter().map(figure).collect())
+        let mut end = Usage::default();
+        self.summaries.iter().flat_map(|summary| summary.end).for_each(|own| end.add(&own.level.into(), 1.0));
+        Curve { at_end: figure(&end), ..Curve::exact(self.usage.iter().map(&figure).collect()) }
     }
+}
 
-    fn series<'a>(&'a self, curve: &'a Curve) -> Series<'a> {
-        Series { epochs: &self.positions, bytes: &curve.bytes, variance: &curve.variance }
-    }
-
-    /// What follows the warm-up, if that is enough for a trend. A run that has no epoch to spare is
-    /// judged whole.
-    pub fn span(&self, options: &Options) -> Option<Span<'_>> {
-        let latest = self.rows().checked_sub(self.grid.rows_needed())?;
-        let first = match options.warmup {
-            Some(epochs) => self.grid.marks.partition_point(|mark| mark.epoch <= epochs),
-            None => {
-                let found = |figure: fn(&Usage) -> f64| warm_up(self.series(&self.usage_curve(figure)));
-                found(|usage| usage.live).max(found(Usage::memory)).min(latest)
-            }
+/// Gives each of the job's rows the peaks and the work of all traces.
+fn sum_peaks_and_work(grid: &mut Grid, summaries: &[TraceSummary], row_maps: &[Vec<usize>]) {
+    grid.rows.iter_mut().for_each(|row| (row.peak, row.above_floor, row.work) = (Level::default(), 0.0, 0));
+    let mut count = 0;
+    for (summary, job_rows) in summaries.iter().zip(row_maps) {
+        let unit = summary
+            .grid
+            .unit
+            .as_ref()
+            .filter(|own| grid.unit.as_ref().is_some_and(|unit| unit.name == own.name));
+        let combine = |sum: u64, own: u64| match unit {
+            Some(unit) if unit.is_collective => sum.max(own),
+            Some(_) => sum.saturating_add(own),
+            None => sum,
         };
-        (first <= latest).then_some(Span { job: self, first })
+        count = combine(count, unit.map_or(0, |unit| unit.count));
+        for (index, row) in grid.rows.iter_mut().enumerate() {
+            let Some(last) = job_rows.partition_point(|&seen_at| seen_at <= index).checked_sub(1) else {
+                continue;
+            };
+            let own =
+                &summary.grid.rows[job_rows.partition_point(|&seen_at| seen_at < index).min(last)..=last];
+            row.peak.add(own.iter().map(|own| own.peak).fold(own[0].peak, Level::max), 1.0);
+            row.above_floor += own.iter().map(|own| own.above_floor).fold(0.0, f64::max);
+            row.work = combine(row.work, own[own.len() - 1].work);
+        }
     }
-}
-
-/// The rows that are judged: from `first` to the last.
-#[derive(Clone, Copy)]
-pub struct Span<'a> {
-    pub job: &'a Job,
-    pub first: usize,
-}
-
-impl Span<'_> {
-    pub fn judge(&self, curve: &Curve) -> Trend {
-        judge(self.job.series(curve), self.first)
-    }
-
-    pub fn mean(&self, curve: &Curve) -> Trend {
-        Trend::mean(self.job.series(curve), self.first)
-    }
-
-    pub fn rises(&self, curve: &Curve) -> Trend {
-        Trend::rises(self.job.series(curve), self.first)
-    }
-
-    pub fn steps(&self) -> usize {
-        self.job.rows() - 1 - self.first
-    }
-
-    /// The steps in which a curve gains more than so many bytes.
-    pub fn steps_above(&self, curve: &Curve, bytes: f64) -> usize {
-        curve.bytes[self.first..].windows(2).filter(|pair| pair[1] - pair[0] > bytes).count()
-    }
-
-    /// Its first and last marks.
-    pub fn ends(&self) -> (&Mark, &Mark) {
-        (&self.job.grid.marks[self.first], &self.job.grid.marks[self.job.rows() - 1])
-    }
-
-    pub fn epochs(&self) -> f64 {
-        self.ends().1.position - self.ends().0.position
-    }
-
-    pub fn seconds(&self) -> f64 {
-        self.ends().1.seconds - self.ends().0.seconds
-    }
-
-    /// The rise over the whole span from which the job is growing.
-    pub fn threshold(&self) -> f64 {
-        let end = &self.job.usage[self.job.rows() - 1];
-        GROWING_FROM * end.memory().max(end.live).max(SMALLEST_JOB)
-    }
-
-    /// The same per epoch.
-    pub fn threshold_rate(&self) -> f64 {
-        self.threshold() / self.epochs()
-    }
+    grid.unit.iter_mut().for_each(|unit| unit.count = count);
 }
 
 /// The best trace's grid, up to where the others end. A trace that ends much earlier stays level.
-fn common_grid(digests: &mut [Digest]) -> Grid {
-    let merit = |digest: &&Digest| {
-        (digest.grid.shows_a_trend(), std::cmp::Reverse(digest.grid.source), digest.grid.marks.len())
+fn common_grid(summaries: &mut [TraceSummary]) -> Grid {
+    let merit = |summary: &&TraceSummary| {
+        (summary.grid.shows_a_trend(), std::cmp::Reverse(summary.grid.basis), summary.grid.rows.len())
     };
-    let Some(best) = digests.iter().rev().max_by_key(merit) else { return Grid::default() };
+    let Some(best) = summaries.iter().rev().max_by_key(merit) else { return Grid::default() };
     let mut grid = best.grid.clone();
-    let fewest = (grid.marks.len() / 2).max(grid.marks.len().min(grid.rows_needed() + 1));
-    let mut rows = grid.marks.len();
-    for digest in digests {
+    let fewest = (grid.rows.len() / 2).max(grid.rows.len().min(grid.rows_needed() + 1));
+    let mut rows = grid.rows.len();
+    for summary in summaries {
         let reached =
-            digest.grid.marks.len().checked_sub(1).map_or(0, |last| job_row(&grid, &digest.grid, last) + 1);
+            summary.grid.rows.len().checked_sub(1).map_or(0, |last| job_row(&grid, &summary.grid, last) + 1);
         if reached >= fewest {
             rows = rows.min(reached);
         } else {
             let text =
                 "A trace is much shorter than the others, and counts as level after its end.".to_owned();
-            digest.notices.push(Notice { kind: NoticeKind::Epochs, text });
+            summary.notices.push(Notice { kind: NoticeKind::Epochs, text });
         }
-        if digest.grid.source == grid.source && grid.source != EpochSource::Time {
-            grid.count = grid.count.max(digest.grid.count);
+        if summary.grid.basis == grid.basis && matches!(grid.basis, Basis::Markers(_)) {
+            grid.count = grid.count.max(summary.grid.count);
         }
     }
-    grid.marks.truncate(rows);
+    grid.rows.truncate(rows);
     grid
 }
 
-/// The job's first row that has seen a row of one trace: by epoch if both count the same epochs,
+/// The job's first row that has seen a row of one trace: by epoch or step if both count the same,
 /// else by the time since each began. One past the last if none has.
 fn job_row(job: &Grid, trace: &Grid, row: usize) -> usize {
-    let mark = &trace.marks[row];
+    let own = &trace.rows[row];
     if row == 0 {
         0
-    } else if job.source == trace.source && job.source != EpochSource::Time {
-        job.marks.partition_point(|other| other.epoch < mark.epoch)
+    } else if job.basis == trace.basis && matches!(job.basis, Basis::Markers(_)) {
+        job.rows.partition_point(|other| other.epoch < own.epoch)
+    } else if [job, trace]
+        .iter()
+        .all(|grid| grid.basis == Basis::Work && grid.unit.iter().any(|unit| unit.is_collective))
+    {
+        job.rows.partition_point(|other| other.work <= trace.rows[row - 1].work.midpoint(own.work))
     } else {
-        let halfway = (trace.marks[row - 1].seconds + mark.seconds) / 2.0;
-        job.marks.partition_point(|other| other.seconds < halfway)
+        let halfway = (trace.rows[row - 1].seconds + own.seconds) / 2.0;
+        job.rows.partition_point(|other| other.seconds < halfway)
     }
 }
 
-/// Moves a presence from its trace's rows to the job's.
-fn move_presence(presence: &mut Presence, job_rows: &[usize], rows: usize) {
-    let first = job_rows[presence.first_row];
-    let end = job_rows.get(presence.first_row + presence.usage.len()).map_or(rows, |&end| end.min(rows));
-    let own = |row: usize| job_rows.partition_point(|&seen_at| seen_at <= row) - 1 - presence.first_row;
-    presence.usage = (first..end).map(|row| presence.usage[own(row)]).collect();
-    presence.first_row = first;
+/// Moves a process's usage from its trace's rows to the job's.
+fn move_to_job_rows(own_usage: &mut ProcessUsage, job_rows: &[usize], rows: usize) {
+    let first = job_rows[own_usage.first_row];
+    let end = job_rows.get(own_usage.first_row + own_usage.usage.len()).map_or(rows, |&end| end.min(rows));
+    let own = |row: usize| job_rows.partition_point(|&seen_at| seen_at <= row) - 1 - own_usage.first_row;
+    own_usage.usage = (first..end).map(|row| own_usage.usage[own(row)]).collect();
+    own_usage.first_row = first;
 }

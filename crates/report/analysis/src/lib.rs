@@ -18,13 +18,15 @@
 
 mod analysis;
 mod code;
-mod digest;
 mod findings;
 mod job;
 mod notices;
 mod options;
 mod ranks;
 mod report;
+mod snapshots;
+mod span;
+mod summary;
 mod suppressions;
 mod survivors;
 mod timeline;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::job::{Curve, Job, Span};
+use crate::job::{Curve, Job};
+use crate::span::Span;
 use crate::{Forecast, Limit, Process, Rank};
 
 /// A rank stands out when it grows this many times as fast as the typical other rank.
@@ -11,10 +12,10 @@ const STANDS_OUT: f64 = 2.0;
 /// `rates` is each process's part of the growth, or empty if nothing was judged.
 pub fn processes(job: &Job, rates: &[f64]) -> Vec<Process> {
     let mut processes = job.processes.clone();
-    for presence in job.presences().filter(|presence| presence.usage.len() > 1) {
-        let curve = &mut processes[presence.process].curve;
+    for own_usage in job.process_usages().filter(|own_usage| own_usage.usage.len() > 1) {
+        let curve = &mut processes[own_usage.process].curve;
         curve.resize(job.rows(), 0);
-        presence.rows().for_each(|(row, usage)| curve[row] = usage.memory().round() as i64);
+        own_usage.rows().for_each(|(row, usage)| curve[row] = usage.memory().round() as i64);
     }
     processes.iter_mut().zip(rates).for_each(|(process, rate)| process.bytes_per_epoch = rate.round() as i64);
     processes
@@ -23,7 +24,7 @@ pub fn processes(job: &Job, rates: &[f64]) -> Vec<Process> {
 /// `threshold` is the rate from which the whole job is growing.
 pub fn ranks(job: &Job, rates: &[f64], threshold: f64) -> Vec<Rank> {
     // A trace that has ranks also has their launcher, which belongs to none.
-    let mut has_ranks = vec![false; job.digests.len()];
+    let mut has_ranks = vec![false; job.summaries.len()];
     job.processes.iter().for_each(|process| has_ranks[process.run] |= process.rank.is_some());
     let key = |process: &Process| {
         (process.rank.is_some() == has_ranks[process.run]).then_some((process.rank, process.run))
@@ -39,9 +40,9 @@ pub fn ranks(job: &Job, rates: &[f64], threshold: f64) -> Vec<Rank> {
     if sums.len() < 2 {
         return Vec::new();
     }
-    for presence in job.presences() {
-        if let Some((_, curve)) = key(&job.processes[presence.process]).and_then(|key| sums.get_mut(&key)) {
-            presence.rows().for_each(|(row, usage)| curve.bytes[row] += usage.memory());
+    for own_usage in job.process_usages() {
+        if let Some((_, curve)) = key(&job.processes[own_usage.process]).and_then(|key| sums.get_mut(&key)) {
+            own_usage.rows().for_each(|(row, usage)| curve.bytes[row] += usage.memory());
         }
     }
     let mut sorted: Vec<f64> = sums.values().map(|sum| sum.0).collect();
@@ -59,7 +60,7 @@ pub fn ranks(job: &Job, rates: &[f64], threshold: f64) -> Vec<Rank> {
 
 /// Each machine's limit. Traces from one machine share it.
 fn machines(job: &Job) -> BTreeMap<&str, Limit> {
-    job.digests.iter().filter_map(|digest| Some((digest.run.host.as_str(), digest.limit?))).collect()
+    job.summaries.iter().filter_map(|summary| Some((summary.run.host.as_str(), summary.limit?))).collect()
 }
 
 pub fn limit(job: &Job) -> Option<Limit> {
@@ -71,24 +72,30 @@ pub fn limit(job: &Job) -> Option<Limit> {
 /// When the first machine reaches its limit, if each process keeps its rate.
 pub fn forecast(span: Span, rates: &[f64]) -> Option<Forecast> {
     let job = span.job;
-    let host = |process: usize| job.digests[job.processes[process].run].run.host.as_str();
+    let host = |process: usize| job.summaries[job.processes[process].run].run.host.as_str();
     let mut loads = BTreeMap::<&str, (f64, f64)>::new();
     rates.iter().enumerate().for_each(|(process, rate)| loads.entry(host(process)).or_default().1 += rate);
-    for presence in job.presences() {
-        let at_end = presence.rows().last().filter(|(row, _)| row + 1 == job.rows());
-        loads.entry(host(presence.process)).or_default().0 += at_end.map_or(0.0, |(_, usage)| usage.memory());
+    for own_usage in job.process_usages() {
+        let at_end = own_usage.rows().last().filter(|(row, _)| row + 1 == job.rows());
+        loads.entry(host(own_usage.process)).or_default().0 +=
+            at_end.map_or(0.0, |(_, usage)| usage.memory());
+    }
+    // The kernel kills at the peak.
+    for summary in &job.summaries {
+        let above_floor = summary.grid.rows.last().map_or(0.0, |row| row.above_floor);
+        loads.entry(&summary.run.host).or_default().0 += above_floor;
     }
     let epochs_left = machines(job).into_iter().filter_map(|(host, limit)| {
         let &(used, rate) = loads.get(host).filter(|load| load.1 > 0.0)?;
         Some((((limit.bytes as f64 - used) / rate).max(0.0), host, limit))
     });
     let (epochs, host, limit) = epochs_left.min_by(|a, b| a.0.total_cmp(&b.0))?;
-    let (last, seconds_left) = (span.ends().1, epochs * span.seconds() / span.epochs());
+    let (last, seconds_left) = (span.ends().1, epochs * span.seconds_per_epoch());
     Some(Forecast {
         limit_bytes: limit.bytes,
         host: host.to_owned(),
         epoch: (last.position + epochs) as u64,
-        work: None,
+        work: job.grid.unit.as_ref().map(|_| (last.work as f64 + epochs * span.work_per_epoch()) as u64),
         seconds: last.seconds + seconds_left,
         seconds_left,
     })

@@ -1,31 +1,46 @@
-//! Reduces one trace to what the judgement needs: changes from epoch to epoch.
+//! Reduces one trace to what the judgement needs: changes from epoch to epoch, its peak and its end.
 
+mod changes;
 mod clock;
-mod kernel;
-mod ledger;
+mod extent;
+mod loops;
 mod markers;
+mod moments;
 mod overview;
 mod processes;
+mod usage;
 mod windows;
+mod work;
 
 use leakscan_trace::{self as trace, Trace};
 
-pub use clock::{Grid, Mark};
-pub use kernel::{Presence, Usage};
-pub use ledger::{Amount, Delta, Ledger};
+pub use changes::{Amount, ChangeTable, Delta};
+pub use clock::{Basis, Boundary, Grid};
+pub use moments::Reading;
+pub use overview::Level;
+pub use usage::{ProcessUsage, Usage};
 
-use crate::code::{Catalog, import};
-use crate::{AnalysisError, Limit, LimitSource, Moment, Notice, Options, Process, Run, notices};
+use crate::code::{CallId, CodeIndex, import};
+use crate::{AnalysisError, Killed, Limit, LimitSource, Moment, Notice, Options, Process, Run, notices};
 use clock::Clock;
 use overview::Overview;
 
-/// One trace, less its changes, which go into the [`Ledger`] that all traces share.
-#[derive(Debug)]
-pub struct Digest {
+/// One trace, less its changes, which go into the [`ChangeTable`] that all traces share.
+#[derive(Debug, Default)]
+pub struct TraceSummary {
     pub run: Run,
     pub grid: Grid,
-    pub presences: Vec<Presence>,
+    pub process_usages: Vec<ProcessUsage>,
     pub history: Vec<Moment>,
+    /// Null, like the next, if the trace has no slice.
+    pub peak: Option<Reading>,
+    pub end: Option<Reading>,
+    /// The memory in use at the end. If the job was interrupted, the most in its last two slices, since
+    /// a dying process may already have lost some.
+    pub last_in_use: f64,
+    pub killed: Option<Killed>,
+    /// For windows of time, the rows in which each line allocated.
+    pub active_lines: Vec<(CallId, usize)>,
     pub limit: Option<Limit>,
     /// The names of the allocator settings in its environment.
     pub settings: Vec<String>,
@@ -36,41 +51,37 @@ pub struct Digest {
 
 /// What the traces of a job add to together.
 #[derive(Debug, Default)]
-pub struct Shared {
-    pub catalog: Catalog,
-    pub ledger: Ledger,
+pub struct JobTables {
+    pub code: CodeIndex,
+    pub changes: ChangeTable,
     pub processes: Vec<Process>,
 }
 
-impl Digest {
+impl TraceSummary {
     /// `run` is the trace's position among the job's.
     pub fn new(
         trace: &Trace,
         run: usize,
         options: &Options,
-        shared: &mut Shared,
+        tables: &mut JobTables,
     ) -> Result<Self, AnalysisError> {
-        let Shared { catalog, ledger, processes } = shared;
-        let sources = import(trace, options, catalog);
-        ledger.make_room(catalog);
-        let overview = Overview::new(trace, &sources, catalog);
-        let clock = Clock::choose(trace, &overview, options)?;
-        let first_process = processes.len();
-        let positions = processes::list(trace, run, processes);
-
-        ledger.add_holders(trace, &sources);
-        let mut presences = Vec::new();
-        for (image, life) in overview.lives.iter().enumerate() {
-            let boundaries = clock.boundaries(image);
-            ledger.add_life(life, boundaries, positions[image], &sources);
-            presences.extend(Presence::new(trace, &overview, life, boundaries, positions[image]));
-        }
-
+        let first_process = tables.processes.len();
+        let positions = processes::list(trace, run, &mut tables.processes);
+        let timeline = match trace.slices.is_empty() {
+            true => Self::default(),
+            false => Self::of_slices(trace, &positions, options, tables)?,
+        };
         let changes = trace.slices.iter().flat_map(|slice| &slice.processes).flat_map(|part| &part.changes);
-        let sampled = changes.into_iter().any(|change| change.variance_added > 0);
+        let sampled = changes
+            .chain(trace.peaks.iter().flat_map(|(_, peak)| &peak.changes))
+            .any(|change| change.variance_added > 0);
         Ok(Self {
             run: Run {
-                command: processes.get(first_process).map(|root| root.command.clone()).unwrap_or_default(),
+                command: tables
+                    .processes
+                    .get(first_process)
+                    .map(|root| root.command.clone())
+                    .unwrap_or_default(),
                 host: trace.run.host.clone(),
                 directory: trace.run.directory.clone(),
                 started_unix_ms: trace.run.started_unix_ms,
@@ -78,8 +89,6 @@ impl Digest {
                 recorder: trace.run.recorder.clone(),
                 holders: trace.run.holders,
             },
-            presences,
-            history: overview.history(trace),
             limit: trace.run.limit.map(|limit| Limit {
                 bytes: limit.bytes,
                 source: match limit.source {
@@ -88,10 +97,68 @@ impl Digest {
                 },
             }),
             settings: trace.run.settings.iter().map(|(name, _)| name.clone()).collect(),
-            notices: notices::of_trace(trace).into_iter().chain(clock.notice).collect(),
+            notices: [notices::of_trace(trace), timeline.notices].concat(),
             complete: trace.is_complete(),
             exact: !sampled && !matches!(trace.run.mode, trace::Mode::Fixed(_)),
+            ..timeline
+        })
+    }
+
+    /// The part that comes from the slices. `positions` has each process image's place among the job's.
+    fn of_slices(
+        trace: &Trace,
+        positions: &[usize],
+        options: &Options,
+        tables: &mut JobTables,
+    ) -> Result<Self, AnalysisError> {
+        let JobTables { code, changes, .. } = tables;
+        let sources = import(trace, options, code);
+        changes.make_room(code);
+        let overview = Overview::new(trace, &sources, code);
+        let (clock, extent) = Clock::choose(&overview, options)?;
+
+        changes.add_holders(trace, &sources);
+        let above_floor: Vec<f64> = clock.grid.rows.iter().map(|row| row.above_floor).collect();
+        // Lines at every epoch's peak are many, and are needed only to explain a peak that rises.
+        let peak_grows = clock.grid.trend_of(&above_floor).grows();
+        let mut process_usages = Vec::new();
+        for (image, history) in overview.histories.iter().enumerate() {
+            let boundaries = clock.boundaries(image);
+            changes.add_process(history, boundaries, positions[image], &sources);
+            if peak_grows {
+                changes.add_peaks(history, boundaries, positions[image], &sources);
+            }
+            process_usages.extend(ProcessUsage::new(&overview, history, boundaries, positions[image]));
+        }
+
+        let ((peak, floor), end) =
+            (moments::find_peak(&overview, &clock, extent), overview.moment_after(extent.whole_until));
+        changes::add_all(&mut changes.at_peak, moments::changes_until(&overview, &peak), &sources, 1.0);
+        let before_peak = floor.iter().flat_map(|floor| moments::changes_until(&overview, floor));
+        changes::add_all(&mut changes.at_peak, before_peak, &sources, -1.0);
+        changes::add_all(&mut changes.at_end, moments::changes_until(&overview, &end), &sources, 1.0);
+        let last_level = match extent.is_interrupted {
+            true => overview.highest_level(extent.whole_until.saturating_sub(1)..=extent.last),
+            false => end.level,
+        };
+        Ok(Self {
+            process_usages,
+            history: moments::history(&overview, extent),
+            peak: Some(Reading::new(&peak, floor.as_ref(), &clock)),
+            end: Some(Reading::new(&end, None, &clock)),
+            last_in_use: last_level.in_use(),
+            killed: extent.killed.map(|(image, signal)| Killed {
+                signal,
+                process: positions[image],
+                rising: false,
+            }),
+            active_lines: match clock.grid.basis {
+                Basis::Time => loops::active_lines(&overview, &clock.boundaries[0], &sources, code),
+                _ => Vec::new(),
+            },
+            notices: clock.notice.into_iter().collect(),
             grid: clock.grid,
+            ..Self::default()
         })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::code::FrameId;
-use crate::digest::Amount;
 use crate::job::Job;
+use crate::summary::Amount;
 use crate::{Frame, Memory, Survivor};
 
 /// Stacks beyond these are summed by blame: a framework's imports alone leave 100,000.
@@ -12,13 +12,13 @@ const LISTED_ON_REQUEST: usize = 5000;
 const LISTED_OTHERWISE: usize = 100;
 
 pub fn list(job: &Job, requested: bool) -> Vec<Survivor> {
-    let catalog = &job.catalog;
+    let code = &job.code;
     // Threads and later touches split a stack into several sources.
     let mut stacks = foldhash::HashMap::default();
-    for (id, amount) in catalog.source_ids().zip(&job.ledger.survivors) {
-        if let (Some(memory), None) = (catalog.source(id).kind(), catalog.rule(id)) {
+    for (id, amount) in code.source_ids().zip(&job.changes.survivors) {
+        if let (Some(memory), None) = (code.source(id).kind(), code.rule(id)) {
             stacks
-                .entry((catalog.source(id).call, memory))
+                .entry((code.source(id).call, memory))
                 .or_insert((id, Amount::default()))
                 .1
                 .add(*amount, 1.0);
@@ -32,10 +32,10 @@ pub fn list(job: &Job, requested: bool) -> Vec<Survivor> {
 
     let mut sums = BTreeMap::<(Option<FrameId>, Memory), Amount>::new();
     for &((call, memory), (_, amount)) in others {
-        sums.entry((catalog.gist(call).blame(), memory)).or_default().add(amount, 1.0);
+        sums.entry((code.stack_facts(call).blame(), memory)).or_default().add(amount, 1.0);
     }
     let survivor = |amount: Amount, memory, blame: Option<FrameId>, frames: Option<Vec<Frame>>| {
-        let blame = blame.map(|id| catalog.frame(id).clone());
+        let blame = blame.map(|id| code.frame(id).clone());
         Survivor {
             bytes: amount.bytes as i64,
             error_bytes: amount.error().ceil() as i64,
@@ -47,7 +47,7 @@ pub fn list(job: &Job, requested: bool) -> Vec<Survivor> {
         }
     };
     let whole = listed.iter().map(|&((call, memory), (_, amount))| {
-        survivor(amount, memory, catalog.gist(call).blame(), Some(catalog.frames(call)))
+        survivor(amount, memory, code.stack_facts(call).blame(), Some(code.frames(call)))
     });
     let summed = sums.into_iter().map(|((blame, memory), amount)| survivor(amount, memory, blame, None));
     let mut survivors: Vec<Survivor> = whole.chain(summed).collect();

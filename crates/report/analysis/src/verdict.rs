@@ -1,37 +1,71 @@
-//! Growing, stable, or why neither can be said.
+//! Growing, stable, or why neither can be said. `stable` has to be shown: it is what is left when
+//! nothing here stands in its way.
 
-use leakscan_growth::MIN_POINTS;
+use leakscan_trend::Rise;
 
-use crate::digest::Usage;
 use crate::findings::Findings;
-use crate::job::{Job, Span};
-use crate::{EpochSource, NoticeKind, Options, Verdict};
-
-/// With no more steps than this, an uneven leak cannot be told from noise.
-const FEW_STEPS: usize = MIN_POINTS + 1;
+use crate::job::Job;
+use crate::span::{Span, large_rise};
+use crate::summary::{Basis, TraceSummary, Usage};
+use crate::{NoticeKind, Options, Verdict};
 
 /// The verdict, or the reason that there is none.
 pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
     let job = span.job;
-    let growing = findings.total.bytes >= span.threshold_rate();
-    if job
-        .digests
-        .iter()
-        .flat_map(|digest| &digest.notices)
-        .any(|notice| notice.kind == NoticeKind::LostEvents)
-    {
-        let kernel_grows = span.judge(&job.usage_curve(Usage::memory)).rate >= span.threshold_rate();
-        if !job.has_kernel_figures() || kernel_grows != growing {
+    if job.has_notice(NoticeKind::LostEvents) {
+        let kernel_grows = span.matters(&span.judge(&job.usage_curve(Usage::memory)));
+        if !job.has_kernel_figures() || kernel_grows != findings.job_grows {
             return Err("Events were lost, and the kernel's figures do not bear out the rest. Record again."
                 .to_owned());
         }
     }
-    if !growing && findings.suspicious && span.steps() <= FEW_STEPS {
+    if findings.job_grows {
+        return Ok(Verdict::Growing);
+    }
+    if let Some(bytes) = rise_at_the_end(job, span.first) {
+        let rise = format!("{:.0} MiB above the most that it had held before", mebibytes(bytes));
+        return Err(match job.summaries.iter().any(|summary| summary.killed.is_some()) {
+            true => format!("The job was killed while its memory was rising, {rise}."),
+            false => format!(
+                "The job ended {rise}, with too little work after that rise to show that it had stopped. If \
+                 that is expected, leave the end out with --to."
+            ),
+        });
+    }
+    if job.has_notice(NoticeKind::OutOfMemory) {
         return Err(
-            "Memory rose in every epoch, but too unevenly for so few to show a trend. Run more.".to_owned()
+            "The job ran out of memory, though no steady growth was seen. Look at its peak.".to_owned()
         );
     }
-    Ok(if growing { Verdict::Growing } else { Verdict::Stable })
+    findings.undecided.as_ref().map_or(Ok(Verdict::Stable), |rise| Err(undecided(job, rise)))
+}
+
+/// How far the job ended above every peak since the row `first`, if that is far.
+fn rise_at_the_end(job: &Job, first: usize) -> Option<f64> {
+    let of_trace = |summary: &TraceSummary| {
+        let usual = summary.grid.rows.iter().skip(first + 1).map(|row| row.peak.in_use()).reduce(f64::max)?;
+        Some(summary.last_in_use - usual).filter(|&rise| rise >= large_rise(usual))
+    };
+    job.summaries.iter().filter_map(of_trace).reduce(|sum, rise| sum + rise)
+}
+
+fn undecided(job: &Job, rise: &Rise) -> String {
+    let (from, to) = (&job.grid.rows[*rise.points.start()], &job.grid.rows[*rise.points.end()]);
+    let when = match (job.grid.basis, &job.grid.unit) {
+        (Basis::Markers(_), _) if to.epoch == from.epoch + 1 => format!("in epoch {}", from.epoch),
+        (Basis::Markers(_), _) => format!("in epochs {} to {}", from.epoch, to.epoch.saturating_sub(1)),
+        (Basis::Work, Some(unit)) => format!("between {0} {1} and {0} {2}", unit.name, from.work, to.work),
+        _ => format!("between {:.1} s and {:.1} s", from.seconds, to.seconds),
+    };
+    let remedy = if job.grid.basis == Basis::Time { ", or mark its epochs or steps" } else { "" };
+    format!(
+        "Memory rose by {:.0} MiB {when}, and the run does not show whether that goes on. Run the job for longer{remedy}.",
+        mebibytes(rise.bytes)
+    )
+}
+
+fn mebibytes(bytes: f64) -> f64 {
+    bytes / f64::from(1 << 20)
 }
 
 /// Why the job has no span to judge.
@@ -43,8 +77,12 @@ pub fn too_short(job: &Job, options: &Options) -> String {
                 "A warm-up of {warmup} leaves too few of the {count} epochs for a trend, which takes {needed}."
             )
         }
-        _ if job.grid.source == EpochSource::Time => {
-            "The run is too short for a trend. Run for a second or more after start-up, or mark epochs."
+        _ if options.from.or(options.to).is_some() => {
+            "The part between --from and --to is too short for a trend. Take a longer one.".to_owned()
+        }
+        _ if job.grid.basis == Basis::Time => {
+            "The run is too short for a trend: after start-up, the job worked for less than a second. Run it \
+             for longer, or mark epochs."
                 .to_owned()
         }
         _ => format!("Too few epochs for a trend: {count} began, and it takes {needed}. Run more."),

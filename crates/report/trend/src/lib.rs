@@ -1,36 +1,34 @@
-//! Tells growth from noise, warm-up and one-offs. Pure statistics: it knows nothing of traces.
+//! Says whether a series of sizes is still rising. Pure statistics: it knows nothing of traces.
 //!
-//! A [`Series`] is a size at each epoch boundary. [`warm_up`] finds where its start-up ends, and
-//! [`judge`] gives the [`Trend`] from there on: a [`Shape`], and for growth a rate with its sampling
-//! error. `docs/accuracy.md` has the method and how often it errs.
+//! A [`Series`] is a size at each epoch boundary. [`judge`] judges it in three stages:
+//!
+//! 1. `fit` explains it as straight segments plus correlated noise.
+//! 2. `phase` finds the latest phase in which that fit reaches new heights, and whether it has ended.
+//! 3. `judge` measures the rate over that phase, and tests it against the noise.
+//!
+//! Every number that the verdict depends on is in [`constants`]. `docs/accuracy.md` has the method and
+//! how often it errs.
 //!
 //! ```
-//! use leakscan_growth::{Series, Shape, judge, warm_up};
+//! use leakscan_trend::{Series, Shape, judge};
 //!
 //! let epochs = [1., 2., 3., 4., 5., 6., 7., 8., 9.];
 //! let bytes = [0., 5000., 7000., 7100., 7200., 7300., 7400., 7500., 7600.];
-//! let series = Series { epochs: &epochs, bytes: &bytes, variance: &[0.; 9] };
-//! let trend = judge(series, warm_up(series));
+//! let trend = judge(Series { epochs: &epochs, bytes: &bytes, variance: &[0.; 9] }, 0);
 //! assert_eq!((trend.shape, trend.rate.round(), trend.error), (Shape::Steady, 100., 0.));
 //! ```
 
 #![forbid(unsafe_code)]
 
+pub mod constants;
 mod fit;
 mod judge;
-mod pool;
+mod phase;
+mod regression;
 mod series;
-mod span;
-mod teeth;
 mod trend;
-mod warmup;
 
 pub use judge::judge;
+pub use regression::error_of;
 pub use series::Series;
-pub use trend::{Shape, Trend};
-pub use warmup::warm_up;
-
-/// The fewest points that can show a trend.
-pub const MIN_POINTS: usize = 4;
-/// Standard deviations in half of a 95% interval.
-pub const Z95: f64 = 1.96;
+pub use trend::{Rise, Shape, Trend};

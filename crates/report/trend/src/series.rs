@@ -12,47 +12,33 @@ pub struct Series<'a> {
 }
 
 impl Series<'_> {
-    pub(crate) fn len(&self) -> usize {
-        self.bytes.len()
+    pub(crate) fn starting_at(&self, point: usize) -> Self {
+        Self { epochs: &self.epochs[point..], bytes: &self.bytes[point..], variance: &self.variance[point..] }
     }
 
-    pub(crate) fn last(&self) -> usize {
-        self.len() - 1
-    }
-
-    /// The change over step `k`.
-    pub(crate) fn change(&self, k: usize) -> f64 {
-        self.bytes[k] - self.bytes[k - 1]
-    }
-
-    /// The epochs in step `k`.
-    pub(crate) fn length(&self, k: usize) -> f64 {
-        self.epochs[k] - self.epochs[k - 1]
-    }
-
-    /// The change per epoch over step `k`.
-    pub(crate) fn rate(&self, k: usize) -> f64 {
-        self.change(k) / self.length(k)
-    }
-
-    /// The epochs from a point to the last.
-    pub(crate) fn epochs_after(&self, point: usize) -> f64 {
-        self.epochs[self.last()] - self.epochs[point]
-    }
-
-    /// The least rise from a point to the last that sampling is unlikely to have made up. It is
-    /// three standard deviations and not two, because a job has hundreds of lines to test.
-    pub(crate) fn sampling_noise(&self, point: usize) -> f64 {
-        3.0 * self.variance[point].max(0.0).sqrt()
+    /// The sampling variance of the difference between two points, the earlier one first.
+    pub(crate) fn variance_between(&self, from: usize, to: usize) -> f64 {
+        // A leak's variance accrues step by step, while that of temporaries is all in the last step.
+        let last_step = self.variance[self.variance.len().saturating_sub(2)];
+        (self.variance[from] - (self.variance[to] - last_step).max(0.0)).max(0.0)
     }
 }
 
-/// The middle value, or 0 of none.
-pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    match values.len() {
-        0 => 0.0,
-        count => (values[(count - 1) / 2] + values[count / 2]) / 2.0,
-    }
+/// The furthest that the values ever fall below an earlier one.
+pub(crate) fn largest_fall(values: &[f64]) -> f64 {
+    running_max(values).iter().zip(values).map(|(high, value)| high - value).fold(0.0, f64::max)
+}
+
+/// At each point, the highest value so far.
+pub(crate) fn running_max(values: &[f64]) -> Vec<f64> {
+    let mut highs = values.to_vec();
+    (1..highs.len()).for_each(|k| highs[k] = highs[k].max(highs[k - 1]));
+    highs
+}
+
+/// At each point, the lowest value from there on: the memory that is never given back.
+pub(crate) fn future_min(values: &[f64]) -> Vec<f64> {
+    let mut lows = values.to_vec();
+    (1..lows.len()).rev().for_each(|k| lows[k - 1] = lows[k - 1].min(lows[k]));
+    lows
 }

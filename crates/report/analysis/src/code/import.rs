@@ -1,36 +1,36 @@
-//! Brings one trace's sites into the catalog.
+//! Brings one trace's sites into the code.
 
 use foldhash::HashMap;
 use leakscan_trace::{Location, LocationId, Memory, NodeId, Site, Symbol, Trace};
 
-use super::catalog::CallId;
+use super::index::CallId;
 use super::ownership::Ownership;
-use super::{Catalog, FrameId, Source, SourceId, file_name};
+use super::{CodeIndex, FrameId, Source, SourceId, file_name};
 use crate::{Frame, Language, Options, Role};
 
 /// A stack that maps afresh in this many slices makes a mapping for each use, and is no pool.
 const MANY_MAPPINGS: u32 = 6;
 
 /// The source of each of the trace's sites.
-pub fn import(trace: &Trace, options: &Options, catalog: &mut Catalog) -> Vec<SourceId> {
+pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<SourceId> {
     let ownership = Ownership::new(trace, options);
     let mut importer =
         Importer { trace, locations: Vec::new(), calls: Vec::with_capacity(trace.nodes.len()) };
     for location in 0..trace.locations.len() {
         let shown = frames_at(trace, LocationId(location as u32)).into_iter().rev().filter_map(|frame| {
             let role = ownership.role(&frame)?;
-            Some(catalog.add_frame(Frame { role, ..frame }, &options.suppressions))
+            Some(code.add_frame(Frame { role, ..frame }, &options.suppressions))
         });
         let frames: Vec<FrameId> = shown.collect();
-        let hidden = frames.iter().all(|&id| catalog.frame(id).role == Role::Interpreter);
+        let hidden = frames.iter().all(|&id| code.frame(id).role == Role::Interpreter);
         importer.locations.push(Frames { frames, hidden });
     }
     for node in &trace.nodes {
         let (caller, at) = (importer.call(node.caller), &importer.locations[node.location.index()]);
-        importer.calls.push(if at.hidden { caller } else { at.called_by(caller, catalog) });
+        importer.calls.push(if at.hidden { caller } else { at.called_by(caller, code) });
     }
     let mappings = slices_that_map(trace);
-    trace.sites.iter().map(|site| importer.source(site, &mappings, catalog)).collect()
+    trace.sites.iter().map(|site| importer.source(site, &mappings, code)).collect()
 }
 
 /// The frames at one location, outermost first.
@@ -41,8 +41,8 @@ struct Frames {
 }
 
 impl Frames {
-    fn called_by(&self, caller: Option<CallId>, catalog: &mut Catalog) -> Option<CallId> {
-        self.frames.iter().fold(caller, |caller, &frame| Some(catalog.add_call(caller, frame)))
+    fn called_by(&self, caller: Option<CallId>, code: &mut CodeIndex) -> Option<CallId> {
+        self.frames.iter().fold(caller, |caller, &frame| Some(code.add_call(caller, frame)))
     }
 }
 
@@ -58,22 +58,17 @@ impl Importer<'_> {
         self.calls[node?.index()]
     }
 
-    fn source(
-        &self,
-        site: &Site,
-        mappings: &HashMap<Option<NodeId>, u32>,
-        catalog: &mut Catalog,
-    ) -> SourceId {
+    fn source(&self, site: &Site, mappings: &HashMap<Option<NodeId>, u32>, code: &mut CodeIndex) -> SourceId {
         let locations = self.trace.stack(site.stack).map(|location| &self.locations[location.index()]);
         let inner_end: Vec<&Frames> = locations.take_while(|at| at.hidden).collect();
-        let call = inner_end.iter().rfold(self.call(site.stack), |caller, at| at.called_by(caller, catalog));
+        let call = inner_end.iter().rfold(self.call(site.stack), |caller, at| at.called_by(caller, code));
 
         let filled_later = site.touched_later
             && site.memory == Memory::Mapping
             && mappings.get(&site.stack).is_none_or(|&slices| slices < MANY_MAPPINGS);
-        let maker = || catalog.stack(call).find(|&id| catalog.frame(id).role != Role::Runtime);
+        let maker = || code.stack(call).find(|&id| code.frame(id).role != Role::Runtime);
         let pool = filled_later.then(maker).flatten().filter(|&id| {
-            let frame = catalog.frame(id);
+            let frame = code.frame(id);
             frame.role == Role::Library && frame.module.is_some()
         });
         let thread = site.thread.as_ref().map(|thread| {
@@ -81,7 +76,7 @@ impl Importer<'_> {
             let name = thread.name.trim_end_matches(|c: char| c.is_ascii_digit() || "-_#/: ".contains(c));
             (name.to_owned(), self.call(thread.started_by))
         });
-        catalog.add_source(Source { call, memory: site.memory, pool, thread })
+        code.add_source(Source { call, memory: site.memory, pool, thread })
     }
 }
 

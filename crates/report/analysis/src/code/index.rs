@@ -9,7 +9,7 @@ use crate::{Frame, Language, Memory, Role, Suppressions};
 pub struct FrameId(u32);
 
 /// A frame with all its callers.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct CallId(u32);
 
 /// Numbered from 0 without gaps, so it can index a table.
@@ -48,10 +48,12 @@ impl Source {
 
 /// What a stack says, kept with each call so that no question needs a walk.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Gist {
+pub struct StackFacts {
     /// The innermost frame of the user's own.
     pub own: Option<FrameId>,
-    /// The most telling frame beneath that.
+    /// That frame with its callers.
+    pub own_call: Option<CallId>,
+    /// The most informative frame beneath that.
     pub beneath: Option<FrameId>,
     rank_beneath: u8,
     /// An import is under way beneath the user's frame.
@@ -62,7 +64,7 @@ pub struct Gist {
     pub rule: Option<u32>,
 }
 
-impl Gist {
+impl StackFacts {
     pub fn blame(&self) -> Option<FrameId> {
         self.own.or(self.beneath)
     }
@@ -79,18 +81,18 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Catalog {
+pub struct CodeIndex {
     frames: Vec<Entry>,
     frame_ids: HashMap<Frame, FrameId>,
     lines: HashMap<(String, u32), FrameId>,
-    calls: Vec<(Option<CallId>, FrameId, Gist)>,
+    calls: Vec<(Option<CallId>, FrameId, StackFacts)>,
     call_ids: HashMap<(Option<CallId>, FrameId), CallId>,
     sources: Vec<Source>,
     source_ids: HashMap<Source, SourceId>,
     matched_rules: foldhash::HashSet<usize>,
 }
 
-impl Catalog {
+impl CodeIndex {
     pub fn add_frame(&mut self, frame: Frame, rules: &Suppressions) -> FrameId {
         if let Some(&known) = self.frame_ids.get(&frame) {
             return known;
@@ -103,7 +105,7 @@ impl Catalog {
         self.frame_ids.insert(frame.clone(), id);
         self.frames.push(Entry {
             line,
-            rank: how_telling(&frame),
+            rank: informativeness(&frame),
             imports: frame.file.as_deref() == Some("<frozen importlib._bootstrap>"),
             rule: matching.first().map(|&rule| rule as u32),
             frame,
@@ -115,16 +117,22 @@ impl Catalog {
         let id = CallId(self.calls.len() as u32);
         let known = *self.call_ids.entry((caller, frame)).or_insert(id);
         if known == id {
-            let (entry, mut gist) = (&self.frames[frame.0 as usize], self.gist(caller));
+            let (entry, mut facts) = (&self.frames[frame.0 as usize], self.stack_facts(caller));
             if entry.frame.role == Role::Own {
-                gist = Gist { own: Some(frame), python: gist.python, rule: gist.rule, ..Gist::default() };
-            } else if entry.rank >= gist.rank_beneath {
-                (gist.beneath, gist.rank_beneath) = (Some(frame), entry.rank);
+                facts = StackFacts {
+                    own: Some(frame),
+                    own_call: Some(id),
+                    python: facts.python,
+                    rule: facts.rule,
+                    ..StackFacts::default()
+                };
+            } else if entry.rank >= facts.rank_beneath {
+                (facts.beneath, facts.rank_beneath) = (Some(frame), entry.rank);
             }
-            gist.importing |= entry.imports;
-            gist.python |= entry.frame.language == Language::Python;
-            gist.rule = gist.rule.into_iter().chain(entry.rule).min();
-            self.calls.push((caller, frame, gist));
+            facts.importing |= entry.imports;
+            facts.python |= entry.frame.language == Language::Python;
+            facts.rule = facts.rule.into_iter().chain(entry.rule).min();
+            self.calls.push((caller, frame, facts));
         }
         known
     }
@@ -145,8 +153,8 @@ impl Catalog {
         self.frames[id.0 as usize].line
     }
 
-    pub fn gist(&self, call: Option<CallId>) -> Gist {
-        call.map_or_else(Gist::default, |call| self.calls[call.0 as usize].2)
+    pub fn stack_facts(&self, call: Option<CallId>) -> StackFacts {
+        call.map_or_else(StackFacts::default, |call| self.calls[call.0 as usize].2)
     }
 
     /// Innermost first.
@@ -164,8 +172,8 @@ impl Catalog {
         &self.sources[id.index()]
     }
 
-    pub fn source_gist(&self, id: SourceId) -> Gist {
-        self.gist(self.source(id).call)
+    pub fn source_facts(&self, id: SourceId) -> StackFacts {
+        self.stack_facts(self.source(id).call)
     }
 
     pub fn source_ids(&self) -> impl ExactSizeIterator<Item = SourceId> + use<> {
@@ -174,9 +182,9 @@ impl Catalog {
 
     /// The first rule that matches the source's stack, or else the stack that started its thread.
     pub fn rule(&self, id: SourceId) -> Option<u32> {
-        let (source, gist) = (self.source(id), self.source_gist(id));
-        let starter = source.thread.as_ref().filter(|_| gist.own.is_none());
-        gist.rule.or_else(|| self.gist(starter?.1).rule)
+        let (source, facts) = (self.source(id), self.source_facts(id));
+        let starter = source.thread.as_ref().filter(|_| facts.own.is_none());
+        facts.rule.or_else(|| self.stack_facts(starter?.1).rule)
     }
 
     pub fn rule_matched(&self, rule: usize) -> bool {
@@ -185,7 +193,7 @@ impl Catalog {
 }
 
 /// A line of a library's Python says most, and a wrapper around `malloc` says little.
-fn how_telling(frame: &Frame) -> u8 {
+fn informativeness(frame: &Frame) -> u8 {
     let name = frame.function.split(['(', '<']).next().unwrap_or("").to_ascii_lowercase();
     let wrapper = ["alloc", "memalign", "pydatamem", "mmap", "+0x"].iter().any(|word| name.contains(word));
     let generated = frame.file.as_deref().is_some_and(|file| file.starts_with('<'));

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::job::Span;
+use crate::span::Span;
 use crate::suppressions::matches;
 use crate::{Cause, Finding, Frame, HolderState, Memory, Shape};
 
@@ -71,10 +71,10 @@ impl<'a> Adviser<'a> {
     }
 
     pub fn on_growth(&self, finding: &Finding) -> Vec<String> {
-        if finding.minor { Vec::new() } else { self.on_aside(List::Findings, finding) }
+        if finding.minor { Vec::new() } else { self.on_list(List::Findings, finding) }
     }
 
-    pub fn on_aside(&self, list: List, finding: &Finding) -> Vec<String> {
+    pub fn on_list(&self, list: List, finding: &Finding) -> Vec<String> {
         let fitting =
             PATTERNS.pattern.iter().filter(|pattern| pattern.list == list && self.fits(pattern, finding));
         // Stacks pass through many layers, and only the most specific of them is the cause.
@@ -105,12 +105,12 @@ impl<'a> Adviser<'a> {
             Fact::Holder => finding.holder.as_ref().is_some_and(|holder| holder.state.is_some()),
             Fact::Lesser => finding.share < 0.5,
             Fact::ThreadsGrow => self.threads_grow,
-            Fact::ManyThreads => job.presences().any(|presence| {
-                finding.processes.contains(&presence.process)
-                    && presence.usage.iter().any(|usage| usage.threads >= 4.0)
+            Fact::ManyThreads => job.process_usages().any(|own_usage| {
+                finding.processes.contains(&own_usage.process)
+                    && own_usage.usage.iter().any(|usage| usage.threads >= 4.0)
             }),
             Fact::ArenasLimited => {
-                job.digests.iter().flat_map(|d| &d.settings).any(|name| name == "MALLOC_ARENA_MAX")
+                job.summaries.iter().flat_map(|d| &d.settings).any(|name| name == "MALLOC_ARENA_MAX")
             }
             Fact::OtherAllocator => main_process.is_some_and(|process| process.allocator.is_some()),
             Fact::Untraced => main_process.is_some_and(|process| process.untraced.is_some()),

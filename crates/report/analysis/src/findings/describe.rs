@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use leakscan_growth::{self as growth, Trend};
+use leakscan_trend::{self as trend, Trend};
 
 use super::groups::{Group, Owner};
 use super::holder;
 use super::retained::settled_rise;
-use crate::code::{FrameId, SourceId, file_name};
-use crate::digest::Delta;
-use crate::job::{Measure, Span};
+use crate::code::{CodeIndex, FrameId, SourceId, file_name};
+use crate::job::Quantity;
+use crate::span::Span;
+use crate::summary::Delta;
 use crate::{Cause, Finding, Frame, Language, Memory, Role, Shape, Stack, Thread};
 
 /// The stacks listed in a report are shared out by growth, within these bounds for each finding.
@@ -48,10 +49,17 @@ impl Describer<'_> {
         Finding {
             bytes_per_epoch: 0,
             error_bytes: 0,
+            noise_bytes: 0,
             blocks_per_epoch: None,
-            shape: if group.trend.shape == growth::Shape::Step { Shape::Step } else { Shape::LevelledOff },
+            shape: if group.trend.ended.iter().chain(&group.trend.undecided).any(|rise| rise.steps == 1)
+                && group.trend.shape != trend::Shape::LevelledOff
+            {
+                Shape::Step
+            } else {
+                Shape::LevelledOff
+            },
             rise_bytes: rise.round() as i64,
-            settled_at_epoch: full.map(|row| self.span.job.grid.marks[row].epoch),
+            settled_at_epoch: full.map(|row| self.span.job.grid.rows[row].epoch),
             ..finding
         }
     }
@@ -63,25 +71,25 @@ impl Describer<'_> {
     pub fn by_process(&self, group: &Group) -> Vec<(usize, f64)> {
         let mut rates = BTreeMap::<usize, f64>::new();
         for delta in group.sources.iter().flat_map(|&source| self.span.job.deltas(source)) {
-            *rates.entry(delta.process as usize).or_default() += rate(delta, &group.trend, group.measure);
+            *rates.entry(delta.process as usize).or_default() += rate(delta, &group.trend, group.quantity);
         }
         rates.into_iter().collect()
     }
 
     /// Largest first.
     fn parts(&self, group: &Group, trend: &Trend) -> Vec<Part> {
-        let sum = |source, measure: Measure| {
-            self.span.job.deltas(source).iter().map(|d| rate(d, trend, measure)).sum()
+        let sum = |source, quantity: Quantity| {
+            self.span.job.deltas(source).iter().map(|d| rate(d, trend, quantity)).sum()
         };
         let part =
-            |&source| Part { source, bytes: sum(source, group.measure), blocks: sum(source, |a| a.blocks) };
+            |&source| Part { source, bytes: sum(source, group.quantity), blocks: sum(source, |a| a.blocks) };
         let mut parts: Vec<Part> = group.sources.iter().map(part).collect();
         parts.sort_by(|a, b| b.bytes.total_cmp(&a.bytes));
         parts
     }
 
     fn kind(&self, part: &Part) -> Memory {
-        self.span.job.catalog.source(part.source).kind().unwrap_or(Memory::Pinned)
+        self.span.job.code.source(part.source).kind().unwrap_or(Memory::Pinned)
     }
 
     fn kinds(&self, parts: &[Part]) -> BTreeMap<Memory, f64> {
@@ -100,8 +108,6 @@ impl Describer<'_> {
 
     fn describe(&self, group: &Group, trend: &Trend, listed: usize) -> Finding {
         let (job, parts) = (self.span.job, self.parts(group, trend));
-        let (largest, gist) = (job.catalog.source(parts[0].source), job.catalog.source_gist(parts[0].source));
-        let frame = |id: Option<FrameId>| id.map(|id| job.catalog.frame(id).clone());
         // The blocks that carry the bytes, and not the small objects that come with each.
         let like_largest = |part: &&Part| part.bytes * parts[0].blocks * 16.0 >= parts[0].bytes * part.blocks;
         let carriers = parts.iter().filter(|part| part.bytes > 0.0).filter(like_largest);
@@ -112,63 +118,45 @@ impl Describer<'_> {
             false => (trend.rate, parts.iter().map(|part| part.blocks).sum()),
         };
         // A far smaller stack of the same line may be kept by something else.
-        let telling = parts.iter().take_while(|part| part.bytes * 16.0 >= parts[0].bytes);
+        let largest_stacks = parts.iter().take_while(|part| part.bytes * 16.0 >= parts[0].bytes);
         let mut finding = Finding {
             cause: Cause::Retained,
             memory: Some(self.main_kind(&parts)),
             bytes_per_epoch: trend.rate.round() as i64,
             error_bytes: trend.error.ceil() as i64,
+            noise_bytes: trend.noise.ceil() as i64,
             shape: trend.shape.into(),
             blocks_per_epoch: Some(hundredths(blocks)),
             block_bytes: (blocks > 0.005).then(|| (bytes / blocks).round() as i64),
             rise_bytes: group.curve.rise_from(self.span.first).round() as i64,
-            holder: holder::of_largest(telling.filter_map(|part| job.ledger.holders.get(&part.source))),
+            holder: holder::of_largest(
+                largest_stacks.filter_map(|part| job.changes.holders.get(&part.source)),
+            ),
             curve: group.curve.rounded(),
             ..Finding::default()
         };
-        match &group.key.owner {
-            Owner::Line(_) => {
-                finding.blame = frame(gist.blame());
-                finding.allocated =
-                    frame(gist.own.and(gist.beneath)).filter(|frame| frame.role != Role::Runtime);
-                finding.title = finding.blame.as_ref().map_or("unknown code".to_owned(), place);
-            }
-            Owner::Pool(module) => {
-                finding.blame = frame(largest.pool);
-                finding.pool = Some(file_name(module).to_owned());
-                finding.title = format!("memory pool of {}", file_name(module));
-            }
-            Owner::Thread(name, _) => {
-                let started_by = largest.thread.as_ref().and_then(|thread| thread.1);
-                let starter = frame(job.catalog.gist(started_by).blame());
-                let origin = starter.as_ref().map(|frame| format!(", started at {}", place(frame)));
-                finding.blame = frame(gist.blame());
-                finding.title = format!("thread {name}{}", origin.unwrap_or_default());
-                finding.thread =
-                    Some(Thread { name: name.clone(), starter, started_by: job.catalog.frames(started_by) });
-            }
-            Owner::Many => {
-                finding.title =
-                    format!("{} small stacks together", parts.iter().filter(|p| p.bytes > 0.0).count());
-            }
+        name(&mut finding, &group.key.owner, parts[0].source, &job.code);
+        if group.key.owner == Owner::Many {
+            finding.title =
+                format!("{} small stacks together", parts.iter().filter(|p| p.bytes > 0.0).count());
         }
         finding.stacks = self.stacks(group, &parts, listed, finding.blame.as_ref());
         finding
     }
 
     fn stacks(&self, group: &Group, parts: &[Part], most: usize, blame: Option<&Frame>) -> Vec<Stack> {
-        let catalog = &self.span.job.catalog;
+        let code = &self.span.job.code;
         let stack = |parts: &[Part], frames, rest| Stack {
             bytes_per_epoch: parts.iter().map(|part| part.bytes).sum::<f64>().round() as i64,
             frames,
             memory: self.main_kind(parts),
             blocks_per_epoch: hundredths(parts.iter().map(|part| part.blocks).sum()),
             rest,
-            curve: self.span.job.curve(parts.iter().map(|part| part.source), group.measure).rounded(),
+            curve: self.span.job.curve(parts.iter().map(|part| part.source), group.quantity).rounded(),
         };
         let (listed, others) =
             parts.split_at(parts.iter().take(most).take_while(|p| p.bytes >= 0.5).count().max(1));
-        let whole = |part: &[Part]| stack(part, catalog.frames(catalog.source(part[0].source).call), false);
+        let whole = |part: &[Part]| stack(part, code.frames(code.source(part[0].source).call), false);
         let mut stacks: Vec<Stack> = listed.chunks(1).map(whole).collect();
         // A line's smaller stacks are drawn beneath the same callers as its largest.
         let outer = stacks[0].frames.iter().skip_while(|frame| Some(*frame) != blame).cloned().collect();
@@ -177,8 +165,37 @@ impl Describer<'_> {
     }
 }
 
-fn rate(delta: &Delta, trend: &Trend, measure: Measure) -> f64 {
-    trend.weight(delta.row as usize) * measure(&delta.amount)
+/// Gives a finding the title and the frames that name its owner. `largest` is its largest source.
+pub fn name(finding: &mut Finding, owner: &Owner, largest: SourceId, code: &CodeIndex) {
+    let (source, facts) = (code.source(largest), code.source_facts(largest));
+    let frame = |id: Option<FrameId>| id.map(|id| code.frame(id).clone());
+    match owner {
+        Owner::Line(_) => {
+            finding.blame = frame(facts.blame());
+            finding.allocated =
+                frame(facts.own.and(facts.beneath)).filter(|frame| frame.role != Role::Runtime);
+            finding.title = finding.blame.as_ref().map_or("unknown code".to_owned(), place);
+        }
+        Owner::Pool(module) => {
+            finding.blame = frame(source.pool);
+            finding.pool = Some(file_name(module).to_owned());
+            finding.title = format!("memory pool of {}", file_name(module));
+        }
+        Owner::Thread(name, _) => {
+            let started_by = source.thread.as_ref().and_then(|thread| thread.1);
+            let starter = frame(code.stack_facts(started_by).blame());
+            let origin = starter.as_ref().map(|frame| format!(", started at {}", place(frame)));
+            finding.blame = frame(facts.blame());
+            finding.title = format!("thread {name}{}", origin.unwrap_or_default());
+            finding.thread =
+                Some(Thread { name: name.clone(), starter, started_by: code.frames(started_by) });
+        }
+        Owner::Many => {}
+    }
+}
+
+fn rate(delta: &Delta, trend: &Trend, quantity: Quantity) -> f64 {
+    trend.weight(delta.row as usize) * quantity(&delta.amount)
 }
 
 fn hundredths(value: f64) -> f64 {
@@ -198,15 +215,15 @@ fn place(frame: &Frame) -> String {
     }
 }
 
-impl From<growth::Shape> for Shape {
-    fn from(shape: growth::Shape) -> Self {
+impl From<trend::Shape> for Shape {
+    fn from(shape: trend::Shape) -> Self {
         match shape {
-            growth::Shape::Steady => Self::Steady,
-            growth::Shape::Pool => Self::Pool,
-            growth::Shape::SawTooth => Self::SawTooth,
-            growth::Shape::LevelledOff => Self::LevelledOff,
-            growth::Shape::Step => Self::Step,
-            growth::Shape::Flat => Self::Flat,
+            trend::Shape::Steady => Self::Steady,
+            trend::Shape::Pool => Self::Pool,
+            trend::Shape::SawTooth => Self::SawTooth,
+            trend::Shape::LevelledOff => Self::LevelledOff,
+            trend::Shape::Step => Self::Step,
+            trend::Shape::Flat => Self::Flat,
         }
     }
 }

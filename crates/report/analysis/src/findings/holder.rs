@@ -4,26 +4,26 @@ use leakscan_trace as trace;
 
 use crate::{Container, HeldObject, Holder, HolderState};
 
-/// The first look that showed something, else the first. They come largest stack first.
-pub fn of_largest<'a>(looks: impl Iterator<Item = &'a trace::Holder>) -> Option<Holder> {
-    let look = looks.min_by_key(|look| look.state.is_none())?.clone();
+/// The first scan that showed something, else the first. They come largest stack first.
+pub fn of_largest<'a>(scans: impl Iterator<Item = &'a trace::Holder>) -> Option<Holder> {
+    let scan = scans.min_by_key(|scan| scan.state.is_none())?.clone();
     let holder = Holder {
-        state: look.state.map(|state| match state {
+        state: scan.state.map(|state| match state {
             trace::HolderState::Reachable => HolderState::Reachable,
             trace::HolderState::Garbage => HolderState::Garbage,
             trace::HolderState::Unowned => HolderState::Unowned,
         }),
-        path: look.path,
-        container: look.container.map(|found| Container { type_name: found.type_name, length: found.length }),
-        object: look.object.map(|found| HeldObject {
+        path: scan.path,
+        container: scan.container.map(|found| Container { type_name: found.type_name, length: found.length }),
+        object: scan.object.map(|found| HeldObject {
             type_name: found.type_name,
             shape: found.shape,
             dtype: found.dtype,
         }),
-        cycle: look.cycle,
-        examined: look.examined,
-        agreeing: look.agreeing,
-        note: look.note,
+        cycle: scan.cycle,
+        examined: scan.examined,
+        agreeing: scan.agreeing,
+        note: scan.note,
         summary: String::new(),
     };
     Some(Holder { summary: summary(&holder), ..holder })

@@ -1,18 +1,14 @@
 //! Growth that the kernel charges and live blocks do not explain.
 
-use leakscan_growth::{Shape, Trend};
+use leakscan_trend::Trend;
+use leakscan_trend::constants::{COMPARABLE, MIN_STEPS, PAGE_NOISE_BYTES, SAME_RATE};
 
+use super::groups::Group;
 use super::retained::Retained;
-use crate::digest::Usage;
-use crate::job::{BYTES, Curve, Job, Span};
+use crate::job::{BYTES, Curve, Job};
+use crate::span::Span;
+use crate::summary::Usage;
 use crate::{Cause, Finding, Memory, Reconciliation};
-
-/// The kernel's figures move by this much for no reason of the job's.
-const PAGE_NOISE: f64 = (2 << 20) as f64;
-/// Fewer rises than this are a heap that finds its high-water mark.
-const LEAST_RISES: usize = 4;
-/// Beside retained growth, a cause is named from this part of it on.
-const LEAST_SHARE: f64 = 0.05;
 
 type Figure = fn(&Usage) -> f64;
 const CAUSES: [(Cause, Figure); 3] = [
@@ -22,28 +18,22 @@ const CAUSES: [(Cause, Figure); 3] = [
 ];
 
 /// A cause that grows.
-pub struct Beyond {
+pub struct KernelCause {
     cause: Cause,
     figure: Figure,
     curve: Curve,
     pub trend: Trend,
-    /// The part of the trend that the kernel's total bears out.
-    pub scale: f64,
 }
 
-impl Beyond {
+impl KernelCause {
     pub fn finding(&self, span: Span) -> Finding {
-        let title = match self.cause {
-            Cause::Fragmentation => "freed but resident",
-            Cause::CopyOnWrite => "copied on write",
-            Cause::Retained | Cause::Unattributed => "unattributed",
-        };
         let floor = self.curve.bytes.iter().copied().fold(0.0, f64::min);
         Finding {
             cause: self.cause,
-            bytes_per_epoch: (self.scale * self.trend.rate).round() as i64,
+            bytes_per_epoch: self.trend.rate.round() as i64,
             error_bytes: self.trend.error.ceil() as i64,
-            title: title.to_owned(),
+            noise_bytes: self.trend.noise.ceil() as i64,
+            title: title_of(self.cause).to_owned(),
             shape: self.trend.shape.into(),
             rise_bytes: self.curve.rise_from(span.first).round() as i64,
             curve: self.curve.bytes.iter().map(|bytes| (bytes - floor).round() as i64).collect(),
@@ -54,12 +44,12 @@ impl Beyond {
     /// Its rate, shared out by how that figure rises in each process.
     pub fn by_process(&self, span: Span) -> Vec<(usize, f64)> {
         let mut rates = vec![0.0; span.job.processes.len()];
-        for presence in span.job.presences() {
+        for own_usage in span.job.process_usages() {
             let weight = |row: usize| self.trend.weight(row) - self.trend.weight(row + 1);
-            rates[presence.process] +=
-                presence.rows().map(|(row, own)| weight(row) * (self.figure)(own)).sum::<f64>();
+            rates[own_usage.process] +=
+                own_usage.rows().map(|(row, own)| weight(row) * (self.figure)(own)).sum::<f64>();
         }
-        let each = self.scale * self.trend.rate / rates.iter().map(|rate| rate.max(0.0)).sum::<f64>();
+        let each = self.trend.rate / rates.iter().map(|rate| rate.max(0.0)).sum::<f64>();
         rates
             .into_iter()
             .enumerate()
@@ -69,64 +59,73 @@ impl Beyond {
     }
 }
 
-/// The causes that grow, cut down to what the kernel's total leaves room for: memory that is freed
-/// or changes hands raises one cause, and costs the job nothing.
-pub fn beyond_retained(span: Span, retained: &Retained) -> Vec<Beyond> {
+pub fn title_of(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Fragmentation => "freed but resident",
+        Cause::CopyOnWrite => "copied on write",
+        Cause::Retained | Cause::Unattributed => "unattributed",
+    }
+}
+
+/// Explains the growth that the kernel charges beyond the growing lines: by a line that pushes it up,
+/// which then joins them, or else by the causes. A heap also grows to hold peaks, which grow by `peak_rate`.
+pub fn explain_kernel_growth(span: Span, retained: &mut Retained, peak_rate: f64) -> Vec<KernelCause> {
     let job = span.job;
-    let mut unexplained = job.usage_curve(|usage| usage.charged - usage.overhead);
-    unexplained.add(&retained.explained, -1.0);
+    let mut unexplained = retained.take_from(job.usage_curve(|usage| usage.charged - usage.overhead));
+    let has_settled =
+        |group: &&Group| group.trend.ended.as_ref().is_some_and(|rise| rise.kept >= PAGE_NOISE_BYTES);
+    retained.level.iter().filter(has_settled).for_each(|group| unexplained.add(&group.curve, -1.0));
     let whole = span.judge(&unexplained);
+    // Memory that is freed or changes hands raises one cause, and costs the job nothing.
+    let rate = whole.rate.min(whole.rate_of(&job.usage_curve(|usage| usage.charged).bytes));
+    // A heap finds its high-water mark in a few steps, so small growth must be sustained.
+    let is_sustained = whole.steps >= (2 * MIN_STEPS).min(job.rows() - 1 - span.first);
+    let least_rise = if is_sustained { PAGE_NOISE_BYTES } else { span.large_rise() };
+    // What sampling misses of a leak shows up here too.
     let retained_rate: f64 = retained.growing.iter().map(|group| group.trend.rate).sum();
-    let least =
-        (PAGE_NOISE / span.epochs()).max(span.threshold_rate() / 2.0).max(LEAST_SHARE * retained_rate);
-    let charged = job.usage_curve(|usage| usage.charged);
-    let charged_rate = span.judge(&charged).rate.max(span.mean(&charged).rate);
-    let room = charged_rate.min(if whole.grows() { whole.rate } else { span.mean(&unexplained).rate });
-    let sustained = whole.shape == Shape::Pool
-        || span.steps_above(&unexplained, room / 4.0) >= LEAST_RISES.min(span.steps());
-    // What sampling misses of a leak shows up here, so the room must clear that error by a margin.
-    let least = least.max(2.0 * span.mean(&retained.explained).error);
-    if !job.has_kernel_figures() || room < least || !sustained {
+    let least_rate = span.threshold_rate().max(2.0 * whole.error).max(retained_rate / COMPARABLE.powi(2));
+    if !job.has_kernel_figures() || rate < least_rate || span.rise_of(&whole.at_rate(rate)) < least_rise {
+        return Vec::new();
+    }
+    if let Some(position) =
+        retained.level.iter().position(|group| pushes_up(&group.curve, &unexplained, &whole))
+    {
+        let line = retained.level.swap_remove(position);
+        retained.growing.push(Group { trend: whole.at_rate(rate), ..line });
         return Vec::new();
     }
 
-    let mut causes: Vec<Beyond> = CAUSES
-        .into_iter()
-        .map(|(cause, figure)| {
-            let mut curve = job.usage_curve(figure);
-            if cause == Cause::Fragmentation {
-                curve.variance = allocated(job).variance;
-            }
-            Beyond { cause, figure, trend: span.judge(&curve), curve, scale: 1.0 }
+    let mut parts =
+        CAUSES.map(|(cause, figure)| (cause, figure, whole.rate_of(&job.usage_curve(figure).bytes).max(0.0)));
+    // What the lines that do not grow gain or lose, the holes between them lose or gain.
+    parts[0].2 = (whole.rate - parts[1].2 - parts[2].2).max(0.0);
+    let scale = rate / parts.iter().map(|part| part.2).sum::<f64>();
+    parts.iter_mut().for_each(|part| part.2 *= scale);
+    parts[0].2 -= peak_rate;
+    let named = parts.into_iter().filter(|part| 2.0 * COMPARABLE * part.2 >= rate);
+    named
+        .map(|(cause, figure, rate)| KernelCause {
+            cause,
+            figure,
+            curve: job.usage_curve(figure),
+            trend: whole.at_rate(rate),
         })
-        .collect();
-    let part_of_whole = |cause: &Beyond| whole.rate_of(&cause.curve.bytes);
-    let unnamed = causes.iter().filter(|cause| cause.trend.rate < least);
-    let nearest = unnamed.map(|c| (c.cause, c.figure, part_of_whole(c))).max_by(|a, b| a.2.total_cmp(&b.2));
-    causes.retain(|cause| cause.trend.rate >= least);
+        .collect()
+}
 
-    let named: f64 = causes.iter().map(|cause| cause.trend.rate).sum();
-    if whole.grows() && named < room / 2.0 {
-        // The total grows, though noise hides which part does. That must not pass for stable.
-        let left = room - named;
-        let likely =
-            nearest.filter(|nearest| nearest.2 >= left / 2.0).map(|(cause, figure, _)| (cause, figure));
-        let fallback = (Cause::Unattributed, Usage::memory as Figure);
-        if let Some((cause, figure)) = likely.or((left > retained_rate + named).then_some(fallback)) {
-            causes.retain(|other| other.cause != cause);
-            let left = room - causes.iter().map(|cause| cause.trend.rate).sum::<f64>();
-            causes.push(Beyond { cause, figure, curve: unexplained, scale: left / whole.rate, trend: whole });
-        }
-    } else if named > 1.1 * room {
-        causes.iter_mut().for_each(|cause| cause.scale = room / named);
-    }
-    causes
+/// Whether a line rises whenever the job's memory does, as garbage does that is collected at odd times.
+fn pushes_up(line: &Curve, memory: &Curve, trend: &Trend) -> bool {
+    let gain =
+        |curve: &Curve, row: usize| trend.weight(row) * (curve.bytes[row] - curve.bytes[row - 1]).max(0.0);
+    let rows = || 1..memory.bytes.len();
+    let shared: f64 = rows().map(|row| gain(line, row).min(gain(memory, row))).sum();
+    shared >= (1.0 - SAME_RATE) * rows().map(|row| gain(memory, row)).sum::<f64>()
 }
 
 /// The live bytes inside the allocators' regions.
 fn allocated(job: &Job) -> Curve {
-    let inside = |&id: &_| matches!(job.catalog.source(id).kind(), Some(Memory::Heap | Memory::Python));
-    job.curve(job.catalog.source_ids().filter(inside), BYTES)
+    let inside = |&id: &_| matches!(job.code.source(id).kind(), Some(Memory::Heap | Memory::Python));
+    job.curve(job.code.source_ids().filter(inside), BYTES)
 }
 
 pub fn reconciliation(span: Span) -> Option<Reconciliation> {

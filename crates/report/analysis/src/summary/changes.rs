@@ -1,11 +1,12 @@
 //! Every source's changes from row to row.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
-use leakscan_growth::Z95;
 use leakscan_trace::{self as trace, Change, Trace};
 
-use super::overview::Life;
-use crate::code::{Catalog, SourceId};
+use super::overview::{Part, ProcessHistory};
+use crate::code::{CodeIndex, SourceId};
 
 /// Some memory. Floats are exact up to 8 PiB, and no trace can make their sums overflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -14,6 +15,8 @@ pub struct Amount {
     pub blocks: f64,
     pub untouched: f64,
     pub variance: f64,
+    /// The bytes that were live at an epoch's peak, beyond those at its end.
+    pub above_floor: f64,
 }
 
 impl Amount {
@@ -23,6 +26,7 @@ impl Amount {
             blocks: change.blocks as f64,
             untouched: change.untouched as f64,
             variance: change.variance_added as f64 - change.variance_removed as f64,
+            above_floor: 0.0,
         }
     }
 
@@ -31,10 +35,11 @@ impl Amount {
         self.blocks += sign * other.blocks;
         self.untouched += sign * other.untouched;
         self.variance += sign * other.variance;
+        self.above_floor += sign * other.above_floor;
     }
 
     pub fn error(&self) -> f64 {
-        Z95 * self.variance.max(0.0).sqrt()
+        leakscan_trend::error_of(self.variance)
     }
 }
 
@@ -49,13 +54,17 @@ pub struct Delta {
 }
 
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct ChangeTable {
     /// By source, what was live at the first row. Most sources have nothing more.
     pub base: Vec<Amount>,
     pub deltas: Vec<Delta>,
     /// By source, what was live when its processes ended.
     pub survivors: Vec<Amount>,
-    /// The latest look that showed something.
+    /// By source, what was live at the job's peak, beyond the floor before it.
+    pub at_peak: Vec<Amount>,
+    /// By source, what was live at the job's last moment.
+    pub at_end: Vec<Amount>,
+    /// The latest scan that showed something.
     pub holders: HashMap<SourceId, trace::Holder>,
     /// By source, where its latest entry may be in the list being built.
     slots: Vec<usize>,
@@ -70,35 +79,42 @@ struct Entry {
     turnover: f64,
 }
 
-impl Ledger {
+impl ChangeTable {
     pub fn add_holders(&mut self, trace: &Trace, sources: &[SourceId]) {
         for holder in &trace.holders {
             let known = self.holders.entry(sources[holder.site.index()]).or_default();
-            // One look may cover several sites of a source, and gives the largest first.
-            let is_same_look = holder.time_ns > 0 && holder.time_ns == known.time_ns;
-            if known.state.is_none() || holder.state.is_some() && !is_same_look {
+            // One scan may cover several sites of a source, and gives the largest first.
+            let is_same_scan = holder.time_ns > 0 && holder.time_ns == known.time_ns;
+            if known.state.is_none() || holder.state.is_some() && !is_same_scan {
                 known.clone_from(holder);
             }
         }
     }
 
-    /// Lengthens the tables to hold every source of the catalog.
-    pub fn make_room(&mut self, catalog: &Catalog) {
-        let sources = catalog.source_ids().len();
-        self.base.resize(sources, Amount::default());
-        self.survivors.resize(sources, Amount::default());
+    /// Lengthens the tables to hold every source of the code.
+    pub fn make_room(&mut self, code: &CodeIndex) {
+        let sources = code.source_ids().len();
+        for table in [&mut self.base, &mut self.survivors, &mut self.at_peak, &mut self.at_end] {
+            table.resize(sources, Amount::default());
+        }
         self.slots.resize(sources, 0);
     }
 
     /// Adds one process image, given the last slice before each row.
-    pub fn add_life(&mut self, life: &Life, boundaries: &[usize], process: usize, sources: &[SourceId]) {
-        self.add_survivors(life, sources);
+    pub fn add_process(
+        &mut self,
+        history: &ProcessHistory,
+        boundaries: &[usize],
+        process: usize,
+        sources: &[SourceId],
+    ) {
+        self.add_survivors(history, sources);
 
         let row_of = |slice: usize| boundaries.partition_point(|&boundary| boundary < slice);
-        let gone = life.gone.map_or(boundaries.len(), row_of);
+        let gone = history.gone.map_or(boundaries.len(), row_of);
         let mut entries: Vec<Entry> = Vec::new();
         for (part, row) in
-            life.parts.iter().map(|part| (part, row_of(part.slice))).take_while(|&(_, row)| row < gone)
+            history.parts.iter().map(|part| (part, row_of(part.slice))).take_while(|&(_, row)| row < gone)
         {
             for change in &part.data.changes {
                 let source = sources[change.site.index()];
@@ -117,13 +133,49 @@ impl Ledger {
         }
     }
 
-    /// Python frees the evidence as it finalizes. A native program's last frees are its own doing.
-    fn add_survivors(&mut self, life: &Life, sources: &[SourceId]) {
-        let late = life.after_teardown.iter().copied().filter(|_| !life.python);
-        let parts = life.parts.iter().map(|part| part.data).chain(late).filter(|_| !life.replaced);
-        for change in parts.flat_map(|part| &part.changes) {
-            self.survivors[sources[change.site.index()].index()].add(Amount::of(change), 1.0);
+    /// Adds what one process image held at its highest point in each epoch, beyond the epoch's end.
+    pub fn add_peaks(
+        &mut self,
+        history: &ProcessHistory,
+        boundaries: &[usize],
+        process: usize,
+        sources: &[SourceId],
+    ) {
+        let row_of = |slice: usize| boundaries.partition_point(|&boundary| boundary < slice);
+        let height = |part: &Part| part.peak.map_or(part.live, |(_, live)| live.max(part.live));
+        for parts in history.parts.chunk_by(|a, b| row_of(a.slice) == row_of(b.slice)) {
+            let row = row_of(parts[0].slice);
+            let top = (0..parts.len())
+                .max_by(|&a, &b| height(&parts[a]).total_cmp(&height(&parts[b])))
+                .unwrap_or(0);
+            let spike = parts[top].peak.filter(|&(_, live)| live > parts[top].live).map(|(peak, _)| peak);
+            let (before, after) = parts.split_at(top + usize::from(spike.is_none()));
+            // A worker that lives for one epoch leaves nothing at its end.
+            let (counted, sign) =
+                if history.gone.map(row_of) == Some(row) { (before, 1.0) } else { (after, -1.0) };
+            let changes = counted.iter().flat_map(|part| &part.data.changes).map(|change| (change, sign));
+            let mut above = BTreeMap::<SourceId, f64>::new();
+            for (change, sign) in
+                changes.chain(spike.iter().flat_map(|peak| &peak.changes).map(|change| (change, 1.0)))
+            {
+                *above.entry(sources[change.site.index()]).or_default() += sign * change.bytes as f64;
+            }
+            for (source, bytes) in above.into_iter().filter(|&(_, bytes)| bytes != 0.0 && row > 0) {
+                for (row, above_floor) in
+                    [(row, bytes), (row + 1, -bytes)].into_iter().filter(|at| at.0 < boundaries.len())
+                {
+                    let amount = Amount { above_floor, ..Amount::default() };
+                    self.deltas.push(Delta { source, process: process as u32, row: row as u32, amount });
+                }
+            }
         }
+    }
+
+    /// Python frees the evidence as it finalizes. A native program's last frees are its own doing.
+    fn add_survivors(&mut self, history: &ProcessHistory, sources: &[SourceId]) {
+        let late = history.after_teardown.iter().copied().filter(|_| !history.python);
+        let parts = history.parts.iter().map(|part| part.data).chain(late).filter(|_| !history.replaced);
+        add_all(&mut self.survivors, parts.flat_map(|part| &part.changes), sources, 1.0);
     }
 
     /// The variance of a change is at most that of all blocks that came or went, and at most that of
@@ -157,4 +209,14 @@ impl Ledger {
             }
         }
     }
+}
+
+/// Adds changes to a table by source, or with a sign of -1 takes them away.
+pub fn add_all<'a>(
+    table: &mut [Amount],
+    changes: impl Iterator<Item = &'a Change>,
+    sources: &[SourceId],
+    sign: f64,
+) {
+    changes.for_each(|change| table[sources[change.site.index()].index()].add(Amount::of(change), sign));
 }

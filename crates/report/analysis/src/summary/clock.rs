@@ -1,40 +1,84 @@
 //! Chooses what an epoch is for one trace.
 
-use leakscan_growth::MIN_POINTS;
-use leakscan_trace::Trace;
+use leakscan_trend::constants::MIN_STEPS;
+use leakscan_trend::{Series, Trend, judge};
 
+use super::extent::Extent;
 use super::markers::Markers;
-use super::overview::Overview;
+use super::overview::{Level, Overview};
+use super::work::WorkCounts;
 use super::{seconds, windows};
-use crate::{AnalysisError, EpochSource, Notice, NoticeKind, Options, RecordedSource};
+use crate::span::large_rise;
+use crate::{AnalysisError, EpochSource, Notice, NoticeKind, Options, RecordedSource, RunPoint};
 
 /// Where an epoch begins.
-#[derive(Clone, Debug)]
-pub struct Mark {
+#[derive(Clone, Debug, Default)]
+pub struct Boundary {
     pub epoch: u64,
-    /// `epoch`, and for a time window the part of it that had passed.
+    /// `epoch`, and for a window the part of it that had passed.
     pub position: f64,
     pub seconds: f64,
     pub label: Option<String>,
+    /// The units of work done by then.
+    pub work: u64,
+    /// The highest that the job came since the boundary before.
+    pub peak: Level,
+    /// The live bytes at that peak, beyond those at this boundary.
+    pub above_floor: f64,
+}
+
+/// What the rows of a timeline are spaced by, best first.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Basis {
+    Markers(EpochSource),
+    Work,
+    #[default]
+    Time,
+}
+
+/// A kind of work that was counted.
+#[derive(Clone, Debug)]
+pub struct WorkUnit {
+    pub name: String,
+    pub count: u64,
+    /// All ranks do each one together, so their counts do not add up.
+    pub is_collective: bool,
 }
 
 /// The rows of a timeline.
 #[derive(Clone, Debug, Default)]
 pub struct Grid {
-    pub source: EpochSource,
+    pub basis: Basis,
     pub count: u64,
     pub recorded: Vec<RecordedSource>,
-    pub marks: Vec<Mark>,
+    pub unit: Option<WorkUnit>,
+    /// The time of the first marker or unit of work, after which nothing is start-up.
+    pub work_began: Option<f64>,
+    pub rows: Vec<Boundary>,
 }
 
 impl Grid {
+    pub fn source(&self) -> EpochSource {
+        if let Basis::Markers(source) = self.basis { source } else { EpochSource::Time }
+    }
+
     /// The fewest rows to judge. Windows cut through a job's work, so it takes more of them.
     pub fn rows_needed(&self) -> usize {
-        if self.source == EpochSource::Time { 2 * MIN_POINTS } else { MIN_POINTS }
+        match self.basis {
+            Basis::Markers(_) => MIN_STEPS + 1,
+            Basis::Work => MIN_STEPS + 2,
+            Basis::Time => 2 * (MIN_STEPS + 1),
+        }
     }
 
     pub fn shows_a_trend(&self) -> bool {
-        self.marks.len() >= self.rows_needed()
+        self.rows.len() >= self.rows_needed()
+    }
+
+    /// The trend of one figure at each row, after the first.
+    pub fn trend_of(&self, bytes: &[f64]) -> Trend {
+        let epochs: Vec<f64> = self.rows.iter().map(|row| row.position).collect();
+        judge(Series { epochs: &epochs, bytes, variance: &vec![0.0; bytes.len()] }, 1)
     }
 }
 
@@ -53,25 +97,94 @@ impl Clock {
         &self.boundaries[self.follows.get(image).copied().unwrap_or(0)]
     }
 
-    pub fn choose(trace: &Trace, overview: &Overview, options: &Options) -> Result<Self, AnalysisError> {
-        let clocks: Vec<Self> =
+    /// The clock for the part of the run that the options ask for, and that part.
+    pub fn choose(overview: &Overview, options: &Options) -> Result<(Self, Extent), AnalysisError> {
+        let whole = Extent::of_job(overview);
+        let mut clock = Self::choose_within(overview, whole, options)?;
+        if options.from.or(options.to).is_none() {
+            return Ok((clock, whole));
+        }
+        let extent = clock.extent_between(overview, whole, options)?;
+        // Epochs are numbered by this clock, while windows may be laid afresh between two times.
+        if [options.from, options.to].iter().any(|point| matches!(point, Some(RunPoint::Epoch(_)))) {
+            clock.keep_rows_within(extent);
+            return Ok((clock, extent));
+        }
+        Ok((Self::choose_within(overview, extent, options)?, extent))
+    }
+
+    fn extent_between(
+        &self,
+        overview: &Overview,
+        whole: Extent,
+        options: &Options,
+    ) -> Result<Extent, AnalysisError> {
+        let (slices, rows) = (&overview.trace.slices, &self.grid.rows);
+        let start_of =
+            |epoch: u64| self.boundaries[0].get(rows.partition_point(|row| row.epoch < epoch)).copied();
+        let first = options.from.map_or(Some(0), |point| match point {
+            RunPoint::Epoch(epoch) => start_of(epoch),
+            RunPoint::Seconds(time) => Some(slices.partition_point(|slice| seconds(slice.time_ns) < time)),
+        });
+        let last = options.to.map_or(Some(whole.last), |point| match point {
+            RunPoint::Epoch(epoch) => start_of(epoch.saturating_add(1)).or(Some(whole.last)),
+            RunPoint::Seconds(time) => {
+                slices.partition_point(|slice| seconds(slice.time_ns) <= time).checked_sub(1)
+            }
+        });
+        match (first, last) {
+            (Some(first), Some(last)) if first < last.min(whole.last) => Ok(whole.narrowed(first, last)),
+            _ => Err(AnalysisError::EmptyRange {
+                epochs: self.grid.count,
+                seconds: seconds(overview.time_ns(whole.last)),
+            }),
+        }
+    }
+
+    fn keep_rows_within(&mut self, extent: Extent) {
+        let end = self.boundaries[0].partition_point(|&slice| slice <= extent.last);
+        let start = self.boundaries[0].partition_point(|&slice| slice < extent.first).min(end);
+        self.grid.rows = self.grid.rows[start..end].to_vec();
+        self.boundaries.iter_mut().for_each(|slices| *slices = slices[start..end].to_vec());
+    }
+
+    fn choose_within(overview: &Overview, extent: Extent, options: &Options) -> Result<Self, AnalysisError> {
+        let trace = overview.trace;
+        let mut marked: Vec<Self> =
             Markers::by_source(trace).iter().map(|markers| markers.clock(trace)).collect();
-        let recorded: Vec<RecordedSource> = clocks
+        let units = WorkCounts::by_unit(trace);
+        let first_signs = marked.iter().flat_map(|clock| clock.boundaries[0].first().copied());
+        let work_began = first_signs.chain(units.iter().map(|work| work.advances[0].0)).min();
+        marked.iter_mut().for_each(|clock| clock.keep_rows_within(extent));
+        let recorded: Vec<RecordedSource> = marked
             .iter()
-            .map(|clock| RecordedSource { source: clock.grid.source, count: clock.grid.count })
+            .map(|clock| RecordedSource { source: clock.grid.source(), count: clock.grid.count })
             .collect();
+
+        let mut by_work = units.iter().map(|work| (work, windows::by_work(overview, extent, work)));
+        let (work, by_work) = by_work.find(|(_, clock)| clock.grid.shows_a_trend()).unzip();
         let mut chosen = match options.epochs {
-            None => best(clocks, trace, overview),
-            Some(EpochSource::Time) => windows::clock(trace, overview),
+            None => best(marked, by_work, overview, extent),
+            Some(EpochSource::Time) => windows::by_time(overview, extent),
             Some(wanted) => {
-                clocks.into_iter().find(|clock| clock.grid.source == wanted).ok_or_else(|| {
+                marked.into_iter().find(|clock| clock.grid.source() == wanted).ok_or_else(|| {
                     let names: Vec<_> =
                         recorded.iter().map(|found| found.source.name()).chain(["time"]).collect();
                     AnalysisError::NoSuchEpochs { wanted, recorded: names.join(", ") }
                 })?
             }
         };
-        chosen.grid.recorded = recorded;
+
+        let work = work.or(units.first());
+        let mut from = extent.first;
+        for (row, &slice) in chosen.grid.rows.iter_mut().zip(&chosen.boundaries[0]) {
+            row.work = work.map_or(0, |work| work.at_slice(slice));
+            row.peak = overview.highest_level(from.min(slice)..=slice);
+            row.above_floor = row.peak.live - overview.totals[slice].level.live;
+            from = slice + 1;
+        }
+        chosen.grid.work_began = work_began.map(|slice| seconds(overview.time_ns(slice)));
+        (chosen.grid.unit, chosen.grid.recorded) = (work.map(|work| work.unit.clone()), recorded);
         Ok(chosen)
     }
 
@@ -80,23 +193,42 @@ impl Clock {
     fn encloses(&self, inner: &Self) -> bool {
         let epoch_at = |slice: &usize| {
             let row = inner.boundaries[0].partition_point(|boundary| boundary < slice);
-            row.checked_sub(1).map_or(0, |row| inner.grid.marks[row].epoch)
+            row.checked_sub(1).map_or(0, |row| inner.grid.rows[row].epoch)
         };
         let begun: Vec<u64> = self.boundaries[0].iter().map(epoch_at).collect();
         let each = inner.grid.count / self.grid.count.max(1);
         each > 1 && begun.windows(2).all(|pair| pair[1].checked_sub(pair[0]) == Some(each))
     }
 
-    /// Whether most of the run, and much of its memory, came after the last marker.
-    fn ends_early(&self, trace: &Trace, overview: &Overview) -> bool {
-        let (Some(&last), Some(end)) = (self.boundaries[0].last(), overview.end(trace).checked_sub(1)) else {
+    /// If the job's memory grows by a large amount on this clock, the slices between which it does.
+    fn growth(&self, overview: &Overview) -> Option<(usize, usize)> {
+        let slices = &self.boundaries[0];
+        let in_use: Vec<f64> = slices.iter().map(|&slice| overview.totals[slice].level.in_use()).collect();
+        let trend = self.grid.trend_of(&in_use);
+        let (from, to) = trend.measured;
+        (trend.grows() && in_use[to] - in_use[from] >= large_rise(in_use[from]))
+            .then(|| (slices[from], slices[to]))
+    }
+
+    /// Whether a later choice of clock sees growth where this one has no rows, and this one sees none.
+    fn misses_growth_seen_by(&self, other: &Self, overview: &Overview, extent: Extent) -> bool {
+        let (Some(&first), Some(&last)) = (self.boundaries[0].first(), self.boundaries[0].last()) else {
             return false;
         };
-        let (marked, all) = (seconds(trace.slices[last].time_ns), seconds(trace.slices[end].time_ns));
-        let (before, after) = (overview.totals[last], overview.totals[end]);
-        let grew = |before: i64, after: i64| after as f64 > 1.2 * before as f64;
-        all > (2.0 * marked).max(marked + 2.0)
-            && (grew(before.live, after.live) || grew(before.charged, after.charged))
+        let Some((from, to)) = other.growth(overview).filter(|_| self.growth(overview).is_none()) else {
+            return false;
+        };
+        let (seen, time) = (overview.highest_level(first..=last).in_use(), |slice| overview.time_ns(slice));
+        let is_higher = |level: Level| level.in_use() - seen >= large_rise(seen);
+        // What is piled up briefly at the end and then freed is the job's peak, and not its growth.
+        let lasts = is_higher(overview.totals[extent.whole_until].level)
+            || to > last && time(to) - time(last) > time(last);
+        let grows_after = to > last && is_higher(overview.totals[to].level) && lasts;
+        // Before the first epoch lies start-up, unless work was already being counted.
+        grows_after
+            || other.grid.basis == Basis::Work
+                && from < first
+                && time(first) - time(from) > time(last) - time(first)
     }
 
     fn noting(self, text: String) -> Self {
@@ -104,33 +236,41 @@ impl Clock {
     }
 }
 
-/// The first source with enough epochs for a trend, else time windows if they have.
-fn best(clocks: Vec<Clock>, trace: &Trace, overview: &Overview) -> Clock {
+/// Epochs, else counted work, else time: the first that has enough rows and misses no growth.
+fn best(marked: Vec<Clock>, by_work: Option<Clock>, overview: &Overview, extent: Extent) -> Clock {
     let (mut usable, short): (Vec<_>, Vec<_>) =
-        clocks.into_iter().partition(|clock| clock.grid.shows_a_trend());
+        marked.into_iter().partition(|clock| clock.grid.shows_a_trend());
     if let [first, .., printed] = &usable[..]
-        && first.grid.source > EpochSource::Function
-        && printed.grid.source == EpochSource::Output
+        && first.grid.source() > EpochSource::Function
+        && printed.grid.source() == EpochSource::Output
         && printed.encloses(first)
     {
         usable.reverse();
     }
-    let windows = windows::clock(trace, overview);
-    let can_use_windows = windows.grid.shows_a_trend();
-    let Some(clock) = usable.into_iter().chain(short).next() else { return windows };
-    let Grid { source, count, .. } = clock.grid;
-    if !clock.grid.shows_a_trend() && can_use_windows {
-        windows
-            .noting(format!("Too few epochs for a trend ({count} from {source}), so time windows stand in."))
-    } else if !clock.ends_early(trace, overview) {
-        clock
-    } else if source > EpochSource::Function && can_use_windows {
-        windows.noting(format!(
-            "The {count} epochs from {source} end early in the run, so time windows stand in."
-        ))
-    } else {
-        clock.noting(
-            "Memory grew for most of the run after the last epoch began: see --epochs time.".to_owned(),
-        )
-    }
+    let candidates =
+        usable.into_iter().chain(short).take(1).chain(by_work).chain([windows::by_time(overview, extent)]);
+    let replace = |clock: Clock, other: Clock| {
+        let (count, source) = (clock.grid.count, clock.grid.source());
+        if !other.grid.shows_a_trend() {
+            clock
+        } else if !clock.grid.shows_a_trend() && other.grid.basis == Basis::Work {
+            other
+        } else if !clock.grid.shows_a_trend() {
+            other.noting(format!(
+                "Too few epochs for a trend ({count} from {source}), so time windows stand in."
+            ))
+        } else if clock.misses_growth_seen_by(&other, overview, extent) {
+            let what = if clock.grid.basis == Basis::Work {
+                "counted work".into()
+            } else {
+                format!("{count} epochs from {source}")
+            };
+            other.noting(format!(
+                "Memory grew outside the {what}, so the whole run is judged in equal windows."
+            ))
+        } else {
+            clock
+        }
+    };
+    candidates.reduce(replace).expect("time is always a candidate")
 }

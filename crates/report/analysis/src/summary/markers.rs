@@ -2,25 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use leakscan_growth::MIN_POINTS;
 use leakscan_trace::{self as trace, Marker, ProcessId, Trace};
+use leakscan_trend::constants::MIN_STEPS;
 
-use super::clock::{Clock, Grid, Mark};
+use super::clock::{Basis, Boundary, Clock, Grid};
 use super::seconds;
 use crate::EpochSource;
 
 /// Longer runs keep evenly spaced epochs, which bounds the time and the size of a report.
 const MOST_ROWS: usize = 256;
+/// One epoch of warm-up, the steps of a trend, and the marker that ends the last.
+const ENOUGH_EPOCHS: u64 = MIN_STEPS as u64 + 2;
 
 /// One process's markers from one source.
 #[derive(Default)]
-struct Beat<'a> {
+struct MarkerStream<'a> {
     /// With the slices that they end, in rising order of number.
     markers: Vec<(usize, &'a Marker)>,
     count: u64,
 }
 
-impl Beat<'_> {
+impl MarkerStream<'_> {
     fn last_number(&self) -> u64 {
         self.markers.last().map_or(0, |(_, marker)| marker.number)
     }
@@ -35,42 +37,46 @@ impl Beat<'_> {
 pub struct Markers<'a> {
     source: EpochSource,
     /// Never empty, and each has a marker.
-    beats: BTreeMap<ProcessId, Beat<'a>>,
+    streams: BTreeMap<ProcessId, MarkerStream<'a>>,
 }
 
 impl<'a> Markers<'a> {
     /// Best source first.
     pub fn by_source(trace: &'a Trace) -> Vec<Self> {
-        let mut sources: BTreeMap<EpochSource, BTreeMap<ProcessId, Beat>> = BTreeMap::new();
+        let mut sources: BTreeMap<EpochSource, BTreeMap<ProcessId, MarkerStream>> = BTreeMap::new();
         for (index, slice) in trace.slices.iter().enumerate() {
-            let Some(marker) = &slice.marker else { continue };
-            let beat = sources.entry(marker.source.into()).or_default().entry(marker.process).or_default();
-            if beat.markers.is_empty() || marker.number > beat.count {
-                beat.markers.push((index, marker));
-                beat.count = marker.number;
+            // No job counts further, and a float could not tell such numbers apart.
+            let Some(marker) = slice.marker.as_ref().filter(|marker| marker.number <= trace::limits::AMOUNT)
+            else {
+                continue;
+            };
+            let stream = sources.entry(marker.source.into()).or_default().entry(marker.process).or_default();
+            if stream.markers.is_empty() || marker.number > stream.count {
+                stream.markers.push((index, marker));
+                stream.count = marker.number;
             }
         }
         for counted in &trace.epoch_counts {
-            if let Some(beat) =
+            if let Some(stream) =
                 sources.get_mut(&counted.source.into()).and_then(|b| b.get_mut(&counted.process))
             {
-                beat.count = beat.count.max(counted.count);
+                stream.count = stream.count.max(counted.count);
             }
         }
-        sources.into_iter().map(|(source, beats)| Self { source, beats }).collect()
+        sources.into_iter().map(|(source, streams)| Self { source, streams }).collect()
     }
 
     /// By process image, the one whose markers it follows. Workers follow their parent, even if they
     /// mark too. A launcher that repeats its ranks' output leads nobody.
     fn leaders(&self, trace: &Trace) -> Vec<Option<ProcessId>> {
-        let ranked = self.beats.keys().any(|id| trace.processes[id.index()].rank.is_some());
+        let ranked = self.streams.keys().any(|id| trace.processes[id.index()].rank.is_some());
         let mut leaders: Vec<Option<ProcessId>> = Vec::with_capacity(trace.processes.len());
         for (id, process) in (0..).map(ProcessId).zip(&trace.processes) {
             let inherited = process.parent.and_then(|parent| *leaders.get(parent.index())?);
-            let own = self.beats.get(&id).filter(|_| process.rank.is_some() == ranked);
-            let overrules = |leader: ProcessId, own: &Beat| {
+            let own = self.streams.get(&id).filter(|_| process.rank.is_some() == ranked);
+            let overrules = |leader: ProcessId, own: &MarkerStream| {
                 trace.processes[leader.index()].rank == process.rank
-                    && self.beats[&leader].count >= own.count.min(MIN_POINTS as u64 + 1)
+                    && self.streams[&leader].count >= own.count.min(ENOUGH_EPOCHS)
             };
             leaders.push(match (inherited, own) {
                 (Some(leader), Some(own)) if overrules(leader, own) => inherited,
@@ -84,39 +90,40 @@ impl<'a> Markers<'a> {
     pub fn clock(&self, trace: &Trace) -> Clock {
         let leaders = self.leaders(trace);
         let leads = |id: &ProcessId| leaders[id.index()] == Some(*id);
-        let mut beats: Vec<_> = self.beats.iter().filter(|(id, _)| leads(id)).collect();
-        beats.sort_by_key(|(_, beat)| std::cmp::Reverse(beat.last_number()));
-        let longest = beats[0].1;
+        let mut streams: Vec<_> = self.streams.iter().filter(|(id, _)| leads(id)).collect();
+        streams.sort_by_key(|(_, stream)| std::cmp::Reverse(stream.last_number()));
+        let longest = streams[0].1;
         // Judge the epochs that all reached, but let none that stopped early cut the others short.
-        let fewest = (longest.last_number() / 2).max(longest.last_number().min(MIN_POINTS as u64 + 1));
-        beats.retain(|(_, beat)| beat.last_number() >= fewest);
-        let reached = beats.iter().map(|(_, beat)| beat.last_number()).min().unwrap_or(0);
+        let fewest = (longest.last_number() / 2).max(longest.last_number().min(ENOUGH_EPOCHS));
+        streams.retain(|(_, stream)| stream.last_number() >= fewest);
+        let reached = streams.iter().map(|(_, stream)| stream.last_number()).min().unwrap_or(0);
         let shared =
             &longest.markers[..longest.markers.partition_point(|(_, marker)| marker.number <= reached)];
 
-        let marks: Vec<Mark> = thin(shared)
-            .map(|&(slice, marker)| Mark {
+        let rows: Vec<Boundary> = thin(shared)
+            .map(|&(slice, marker)| Boundary {
                 epoch: marker.number,
                 position: marker.number as f64,
                 seconds: seconds(trace.slices[slice].time_ns),
                 label: Some(marker.label.clone()).filter(|label| !label.is_empty()),
+                ..Boundary::default()
             })
             .collect();
-        let lists: BTreeMap<ProcessId, usize> = beats.iter().map(|(id, _)| **id).zip(0..).collect();
+        let lists: BTreeMap<ProcessId, usize> = streams.iter().map(|(id, _)| **id).zip(0..).collect();
         Clock {
-            boundaries: beats
+            boundaries: streams
                 .iter()
-                .map(|(_, beat)| marks.iter().map(|m| beat.slice_of(m.epoch)).collect())
+                .map(|(_, stream)| rows.iter().map(|m| stream.slice_of(m.epoch)).collect())
                 .collect(),
             follows: leaders
                 .iter()
                 .map(|leader| leader.and_then(|id| lists.get(&id).copied()).unwrap_or(0))
                 .collect(),
             grid: Grid {
-                source: self.source,
-                count: beats.iter().map(|(_, beat)| beat.count).max().unwrap_or(0),
-                recorded: Vec::new(),
-                marks,
+                basis: Basis::Markers(self.source),
+                count: streams.iter().map(|(_, stream)| stream.count).max().unwrap_or(0),
+                rows,
+                ..Grid::default()
             },
             notice: None,
         }

@@ -1,12 +1,14 @@
-//! A first pass over a trace: each process's life, and the job's totals after each slice.
+//! A first pass over a trace: what each process did, and the job's totals after each slice.
 
-use leakscan_trace::{ExitStatus, ProcessSlice, Trace};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use super::seconds;
-use crate::Moment;
-use crate::code::{Catalog, SourceId};
+use leakscan_trace::{Change, ExitStatus, Kernel, Peak, ProcessSlice, Trace};
 
-const HISTORY_POINTS: u64 = 300;
+use crate::code::{CodeIndex, SourceId};
+
+/// The peaks of several processes count as one spike when they are at most this far apart.
+const SIMULTANEOUS_NS: u64 = 100_000_000;
 
 /// One process's part of a slice.
 #[derive(Clone, Copy)]
@@ -14,12 +16,16 @@ pub struct Part<'a> {
     pub slice: usize,
     pub data: &'a ProcessSlice,
     /// Its live bytes afterwards.
-    pub live: i64,
+    pub live: f64,
+    /// Its highest point on the way, with its live bytes there.
+    pub peak: Option<(&'a Peak, f64)>,
+    /// The bytes that came or went, imports aside.
+    pub turnover: f64,
 }
 
 /// What one process image did.
 #[derive(Default)]
-pub struct Life<'a> {
+pub struct ProcessHistory<'a> {
     /// Up to and including its teardown slice.
     pub parts: Vec<Part<'a>>,
     pub teardown: Option<usize>,
@@ -28,127 +34,206 @@ pub struct Life<'a> {
     pub gone: Option<usize>,
     pub replaced: bool,
     pub python: bool,
-    /// Its latest `charged` and `rss`.
-    reading: (i64, i64),
+    pub most_memory: f64,
+    /// The kernel's latest figures, and the live bytes when they were read.
+    reading: Option<(Kernel, f64)>,
 }
 
-impl Life<'_> {
-    fn live(&self) -> i64 {
-        self.parts.last().map_or(0, |part| part.live)
+impl ProcessHistory<'_> {
+    fn live(&self) -> f64 {
+        self.parts.last().map_or(0.0, |part| part.live)
     }
 
-    /// The first slice that is past its working life.
-    pub fn end(&self) -> Option<usize> {
-        // The slice before an exit was taken of a process that was already dying.
-        self.teardown.or(self.gone.map(|gone| gone.saturating_sub(1)))
+    /// Its memory with so many live bytes. Since the kernel was last asked, new blocks are taken to have
+    /// filled what was freed but resident before they took more.
+    fn level_with(&self, live: f64) -> Level {
+        let Some((kernel, live_then)) = self.reading else {
+            return Level { live, memory: live, ..Level::default() };
+        };
+        let (charged, freed) = (kernel.charged as f64, kernel.freed_resident.max(0) as f64);
+        let gained = live - live_then;
+        Level {
+            live,
+            memory: charged + (gained - freed).max(0.0),
+            fragmentation: (freed - gained).max(0.0),
+            copied: kernel.copied as f64,
+            charged,
+            rss: kernel.rss as f64,
+        }
+    }
+
+    fn level(&self) -> Level {
+        self.level_with(self.live())
+    }
+}
+
+/// The memory of a process or of the job at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Level {
+    pub live: f64,
+    /// What the kernel charges, brought up to date with the live bytes.
+    pub memory: f64,
+    pub fragmentation: f64,
+    pub copied: f64,
+    /// As last read.
+    pub charged: f64,
+    pub rss: f64,
+}
+
+impl Level {
+    /// Its memory, less what is freed but resident.
+    pub fn in_use(&self) -> f64 {
+        self.memory - self.fragmentation
+    }
+
+    pub fn add(&mut self, other: Self, sign: f64) {
+        self.live += sign * other.live;
+        self.memory += sign * other.memory;
+        self.fragmentation += sign * other.fragmentation;
+        self.copied += sign * other.copied;
+        self.charged += sign * other.charged;
+        self.rss += sign * other.rss;
+    }
+
+    /// The larger of each figure.
+    pub fn max(self, other: Self) -> Self {
+        let (memory, in_use) = (self.memory.max(other.memory), self.in_use().max(other.in_use()));
+        Self { live: self.live.max(other.live), memory, fragmentation: memory - in_use, ..self }
     }
 }
 
 /// The job after one slice.
 #[derive(Clone, Copy, Default)]
 pub struct Total {
-    pub live: i64,
-    pub charged: i64,
-    pub rss: i64,
+    pub level: Level,
     /// The kernel's figures are fresh.
     pub read: bool,
     /// The bytes that imports added in this slice.
-    pub imported: i64,
+    pub imported: f64,
+}
+
+/// The job at the end of a slice, or at a spike on the way there.
+#[derive(Clone, Default)]
+pub struct Moment<'a> {
+    pub slice: usize,
+    pub time_ns: u64,
+    pub level: Level,
+    /// For a spike, what it adds to the slice before.
+    pub peaks: Vec<&'a Peak>,
 }
 
 pub struct Overview<'a> {
+    pub trace: &'a Trace,
     /// By process image.
-    pub lives: Vec<Life<'a>>,
+    pub histories: Vec<ProcessHistory<'a>>,
     /// By slice.
     pub totals: Vec<Total>,
+    /// By the slice that follows them.
+    spikes: BTreeMap<usize, Moment<'a>>,
 }
 
 impl<'a> Overview<'a> {
-    pub fn new(trace: &'a Trace, sources: &[SourceId], catalog: &Catalog) -> Self {
-        let sites: Vec<_> = sources
-            .iter()
-            .map(|&id| (catalog.source(id).kind().is_some(), catalog.source_gist(id)))
-            .collect();
-        let mut lives: Vec<Life> = trace.processes.iter().map(|_| Life::default()).collect();
-        let mut last_marker = vec![0; lives.len()];
+    pub fn new(trace: &'a Trace, sources: &[SourceId], code: &CodeIndex) -> Self {
+        let sites: Vec<_> =
+            sources.iter().map(|&id| (code.source(id).kind().is_some(), code.source_facts(id))).collect();
+        let counted = |change: &Change| if sites[change.site.index()].0 { change.bytes as f64 } else { 0.0 };
+        let mut histories: Vec<_> = trace.processes.iter().map(|_| ProcessHistory::default()).collect();
+        let mut last_marker = vec![0; histories.len()];
         for (index, slice) in trace.slices.iter().enumerate() {
             slice.marker.iter().for_each(|marker| last_marker[marker.process.index()] = index);
         }
 
-        let (mut totals, mut total) = (Vec::with_capacity(trace.slices.len()), Total::default());
-        let mut exits = trace.exits.iter().peekable();
+        let (mut totals, mut spikes) = (Vec::with_capacity(trace.slices.len()), BTreeMap::new());
+        let (mut exits, mut peaks) = (trace.exits.iter().peekable(), trace.peaks.iter().peekable());
+        let mut level = Level::default();
         for index in 0..=trace.slices.len() {
             while let Some((_, exit)) = exits.next_if(|(before, _)| *before <= index) {
-                let life = &mut lives[exit.process.index()];
-                if life.gone.is_none() {
-                    (life.gone, life.replaced) = (Some(index), exit.status == ExitStatus::Replaced);
-                    total.shift(life, -1);
+                let history = &mut histories[exit.process.index()];
+                if history.gone.is_none() {
+                    (history.gone, history.replaced) = (Some(index), exit.status == ExitStatus::Replaced);
+                    level.add(history.level(), -1.0);
                 }
             }
             let Some(slice) = trace.slices.get(index) else { break };
-            (total.read, total.imported) = (false, 0);
+
+            let mut own_peaks = BTreeMap::new();
+            while let Some((_, peak)) = peaks.next_if(|(before, _)| *before <= index) {
+                let history = &histories[peak.process.index()];
+                if history.teardown.or(history.gone).is_none() {
+                    let live = history.live() + peak.changes.iter().map(counted).sum::<f64>();
+                    own_peaks.insert(peak.process, (peak, live));
+                }
+            }
+            spikes.extend(spike_of(index, level, own_peaks.values(), &histories).map(|spike| (index, spike)));
+
+            let mut total = Total::default();
             for data in &slice.processes {
-                let life = &mut lives[data.process.index()];
+                let history = &mut histories[data.process.index()];
                 total.read |= data.kernel.is_some();
-                if life.teardown.or(life.gone).is_some() {
-                    life.after_teardown.push(data);
+                if history.teardown.or(history.gone).is_some() {
+                    history.after_teardown.push(data);
                     continue;
                 }
-                total.shift(life, -1);
-                let mut live = life.live();
+                level.add(history.level(), -1.0);
+                let peak = own_peaks.get(&data.process).copied();
+                let mut part = Part { slice: index, data, live: history.live(), peak, turnover: 0.0 };
                 for change in &data.changes {
-                    let (counts, gist) = &sites[change.site.index()];
-                    live = live.saturating_add(if *counts { change.bytes } else { 0 });
-                    total.imported =
-                        total.imported.saturating_add(if gist.importing { change.bytes } else { 0 });
-                    life.python |= gist.python;
+                    let facts = &sites[change.site.index()].1;
+                    part.live += counted(change);
+                    match facts.importing {
+                        true => total.imported += change.bytes as f64,
+                        false => part.turnover += counted(change).abs(),
+                    }
+                    history.python |= facts.python;
                 }
-                life.parts.push(Part { slice: index, data, live });
-                life.reading =
-                    data.kernel.map_or(life.reading, |kernel| (kernel.charged as i64, kernel.rss as i64));
+                history.parts.push(part);
+                history.reading = data.kernel.map(|kernel| (kernel, part.live)).or(history.reading);
+                history.most_memory = history.most_memory.max(history.level().memory);
                 // A host that embeds Python may finalize it and carry on.
-                life.teardown =
+                history.teardown =
                     (data.teardown && index >= last_marker[data.process.index()]).then_some(index);
-                total.shift(life, 1);
+                level.add(history.level(), 1.0);
             }
-            totals.push(total);
+            totals.push(Total { level, ..total });
         }
-        Self { lives, totals }
+        Self { trace, histories, totals, spikes }
     }
 
-    /// The first slice that is past the job's working life: that of its largest process, unless that
-    /// one left early.
-    pub fn end(&self, trace: &Trace) -> usize {
-        let all = self.totals.len();
-        let peak = |life: &&Life| life.parts.iter().map(|part| part.live).max();
-        let time = |end: usize| trace.slices[..end].last().map_or(0, |slice| slice.time_ns);
-        let largest = self.lives.iter().max_by_key(peak).and_then(Life::end);
-        let latest = || self.lives.iter().map(|life| life.end().unwrap_or(all)).max().unwrap_or(all);
-        largest.filter(|&end| time(end) >= time(all) / 4 * 3).unwrap_or_else(latest)
+    pub fn time_ns(&self, slice: usize) -> u64 {
+        self.trace.slices[slice].time_ns
     }
 
-    /// The totals at evenly spaced times, up to teardown.
-    pub fn history(&self, trace: &Trace) -> Vec<Moment> {
-        let slices = &trace.slices[..self.end(trace)];
-        let spacing = slices.last().map_or(0, |slice| slice.time_ns / HISTORY_POINTS);
-        let (mut history, mut due, mut read) = (Vec::new(), 0, false);
-        for (index, (slice, total)) in slices.iter().zip(&self.totals).enumerate() {
-            read |= total.read;
-            if slice.time_ns >= due || index + 1 == slices.len() {
-                due = slice.time_ns.saturating_add(spacing + 1);
-                let (charged, rss) = (read.then_some(total.charged), read.then_some(total.rss));
-                history.push(Moment { seconds: seconds(slice.time_ns), live: total.live, charged, rss });
-            }
-        }
-        history
+    pub fn moment_after(&self, slice: usize) -> Moment<'a> {
+        Moment { slice, time_ns: self.time_ns(slice), level: self.totals[slice].level, peaks: Vec::new() }
+    }
+
+    /// The ends of those slices, and the spikes on the way to them.
+    pub fn moments(&self, slices: RangeInclusive<usize>) -> impl Iterator<Item = Moment<'a>> {
+        slices
+            .flat_map(|slice| self.spikes.get(&slice).cloned().into_iter().chain([self.moment_after(slice)]))
+    }
+
+    /// The highest that each figure came in those slices.
+    pub fn highest_level(&self, slices: RangeInclusive<usize>) -> Level {
+        self.moments(slices).map(|moment| moment.level).reduce(Level::max).unwrap_or_default()
     }
 }
 
-impl Total {
-    /// Adds a process's memory, or with a sign of -1 takes it out.
-    fn shift(&mut self, life: &Life, sign: i64) {
-        self.live = self.live.wrapping_add(life.live().wrapping_mul(sign));
-        self.charged = self.charged.wrapping_add(life.reading.0 * sign);
-        self.rss = self.rss.wrapping_add(life.reading.1 * sign);
+/// The job at the tallest of the processes' peaks before a slice. `before` is its level at the slice before.
+fn spike_of<'a: 'b, 'b>(
+    slice: usize,
+    before: Level,
+    peaks: impl Iterator<Item = &'b (&'a Peak, f64)> + Clone,
+    histories: &[ProcessHistory],
+) -> Option<Moment<'a>> {
+    let height = |(peak, live): &&(&Peak, f64)| live - histories[peak.process.index()].live();
+    let time_ns = peaks.clone().max_by(|a, b| height(a).total_cmp(&height(b)))?.0.time_ns;
+    let mut spike = Moment { slice, time_ns, level: before, peaks: Vec::new() };
+    for &(peak, live) in peaks.filter(|(peak, _)| peak.time_ns.abs_diff(time_ns) <= SIMULTANEOUS_NS) {
+        let history = &histories[peak.process.index()];
+        spike.level.add(history.level(), -1.0);
+        spike.level.add(history.level_with(live), 1.0);
+        spike.peaks.push(peak);
     }
+    Some(spike)
 }

@@ -1,8 +1,8 @@
 //! The kernel's view of each process at each row.
 
-use leakscan_trace::{Kernel, Trace};
+use leakscan_trace::Kernel;
 
-use super::overview::{Life, Overview, Part};
+use super::overview::{Level, Overview, Part, ProcessHistory};
 
 /// The memory of a process, or of several. The kernel's terms are 0 if it was never read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,10 +18,10 @@ pub struct Usage {
 }
 
 impl Usage {
-    fn read(kernel: Kernel, live: i64) -> Self {
+    fn read(kernel: Kernel, live: f64) -> Self {
         let (charged, overhead) = (kernel.charged as f64, kernel.overhead as f64);
         let (fragmentation, copied) = (kernel.freed_resident as f64, kernel.copied as f64);
-        let unattributed = charged - live as f64 - overhead - fragmentation - copied;
+        let unattributed = charged - live - overhead - fragmentation - copied;
         let (rss, threads) = (kernel.rss as f64, f64::from(kernel.threads));
         Self { live: 0.0, rss, charged, overhead, fragmentation, copied, unattributed, threads }
     }
@@ -43,31 +43,37 @@ impl Usage {
     }
 }
 
+impl From<Level> for Usage {
+    fn from(Level { live, memory, fragmentation, copied, rss, .. }: Level) -> Self {
+        let unattributed = memory - live - fragmentation - copied;
+        Self { live, rss, charged: memory, fragmentation, copied, unattributed, ..Self::default() }
+    }
+}
+
 /// A process over the rows at which it was alive.
 #[derive(Debug)]
-pub struct Presence {
+pub struct ProcessUsage {
     pub process: usize,
     pub first_row: usize,
     pub usage: Vec<Usage>,
 }
 
-impl Presence {
+impl ProcessUsage {
     pub fn new(
-        trace: &Trace,
         overview: &Overview,
-        life: &Life,
+        history: &ProcessHistory,
         boundaries: &[usize],
         process: usize,
     ) -> Option<Self> {
         let row_of = |slice: usize| boundaries.partition_point(|&boundary| boundary < slice);
-        let first_row = row_of(life.parts.first()?.slice);
+        let first_row = row_of(history.parts.first()?.slice);
         let alive = boundaries
-            .get(first_row..life.gone.map_or(boundaries.len(), row_of))
+            .get(first_row..history.gone.map_or(boundaries.len(), row_of))
             .filter(|a| !a.is_empty())?;
 
         let reading = |part: &Part| Some((part.slice, Usage::read(part.data.kernel?, part.live)));
-        let readings: Vec<(usize, Usage)> = life.parts.iter().filter_map(reading).collect();
-        let time = |slice: usize| trace.slices[slice].time_ns as f64;
+        let readings: Vec<(usize, Usage)> = history.parts.iter().filter_map(reading).collect();
+        let time = |slice: usize| overview.time_ns(slice) as f64;
         let usage = alive.iter().map(|&slice| {
             let (earlier, later) = readings.split_at(readings.partition_point(|reading| reading.0 <= slice));
             let mut usage = earlier.last().or(later.first()).map(|reading| reading.1).unwrap_or_default();
@@ -79,8 +85,8 @@ impl Presence {
                 usage.add(after, progress);
                 usage.add(before, -progress);
             }
-            let part = life.parts.partition_point(|part| part.slice <= slice) - 1;
-            Usage { live: life.parts[part].live as f64, ..usage }
+            let part = history.parts.partition_point(|part| part.slice <= slice) - 1;
+            Usage { live: history.parts[part].live, ..usage }
         });
         Some(Self { process, first_row, usage: usage.collect() })
     }

@@ -43,10 +43,16 @@ fn a_leak_is_blamed_on_the_users_innermost_line_with_exactly_its_bytes() {
 }
 
 #[test]
-fn growth_under_one_percent_is_minor() {
-    let report = leak_of(100 * KIB, &["train.py:5"]).report();
+fn only_what_would_not_matter_in_a_long_run_is_minor() {
+    let report = leak_of(20 * KIB, &["train.py:5"]).report();
     assert_eq!((report.verdict, report.findings[0].minor, report.forecast), (Verdict::Stable, true, None));
-    assert_eq!(leak_of(140 * KIB, &["train.py:5"]).report().verdict, Verdict::Growing);
+    for model in [0, 100_000 * MIB] {
+        let mut job = Recording::new();
+        let site = job.site(&["train.py:5"]);
+        job.change(ROOT, trace::SiteId(0), model);
+        job.epochs(5, |job, _| job.change(ROOT, site, 100 * KIB));
+        assert_eq!(job.report().verdict, Verdict::Growing);
+    }
 }
 
 #[test]
@@ -72,7 +78,7 @@ fn objects_and_heap_at_a_line_are_one_finding_and_pinned_memory_is_another() {
 fn a_cache_that_fills_in_the_first_epoch_and_a_late_step_are_shown_as_settled() {
     let mut job = Recording::new();
     let (cache, step) = (job.site(&["train.py:5"]), job.site(&["train.py:6"]));
-    job.epochs(10, |job, epoch| match epoch {
+    job.epochs(12, |job, epoch| match epoch {
         1 => job.change(ROOT, cache, 500 * MIB),
         8 => job.change(ROOT, step, 50 * MIB),
         _ => {}
@@ -116,21 +122,24 @@ fn a_leak_shows_through_swings_beneath_the_same_line_but_a_handover_is_no_leak()
 }
 
 #[test]
-fn a_buffer_that_is_overwritten_from_other_lines_is_not_growth() {
-    let overwritten = |parts: &[i64], leak: i64| {
-        let mut job = Recording::new();
-        let sites = [5, 6, 7].map(|line| job.site(&[&format!("train.py:{line}")]));
-        job.epochs(10, |job, _| {
-            job.change(ROOT, trace::SiteId(0), -5 * MIB);
-            parts.iter().zip(sites).for_each(|(part, site)| job.change(ROOT, site, part * MIB));
-            job.change(ROOT, sites[2], leak);
-        });
-        job.report()
-    };
-    let report = overwritten(&[3, 2], 0);
-    assert_eq!((report.verdict, report.findings.len()), (Verdict::Stable, 0));
-    assert!(report.notices[0].text.contains("train.py:5 in f gains only the memory that train.py:1"));
-    assert_eq!(summary(&overwritten(&[5], MIB).findings), [("train.py:7 in f", MIB)]);
+fn a_line_that_gains_what_another_loses_grows_and_the_report_points_that_out() {
+    let mut job = Recording::new();
+    let site = job.site(&["train.py:5"]);
+    job.epochs(10, |job, _| {
+        job.change(ROOT, trace::SiteId(0), -5 * MIB);
+        job.change(ROOT, site, 5 * MIB);
+    });
+    let report = job.report();
+    assert_eq!(
+        (report.verdict, summary(&report.findings)),
+        (Verdict::Growing, vec![("train.py:5 in f", 5 * MIB)])
+    );
+    assert!(
+        report
+            .notices
+            .iter()
+            .any(|notice| notice.text.contains("train.py:5 in f gains about as much as train.py:1"))
+    );
 }
 
 #[test]
@@ -203,7 +212,7 @@ fn the_error_bar_comes_from_the_samples_that_changed() {
         job.record(ROOT, sampled(constant, if epoch == 1 { 500 * MIB } else { 0 }));
     });
     let report = job.report();
-    let expected = 1.96 * ((16 * MIB * 64 * KIB) as f64).sqrt() / 8.0;
+    let expected = 1.959_964 * ((16 * MIB * 64 * KIB) as f64).sqrt() / 8.0;
     assert_eq!((report.exact, report.findings[0].error_bytes), (false, expected.ceil() as i64));
 }
 

@@ -77,8 +77,9 @@ fn garbage_collected_at_odd_times_is_blamed_when_it_pushes_the_heap_up() {
 }
 
 #[test]
-fn a_queue_that_is_a_little_fuller_within_the_heap_is_not_growth() {
-    assert_eq!(in_a_heap(&[0, 0, 6, 6, 12, 12, 12, 18, 18], 50).verdict, Verdict::Stable);
+fn a_queue_within_the_heap_grows_if_it_keeps_getting_fuller() {
+    assert_eq!(in_a_heap(&[0, 6, 0, 6, 12, 6, 12, 0, 18], 50).verdict, Verdict::Stable);
+    assert_eq!(in_a_heap(&[0, 0, 6, 6, 12, 12, 12, 18, 18], 50).verdict, Verdict::Growing);
     assert_eq!(in_a_heap(&[2, 4, 6, 8, 10, 12, 14, 16, 18], 50).verdict, Verdict::Growing);
 }
 

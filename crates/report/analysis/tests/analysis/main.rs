@@ -6,3 +6,5 @@ mod kernel;
 mod processes;
 mod recording;
 mod senseless;
+mod simulation;
+mod verdict;

@@ -133,6 +133,29 @@ impl Recording {
         self.slice(milliseconds, None);
     }
 
+    /// A slice in which the job is busy at that site.
+    pub fn work_for(&mut self, milliseconds: u64, site: SiteId) {
+        let activity = Activity { cpu_ns: milliseconds * 1_000_000, allocated_bytes: 0, site: Some(site) };
+        self.trace.add(Record::Activity(activity));
+        self.tick(milliseconds);
+    }
+
+    /// The root holds this much more for a moment before the next slice.
+    pub fn spike(&mut self, site: SiteId, bytes: i64) {
+        let changes = vec![Change { site, bytes, blocks: 1, ..Change::default() }];
+        self.trace.add(Record::Peak(Peak { process: ROOT, time_ns: self.time_ns, changes }));
+    }
+
+    /// The process has done this many requests by the next slice.
+    pub fn count_work(&mut self, process: ProcessId, count: u64, is_collective: bool) {
+        self.trace.add(Record::WorkCount(WorkCount {
+            process,
+            unit: "request".into(),
+            count,
+            is_collective,
+        }));
+    }
+
     /// Begins an epoch, a millisecond after the last slice.
     pub fn mark(&mut self, process: ProcessId, source: EpochSource) {
         let number = self.skip_markers(process, source, 1);
