@@ -28,6 +28,7 @@ static METHODS: &[PyMethodDef] = &[
     method_def(c"mark", mark_epoch, ONE_ARGUMENT),
     method_def(c"step", count_work, ONE_ARGUMENT),
     method_def(c"step_and_wait", count_work_and_wait, ONE_ARGUMENT),
+    method_def(c"count_for_hook", count_work_for_hook, ARGUMENT_TUPLE),
     method_def(c"mark_collective", mark_collective, NO_ARGUMENTS),
     method_def(c"describe_cell", describe_cell, ARGUMENT_TUPLE),
     method_def(c"trace_path", trace_path, NO_ARGUMENTS),
@@ -131,6 +132,20 @@ unsafe extern "C" fn count_work_and_wait(_: *mut PyObject, unit: *mut PyObject) 
     run_callback(|api| unsafe {
         session::count_work_and_wait(utf8_of(api, unit)?.to_bytes());
         super::holder_scan::scan_if_wanted();
+        new_none(api)
+    })
+}
+
+/// `count_for_hook(unit: str, amount: int)` counts units unless the program counts that unit itself.
+unsafe extern "C" fn count_work_for_hook(_: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject {
+    let (mut unit, mut amount) = (null(), 0u64);
+    // SAFETY: Python calls with the GIL and a living tuple, which owns the string. The format matches the
+    // two variables.
+    run_callback(|api| unsafe {
+        if (api.parse_tuple)(arguments, c"sK".as_ptr(), &raw mut unit, &raw mut amount) == 0 {
+            return None;
+        }
+        session::count_work_for_hook(sys::bytes_of(unit), amount);
         new_none(api)
     })
 }

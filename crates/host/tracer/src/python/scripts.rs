@@ -26,7 +26,8 @@ macro_rules! scripts {
     };
 }
 
-static SCRIPTS: &[Script] = &scripts!["imports", "hooks", "function", "loaders", "marked_tests"];
+static SCRIPTS: &[Script] =
+    &scripts!["imports", "hooks", "lookups", "steps", "servers", "function", "loaders", "marked_tests"];
 
 const fn to_c_string(text: &str) -> &CStr {
     match CStr::from_bytes_with_nul(text.as_bytes()) {

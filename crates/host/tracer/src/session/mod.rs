@@ -21,7 +21,7 @@ pub(crate) use sync_points::{begin_holder_scan, end_holder_scan, report_teardown
 pub use sync_points::{emit_marker, flush_trace, report_exit};
 use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
 pub use work::count_work;
-pub(crate) use work::{count_work_and_wait, describe_cell, mark_collective};
+pub(crate) use work::{count_work_and_wait, count_work_for_hook, describe_cell, mark_collective};
 
 use crate::sys::{self, syscall};
 use crate::{arch, modules, real, state, thread};

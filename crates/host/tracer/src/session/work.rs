@@ -19,15 +19,19 @@ const LONGEST_GAP_NS: u64 = 30_000_000_000;
 /// For a cell's file name and for its id.
 const CELL_NAME_BYTES: usize = 4096;
 
-/// When a unit's count is next written to the ring. Racing threads may write one too many, which does no harm.
-struct Schedule {
+/// What the host alone knows of a unit. Racing threads may write one count too many, which does no harm.
+struct UnitState {
+    /// The last count that was written to the ring, and when the next is due at the latest.
     written: AtomicU64,
     next_ns: AtomicU64,
+    /// The program counts this unit itself, so the hooks no longer do.
+    is_explicit: AtomicBool,
+    is_hooked: AtomicBool,
 }
 
 /// Valid when zeroed. It guards no data.
 pub struct WorkState {
-    schedules: [Schedule; MAX_UNITS],
+    units: [UnitState; MAX_UNITS],
     noticed_long_unit: AtomicBool,
     noticed_many_units: AtomicBool,
 }
@@ -37,7 +41,7 @@ struct Counted {
     link: Connection,
     unit: u8,
     count: u64,
-    schedule: &'static Schedule,
+    state: &'static UnitState,
 }
 
 impl Counted {
@@ -48,8 +52,8 @@ impl Counted {
     #[inline]
     fn write_if_due(&self) {
         let now = sys::coarse_now().as_nanos() as u64;
-        if self.count >= next_notable_count(self.schedule.written.load(Relaxed))
-            || now >= self.schedule.next_ns.load(Relaxed)
+        if self.count >= next_notable_count(self.state.written.load(Relaxed))
+            || now >= self.state.next_ns.load(Relaxed)
         {
             self.write(now);
         }
@@ -60,15 +64,22 @@ impl Counted {
     fn write(&self, now: u64) {
         if self.as_event(0).write(self.link.rings).is_ok() {
             let gap = (sync_points::age_ns(now) / AGE_DIVISOR).clamp(SHORTEST_GAP_NS, LONGEST_GAP_NS);
-            self.schedule.written.store(self.count, Relaxed);
-            self.schedule.next_ns.store(now + gap, Relaxed);
+            self.state.written.store(self.count, Relaxed);
+            self.state.next_ns.store(now + gap, Relaxed);
             wake_collector();
         }
     }
 }
 
+#[derive(Clone, Copy)]
+enum Caller {
+    Program,
+    /// A hook in a framework, with the number of units.
+    Hook(u64),
+}
+
 #[inline]
-fn count_unit(name: &[u8]) -> Option<Counted> {
+fn count_unit(name: &[u8], caller: Caller) -> Option<Counted> {
     let (link, work) = (is_tracing().then(connection)??, &state::current().session.work);
     let name = if name.is_empty() { b"step" } else { name };
     if name.len() > UNIT_BYTES {
@@ -79,11 +90,24 @@ fn count_unit(name: &[u8]) -> Option<Counted> {
         notice_uncounted(link, &work.noticed_many_units, name, b"a process may count 16 different units.");
         return None;
     };
-    let count = counter.count.fetch_add(1, Relaxed).wrapping_add(1);
-    if count == 1 {
+    let state = work.units.get(unit)?;
+    let amount = match (caller, state.is_explicit.load(Relaxed)) {
+        (Caller::Hook(_), true) => return None,
+        (Caller::Hook(amount), false) => {
+            state.is_hooked.store(true, Relaxed);
+            amount
+        }
+        (Caller::Program, true) => 1,
+        (Caller::Program, false) => {
+            // If a hook has been counting, it has already counted the unit that this call is for.
+            u64::from(state.is_explicit.swap(true, Relaxed) || !state.is_hooked.load(Relaxed))
+        }
+    };
+    let before = counter.count.fetch_add(amount, Relaxed);
+    if before == 0 {
         sampler::refill_budget();
     }
-    Some(Counted { link, unit: unit as u8, count, schedule: work.schedules.get(unit)? })
+    Some(Counted { link, unit: unit as u8, count: before.wrapping_add(amount), state })
 }
 
 const _: () = assert!(UNIT_BYTES == 32 && MAX_UNITS == 16, "the notices name these limits");
@@ -101,7 +125,14 @@ fn notice_uncounted(link: Connection, noticed: &AtomicBool, name: &[u8], reason:
 
 /// Counts a unit of work that is done, and never waits. An empty name means `step`.
 pub fn count_work(unit: &[u8]) {
-    if let Some(counted) = count_unit(unit) {
+    if let Some(counted) = count_unit(unit, Caller::Program) {
+        counted.write_if_due();
+    }
+}
+
+/// Counts units that a hook has seen, unless the program has begun to count that unit itself.
+pub fn count_work_for_hook(unit: &[u8], amount: u64) {
+    if let Some(counted) = count_unit(unit, Caller::Hook(amount)) {
         counted.write_if_due();
     }
 }
@@ -109,7 +140,7 @@ pub fn count_work(unit: &[u8]) {
 /// Counts a unit, and waits as a marker does until the process has been measured and the trace written.
 pub fn count_work_and_wait(unit: &[u8]) {
     let waits = &state::current().session.waits.work;
-    if let Some(counted) = count_unit(unit)
+    if let Some(counted) = count_unit(unit, Caller::Program)
         && !waits.wait_if_allowed(|ticket| counted.as_event(ticket))
     {
         counted.write_if_due();
@@ -120,12 +151,12 @@ pub fn count_work_and_wait(unit: &[u8]) {
 /// have moved on by the time that the collector reads it.
 pub(super) fn write_pending_counts() {
     let Some(link) = connection() else { return };
-    let schedules = &state::current().session.work.schedules;
-    for ((counter, schedule), unit) in link.channel.work.units.iter().zip(schedules).zip(0..) {
+    let states = &state::current().session.work.units;
+    for ((counter, state), unit) in link.channel.work.units.iter().zip(states).zip(0..) {
         let count = counter.count.load(Relaxed);
-        if count > schedule.written.load(Relaxed) {
+        if count > state.written.load(Relaxed) {
             emit_event(&Event::Work { unit, count, ticket: 0 });
-            schedule.written.store(count, Relaxed);
+            state.written.store(count, Relaxed);
         }
     }
 }

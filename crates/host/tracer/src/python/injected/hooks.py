@@ -18,6 +18,7 @@ LOADERS = {"torch.utils.data.dataloader": "DataLoader", "torchdata.stateful_data
 # By module, the script whose `install` is given that module.
 SCRIPTS = {"_pytest.mark": "marked_tests"}
 COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+SERVERS = ("uvicorn.", "gunicorn.", "werkzeug.", "django.")
 IS_COROUTINE = 0x80
 
 
@@ -62,6 +63,7 @@ class Hooks:
 
     def __init__(self, watcher: "Any") -> None:
         self.watcher, self.shim = watcher, watcher.shim
+        self.counters: "dict[str, Any]" = {}
         self.searching: "set[str]" = set()
         self.passes: "Any" = None
 
@@ -93,6 +95,14 @@ class Hooks:
             self.shim.load(SCRIPTS[name]).install(self, sys.modules[name])
         if self.watcher.function is not None:
             self.watcher.function.on_import(name)
+        self.hook_work(name)
+
+    def hook_work(self, name: str) -> None:
+        """Counts the steps or the requests that the module handles, if any."""
+        script = "servers" if name.startswith(SERVERS) else "steps"
+        if script not in self.counters:
+            self.counters[script] = self.shim.load(script).Counter(self.shim)
+        self.counters[script].on_import(name, vars(sys.modules[name]))
 
     def hook_method(self, owner: type, method: str, source: str) -> None:
         original: "Any" = vars(owner).get(method)

@@ -17,8 +17,26 @@ PACKAGES = (
     "transformers.",
     "torch.",
 )
-MODULES = (".callbacks", ".callback_list", ".fit_loop", ".trainer_callback", ".data.dataloader")
+MODULES = (
+    ".callbacks",
+    ".callback_list",
+    ".fit_loop",
+    ".training_epoch_loop",
+    ".trainer_callback",
+    ".data.dataloader",
+)
 EXACT_MODULES = ("torchdata.stateful_dataloader", "_pytest.mark", "IPython.core.interactiveshell")
+WORK_MODULES = (
+    "torch.optim.optimizer",
+    "uvicorn.protocols.http.h11_impl",
+    "uvicorn.protocols.http.httptools_impl",
+    "uvicorn.protocols.http.zttp_impl",
+    "uvicorn.protocols.http.zttp_h2_impl",
+    "gunicorn.config",
+    "gunicorn.asgi.protocol",
+    "werkzeug.serving",
+    "django.core.servers.basehttp",
+)
 
 
 class ImportWatcher:
@@ -42,7 +60,7 @@ class ImportWatcher:
         return self.hooks
 
     def wants_module(self, name: str) -> bool:
-        if self.function is not None and self.function.wants_module(name):
+        if name in WORK_MODULES or self.function is not None and self.function.wants_module(name):
             return True
         return name.endswith(MODULES) and name.startswith(PACKAGES) or name in EXACT_MODULES
 
