@@ -193,7 +193,13 @@ def test_input_past_a_limit_is_refused(clean, tmp_path):
         ("--suppress", rules, "10000 rules"),
     ):
         assert re.match(f"leakscan: {path}: .*at most {limit}", check(clean, flag, path, status=TROUBLE))
-    assert "--label has 100000 bytes" in check(clean, "--label", "x" * 100_000, status=TROUBLE)
+
+
+def test_the_longest_label_that_is_recorded_is_the_longest_that_is_accepted(program):
+    label = "x" * 4096
+    trace = leaks.trace(program, 12, 0, 0, 0, label + "y", name="long-label.bin")
+    check(trace, "--label", label, status=PASSED)
+    assert "--label has 4097 bytes" in check(trace, "--label", label + "y", status=TROUBLE)
 
 
 def test_a_baseline_can_be_a_trace_or_come_from_a_pipe(leaky, baseline):
