@@ -170,6 +170,22 @@ def test_runs_that_count_the_same_work_are_compared_per_unit(baseline, tmp_path)
     assert (diff["compared_per"], diff["changed"][0]["change_bytes_per_unit"]) == ("work", 128 * KIB)
 
 
+def test_a_job_that_counts_its_work_is_shown_and_gated_per_unit(tmp_path):
+    def trace(count):
+        command = [sys.executable, PROGRAMS / "commands/batches.py", count, "batch"]
+        return record(tmp_path, command, name=f"{count}.bin", env={"PYTHONPATH": ROOT / "python"}).trace
+
+    short, long = trace(300), trace(600)
+    text = unwrapped(leakscan("report", long).stdout)
+    assert re.match(r"GROWING .* \+6[3-5][.\d]* KiB/batch .* in 600 batches .* near batch [\d,]+", text)
+    check(long, "--max-growth", "70KiB/batch", status=PASSED)
+    check(long, "--max-growth", "58KiB/batches", status=FAILED)
+    for limit in ("1GiB", "1GiB/step"):
+        text = unwrapped(check(long, "--max-growth", limit, status=CANNOT_TELL))
+        assert "use --max-growth SIZE/batch" in text
+    assert "/batch" in check(long, "--baseline", short, status=PASSED)
+
+
 def test_an_incomplete_baseline_is_named(leaky, tmp_path):
     cut, saved = tmp_path / "cut.bin", tmp_path / "saved.json"
     cut.write_bytes(leaky.read_bytes()[:-1])

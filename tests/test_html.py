@@ -73,6 +73,7 @@ def test_a_killed_job_leads_with_what_it_held(open_report, tmp_path):
     line = page.locator("#death tbody tr").first
     expect(line).to_contain_text("{}:{}".format(*line_of(leaks.SIZES, "fatal")))
     expect(line).to_be_in_viewport()
+    expect(page.get_by_label("Whole run by the clock")).to_be_checked()
 
 
 def test_the_flame_graph_zooms_searches_and_shows_native_frames(open_report, trace):

@@ -3,11 +3,12 @@
 import gzip
 import json
 import re
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from support import leaks
-from support.product import MIB, leakscan, line_of, record
+from support.product import MIB, ROOT, leakscan, line_of, record
 
 MODEL, SCRATCH, FATAL = (
     "{}:{} ".format(*line_of(leaks.SIZES, mark)) for mark in ("model", "scratch", "fatal")
@@ -47,7 +48,7 @@ def first_screen(text):
 def test_a_stable_job_mentions_its_peak_only_if_that_stands_out(small, spiky):
     assert "peaks at" not in leakscan("report", small).stdout
     screen = first_screen(leakscan("report", spiky).stdout)
-    assert re.match(f"STABLE .* peaks at 10\\d MiB .* in epoch 6, .*: {SCRATCH}", screen)
+    assert re.match(f"STABLE .* peaks at 10\\d MiB .* in epoch 6, .* floor: \\S*{SCRATCH}", screen)
 
 
 def test_a_limit_on_the_peak_catches_a_spike_and_names_its_line(small, spiky):
@@ -89,7 +90,7 @@ def test_every_view_of_a_killed_job_leads_with_what_it_held(killed, small, tmp_p
     texts = [leakscan(*command, status=None).stdout for command in commands]
     texts += [killed.host.stderr, ElementTree.parse(junit).find("testsuite/testcase")[0].get("message")]
     for text in texts:
-        assert re.search(f"{KILLED}.* rising.* at death.*{FATAL}", first_screen(text))
+        assert re.search(f"{KILLED}.* rising.*at death.*{FATAL}", first_screen(text))
         assert "out of memory" not in text
 
     folded = leakscan("report", trace, "--format", "folded")
@@ -103,3 +104,11 @@ def test_every_view_of_a_killed_job_leads_with_what_it_held(killed, small, tmp_p
 def test_a_job_that_was_killed_while_rising_passes_no_rule(killed):
     for rule in ([], ["--max-growth", "1TiB"], ["--max-peak", "1TiB"], ["--baseline", killed.trace]):
         assert leakscan("check", killed.trace, *rule, status=None).returncode in (1, 3)
+
+
+def test_a_growing_peak_is_a_finding_that_fails_the_gate(tmp_path):
+    job = "import leakscan\nfor n in range(1, 13):\n leakscan.epoch(); len(b'x' * (n << 22))"
+    trace = record(tmp_path, [sys.executable, "-c", job], env={"PYTHONPATH": ROOT / "python"}).trace
+    text = leakscan("check", trace, "--max-growth", "1MiB", status=1).stdout
+    assert re.search(r"#1  \+(4|3\.9|4\.0)\d* MiB/epoch.* only at the peak", text)
+    leakscan("check", trace, "--baseline", trace)

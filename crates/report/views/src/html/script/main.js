@@ -21,6 +21,8 @@ addEventListener("resize", () => {
   drawnWidth = innerWidth;
 });
 
+// A rise inside the last epoch shows only by the clock.
+byId("by-time").checked = Boolean(report.killed);
 byId("by-time").onchange = showTimeline;
 document.addEventListener("choice", redraw);
 showVerdict();
