@@ -29,6 +29,8 @@ pub use process_tree::Root;
 const POLL: Duration = Duration::from_millis(25);
 /// After this many words, more are likely on their way, and sleeping would only cost a wake.
 const FLOOD_WORDS: u64 = 4096;
+/// More than thinning lets pile up. It keeps hosts that outrun the collector from holding it for ever.
+const MAX_CATCH_UP_SLICES: usize = 1024;
 const SYMBOL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Collector {
@@ -140,6 +142,23 @@ impl Collector {
 
     fn drain_all(&mut self) -> u64 {
         (0..self.hosts.len()).map(|index| self.drain_host(index, Producers::Running)).sum()
+    }
+
+    /// Drains the rings past the markers and counts at which no host waited, and which may have piled up.
+    fn catch_up(&mut self) {
+        let has_run_on = |host: &HostProcess| {
+            host.traced
+                .as_ref()
+                .and_then(|traced| traced.ring.request.as_ref())
+                .is_some_and(|request| !request.holds_work_still())
+        };
+        for _ in 0..MAX_CATCH_UP_SLICES {
+            self.drain_all();
+            if !self.hosts.iter().any(has_run_on) {
+                return;
+            }
+            self.serve_requests();
+        }
     }
 
     fn has_request(host: &HostProcess) -> bool {
@@ -276,7 +295,7 @@ impl Collector {
     }
 
     fn close_trace(mut self) {
-        self.drain_all();
+        self.catch_up();
         self.serve_requests();
         let root = self.hosts.iter().position(|host| self.tree.is_root(host));
         let waiting_root =

@@ -135,8 +135,8 @@ impl Collector {
             self.tree.awaited = None;
         }
         self.resolve_root(true);
-        // A fork child takes over what its parent had mapped by then.
-        self.drain_all();
+        // A fork child takes over what its parent had mapped by then, and follows the work that it had done.
+        self.catch_up();
         let replaced =
             self.host_index(handle.key).map(|index| self.remove_process(index, Some(ExitStatus::Replaced)));
         let parent = self.hosts.iter().find(|host| Some(host.handle.key.pid) == handle.parent);

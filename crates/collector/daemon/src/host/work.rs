@@ -104,3 +104,28 @@ impl WorkThinning {
         ends_slice
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PERIOD: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn a_flood_from_restarted_workers_ends_few_slices() {
+        let (mut thinning, mut slices) = (WorkThinning::default(), 0);
+        for _worker in 0..20_000 {
+            let mut counts = WorkCounts::default();
+            for count in 1..=50 {
+                slices += u32::from(thinning.ends_slice(0, counts.apply_event(0, count).unwrap(), 0, PERIOD));
+            }
+        }
+        assert!((300..400).contains(&slices), "{slices}");
+    }
+
+    #[test]
+    fn each_slow_step_ends_a_slice_however_late_in_the_run() {
+        let mut thinning = WorkThinning::default();
+        assert!((1..10_000).all(|step| thinning.ends_slice(0, 1, step * PERIOD.as_nanos() as u64, PERIOD)));
+    }
+}
