@@ -56,6 +56,9 @@ def test_a_framework_run_reports_its_epochs(tmp_path, source, program, piped, on
     else:
         found = record_on_terminal(tmp_path, [*argv, on_terminal])
     assert (found["epochs"]["source"], found["epochs"]["count"]) == (source, 5)
+    # These loops of PyTorch's have no optimizer.
+    steps = {"keras": 20, "lightning": 10, "transformers": 10, "torch": None}[source]
+    assert (found["work"] and found["work"]["count"]) == steps
 
 
 def test_a_method_by_the_name_that_transformers_exports(tmp_path):

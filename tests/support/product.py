@@ -77,6 +77,11 @@ def line_of(source, mark):
     return Path(source).name, number
 
 
+def work_of(found):
+    """The (unit, count) of a report."""
+    return found["work"]["unit"], found["work"]["count"]
+
+
 def blamed(finding):
     """The (file name, line) that a finding blames."""
     blame = finding["blame"] or {}

@@ -97,3 +97,8 @@ def environment(*packages, version=None):
 def frameworks():
     """An interpreter with Keras, TensorFlow, PyTorch, Lightning and Transformers."""
     return environment(*FRAMEWORKS)
+
+
+def servers():
+    """An interpreter with uvicorn, gunicorn, FastAPI, Flask and Django."""
+    return environment("django", "fastapi", "flask", "gunicorn", "httptools", "uvicorn", "uvicorn-worker")
