@@ -6,8 +6,8 @@ use leakscan_analysis::{Cause, Finding, Measure, NoticeKind, Report, Verdict};
 
 use crate::common_unit::CommonUnit;
 use crate::limit::Tolerance;
-use crate::matching::{is_sum_of_lines, match_findings};
-use crate::size_change::SizeChange;
+use crate::matching::{is_same_place, is_sum_of_lines, match_findings};
+use crate::size_change::{DEFAULT_TOLERANCE, SizeChange};
 
 /// A smaller change than this part of the growth, or than the noise, is called unchanged.
 const NOTICEABLE: f64 = 0.1;
@@ -147,9 +147,16 @@ impl<'a> Comparison<'a> {
         self.unit.per_epoch(self.after) / self.unit.per_epoch(self.before)
     }
 
-    /// Whether this is a growing peak, and the earlier report is of a release that did not look for those.
+    /// Whether the earlier report is of the first release, and this is growth that it did not count: a growing
+    /// peak, or the same rise that it listed as settled.
     pub(crate) fn was_not_measured(&self, later: FindingRate) -> bool {
-        self.before.peak.is_none() && self.after.findings[later.position].measure == Measure::Peak
+        let finding = &self.after.findings[later.position];
+        let is_same_rise = |settled: &Finding| {
+            is_same_place(settled, finding)
+                && finding.rise_bytes as f64 <= settled.rise_bytes as f64 * (1.0 + DEFAULT_TOLERANCE)
+        };
+        self.before.peak.is_none()
+            && (finding.measure == Measure::Peak || self.before.settled.iter().any(is_same_rise))
     }
 
     /// A report may sum its smallest lines in one finding, as the first release did past its fiftieth. Small

@@ -78,6 +78,11 @@ pub fn is_sum_of_lines(finding: &Finding) -> bool {
     identity_of(finding) == Identity::Nameless
 }
 
+/// Whether two findings name the same function, pool or cause.
+pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
+    identity_of(a) == identity_of(b)
+}
+
 /// What the passes need of a finding that has no partner yet.
 struct Candidate<'a> {
     position: usize,

@@ -6,7 +6,7 @@ use crate::comparison::Comparison;
 use crate::limit::Tolerance;
 
 /// The part by which a job may be larger than its baseline, unless the user gives another.
-const DEFAULT_TOLERANCE: f64 = 0.2;
+pub const DEFAULT_TOLERANCE: f64 = 0.2;
 /// The same job differs by this much from one machine to the next, with its threads, caches and page size.
 const MACHINE_VARIATION_BYTES: f64 = (16 << 20) as f64;
 /// The difference between two draws from one normal distribution passes this many of its standard deviations

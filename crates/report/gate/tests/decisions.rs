@@ -192,6 +192,14 @@ fn a_baseline_of_the_first_release_is_compared_like_with_like() {
     assert_eq!([outcome(&same, &[60, 800, 60]), outcome(&same, &[60, 800, 800])], [Pass, Fail]);
     let one_more = report_of(&[("f", 1000, 0), ("g", 1000, 0), ("h", 1000, 0), ("i", 1000, 0)]);
     assert_eq!(outcome(&one_more, &[60]), Fail);
+
+    let risen = |rise_bytes| {
+        let mut report = report_of(&[("f", 1000, 0)]);
+        report.findings[0].rise_bytes = rise_bytes;
+        report
+    };
+    let called_settled = Report { peak: None, settled: risen(9000).findings, ..report_of(&[]) };
+    assert_eq!([9000, 20_000].map(|rise| under_baseline(&risen(rise), &called_settled, "20%")), [Pass, Fail]);
 }
 
 #[test]
