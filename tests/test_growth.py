@@ -17,7 +17,7 @@ def test_each_shape_is_told_apart(tmp_path):
     retained = [f for f in report["findings"] if f["cause"] == "retained"]
     assert [(blamed(f), f["shape"], f["bytes_per_epoch"], f["error_bytes"]) for f in retained] == [
         (line_of(source, "steady"), "steady", 3 * MIB + 1, 0),
-        (line_of(source, "pool"), "pool", round(31 * MIB / 22), 0),
+        (line_of(source, "pool"), "pool", (8 + 16) * MIB // 12, 0),
         (line_of(source, "two teeth"), "saw-tooth", MIB, 0),
     ]
     settled = {blamed(f): f["shape"] for f in report["settled"]}
