@@ -134,7 +134,7 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
         start_bytes: usage[span.first].memory() as i64,
         end_bytes: usage[usage.len() - 1].memory() as i64,
         startup_bytes: usage[span.first].live as i64,
-        noise_bytes: trend.noise.ceil() as i64,
+        noise_bytes: if usage[span.first].live > 0.0 { findings.noise } else { trend.noise }.ceil() as i64,
         scatter_bytes: trend.scatter.max(findings.peak_scatter).ceil() as i64,
     });
     let epochs_an_hour = if report.epochs.seconds > 0.0 { 3600.0 / report.epochs.seconds } else { 0.0 };

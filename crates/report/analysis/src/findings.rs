@@ -63,6 +63,8 @@ pub struct Findings {
     /// Together, the findings are more than minor.
     pub job_grows: bool,
     pub undecided: Option<Rise>,
+    /// The growth per epoch that the ups and downs of the other lines could hide.
+    pub noise: f64,
     /// The standard deviation of the epochs' peaks.
     pub peak_scatter: f64,
 }
@@ -147,6 +149,7 @@ impl Findings {
             by_process,
             job_grows,
             undecided: undecided::find_rise(span, &retained, &peaks),
+            noise: retained.remainder.noise,
             peak_scatter: peaks.trend.scatter,
         }
     }

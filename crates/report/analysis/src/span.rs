@@ -45,7 +45,15 @@ impl<'a> Span<'a> {
 
     /// A curve's trend, in the light of what the job did besides.
     pub fn judge(&self, curve: &Curve) -> Trend {
-        let trend = judge(self.series(curve), self.first);
+        let mut trend = judge(self.series(curve), self.first);
+        // The unfinished epoch may show that a rise which had just begun went on.
+        let (last, since) = (self.job.rows() - 1, curve.at_end - curve.bytes[self.job.rows() - 1]);
+        if let Some(rise) =
+            trend.undecided.as_mut().filter(|rise| *rise.points.end() == last && 2.0 * since >= rise.kept)
+        {
+            (rise.bytes, rise.kept, rise.steps) =
+                (rise.bytes + rise.kept.min(since), rise.kept + rise.kept.min(since), rise.steps + 1);
+        }
         if trend.shape == Shape::SawTooth && self.fell_again_from_its_top(curve, &trend) {
             let (bytes, steps) = (trend.rate * trend.steps as f64, trend.steps);
             let rise = Rise { bytes, kept: 0.0, points: trend.measured.0..=trend.measured.1, steps };

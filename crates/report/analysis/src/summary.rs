@@ -118,9 +118,8 @@ impl TraceSummary {
         let (clock, extent) = Clock::choose(&overview, options)?;
 
         changes.add_holders(trace, &sources);
-        let above_floor: Vec<f64> = clock.grid.rows.iter().map(|row| row.above_floor).collect();
         // Lines at every epoch's peak are many, and are needed only to explain a peak that rises.
-        let peak_grows = clock.grid.trend_of(&above_floor).grows();
+        let peak_grows = clock.grid.peak_grows();
         let mut process_usages = Vec::new();
         for (image, history) in overview.histories.iter().enumerate() {
             let boundaries = clock.boundaries(image);

@@ -2,6 +2,7 @@
 //! nothing here stands in its way.
 
 use leakscan_trend::Rise;
+use leakscan_trend::constants::{COMPARABLE, PAGE_NOISE_BYTES};
 
 use crate::findings::Findings;
 use crate::job::Job;
@@ -23,9 +24,11 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
         return Ok(Verdict::Growing);
     }
     if let Some(bytes) = rise_at_the_end(job, span.first) {
-        let rise = format!("{:.0} MiB above the most that it had held before", mebibytes(bytes));
+        let rise = format!("{:.0} MiB above its usual peak", mebibytes(bytes));
         return Err(match job.summaries.iter().any(|summary| summary.killed.is_some()) {
-            true => format!("The job was killed while its memory was rising, {rise}."),
+            true => {
+                format!("The job died {rise}, so it was not stable, but the rise was too short for a trend.")
+            }
             false => format!(
                 "The job ended {rise}, with too little work after that rise to show that it had stopped. If \
                  that is expected, leave the end out with --to."
@@ -40,11 +43,20 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
     findings.undecided.as_ref().map_or(Ok(Verdict::Stable), |rise| Err(undecided(job, rise)))
 }
 
-/// How far the job ended above every peak since the row `first`, if that is far.
+/// How far the job ended above its peaks since the row `first`, if that is far. It takes less to have
+/// been killed while rising.
 fn rise_at_the_end(job: &Job, first: usize) -> Option<f64> {
     let of_trace = |summary: &TraceSummary| {
-        let usual = summary.grid.rows.iter().skip(first + 1).map(|row| row.peak.in_use()).reduce(f64::max)?;
-        Some(summary.last_in_use - usual).filter(|&rise| rise >= large_rise(usual))
+        let mut peaks: Vec<f64> =
+            summary.grid.rows.iter().skip(first + 1).map(|row| row.peak.in_use()).collect();
+        peaks.sort_by(f64::total_cmp);
+        let (usual, least) = match (summary.killed, *peaks.last()?) {
+            (Some(_), highest) => {
+                (peaks[peaks.len() * 3 / 4], (large_rise(highest) / COMPARABLE).max(PAGE_NOISE_BYTES))
+            }
+            (None, highest) => (highest, large_rise(highest)),
+        };
+        Some(summary.last_in_use - usual).filter(|&rise| rise >= least)
     };
     job.summaries.iter().filter_map(of_trace).reduce(|sum, rise| sum + rise)
 }

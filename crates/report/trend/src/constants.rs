@@ -8,7 +8,7 @@ const MIB: f64 = (1 << 20) as f64;
 pub const MIN_STEPS: usize = 3;
 /// A rise is growth when noise alone would give it less often than this. It is small because a job
 /// has many lines to test.
-pub const CHANCE_OF_GROWTH: f64 = 0.001;
+pub const CHANCE_OF_GROWTH: f64 = 0.0005;
 /// A rise stands in the way of `stable` when noise alone would give it less often than this. The same
 /// chance at each end makes the 95% intervals.
 pub const CHANCE_OF_DOUBT: f64 = 0.025;
@@ -18,6 +18,8 @@ pub const CHANCE_OF_LINE: f64 = 0.005;
 pub const COMPARABLE: f64 = 5.0;
 /// Segments whose slopes differ by less than this part have the same rate.
 pub const SAME_RATE: f64 = 0.25;
+/// A rise is slowing down when each part of it has less than this part of the rate before.
+pub const SLOWING: f64 = 2.0 / 3.0;
 /// A rise has ended once the level after it has lasted this part of the rise's own length. It still
 /// goes on while the level has lasted half of that or less.
 pub const REST_AFTER_RISE: f64 = 1.0 / 3.0;

@@ -4,7 +4,7 @@
 //!
 //! 1. `fit` explains it as straight segments plus correlated noise.
 //! 2. `phase` finds the latest phase in which that fit reaches new heights, and whether it has ended.
-//! 3. `judge` measures the rate over that phase, and tests it against the noise.
+//! 3. `measure` finds the rate over that phase, and tests it against the noise.
 //!
 //! Every number that the verdict depends on is in [`constants`]. `docs/accuracy.md` has the method and
 //! how often it errs.
@@ -23,12 +23,13 @@
 pub mod constants;
 mod fit;
 mod judge;
+mod measure;
 mod phase;
 mod regression;
 mod series;
 mod trend;
 
-pub use judge::judge;
+pub use judge::{judge, judge_tops};
 pub use regression::error_of;
 pub use series::Series;
 pub use trend::{Rise, Shape, Trend};

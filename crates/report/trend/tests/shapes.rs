@@ -1,6 +1,6 @@
 //! Each shape, with no sampling.
 
-use leakscan_trend::{Series, Shape, Trend, judge};
+use leakscan_trend::{Series, Shape, Trend, judge, judge_tops};
 
 fn trend(bytes: &[f64]) -> Trend {
     let epochs: Vec<f64> = (1..=bytes.len()).map(|epoch| epoch as f64).collect();
@@ -139,5 +139,29 @@ fn double_buffers_and_shrinking_are_level() {
         assert_level(&curve(points, |k| 100 * (k % 2)));
         assert_level(&curve(points, |k| 100 * ((k + 1) % 2)));
         assert_eq!(trend(&curve(points, |k| 5000 - 100 * k)).shape, Shape::Flat);
+    }
+}
+
+#[test]
+fn a_cache_that_runs_out_of_new_keys_is_not_growth() {
+    for (points, missed) in [(12, 0.55), (14, 0.6), (40, 0.85), (200, 0.97_f64)] {
+        assert!(!trend(&curve(points, |k| (1e8 * (1.0 - missed.powi(k as i32))) as u32)).grows(), "{points}");
+    }
+}
+
+#[test]
+fn the_rate_after_a_pause_leaves_it_out() {
+    assert_grows(&curve(30, |k| 500 * (k.min(10) + k.saturating_sub(20))), Shape::Steady, 500.0);
+}
+
+#[test]
+fn spikes_grow_by_their_tops() {
+    for period in 2..7 {
+        let (epochs, variance) = (curve(32, |k| k), [0.0; 32]);
+        let rate = |size: fn(u32) -> u32| {
+            let bytes = curve(32, |k| if k % period == 0 { size(k) } else { k % 2 });
+            judge_tops(Series { epochs: &epochs, bytes: &bytes, variance: &variance }, 1).rate.round()
+        };
+        assert_eq!([rate(|k| 1000 * k), rate(|_| 9000)], [1000.0, 0.0], "{period}");
     }
 }

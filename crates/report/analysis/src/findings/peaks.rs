@@ -1,7 +1,7 @@
 //! Growth of the highest point inside each epoch, which is where the kernel kills a job.
 
-use leakscan_trend::Trend;
 use leakscan_trend::constants::{MIN_STEPS, PAGE_NOISE_BYTES};
+use leakscan_trend::{Rise, Trend, judge_tops};
 
 use super::groups::{Group, by_key, explain};
 use super::retained::Retained;
@@ -19,7 +19,8 @@ impl Peaks {
         // A row has the peak of the epoch before it, so the first one's is warm-up.
         let span = Span { first: (span.first + 1).min(span.job.rows() - 1 - MIN_STEPS).max(1), ..span };
         let (job, rows) = (span.job, &span.job.grid.rows);
-        let trend = span.judge(&Curve::exact(rows.iter().map(|row| row.above_floor).collect()));
+        let above_floor = Curve::exact(rows.iter().map(|row| row.above_floor).collect());
+        let trend = judge_tops(span.series(&above_floor), span.first);
         // A level peak also stands ever higher above a floor that falls.
         let heights = retained.take_from(Curve::exact(rows.iter().map(|row| row.peak.live).collect()));
         let is_higher = 2.0 * trend.rate_of(&heights.bytes) >= trend.rate;
@@ -31,8 +32,14 @@ impl Peaks {
             let curve = job.curve(sources.iter().copied(), ABOVE_FLOOR);
             Group { key, sources, quantity: ABOVE_FLOOR, curve, trend: Trend::default() }
         });
-        let mut lines: Vec<Group> =
-            lines.filter(|line| line.key.rule.is_none() && !line.key.import).collect();
+        let mut lines: Vec<Group> = lines.collect();
+        // A trace keeps the lines of its peaks only if they grow in that trace alone.
+        if 2.0 * lines.iter().map(|line| trend.rate_of(&line.curve.bytes)).sum::<f64>() < trend.rate {
+            let (bytes, (from, to)) = (span.rise_of(&trend), trend.measured);
+            let rise = Rise { bytes, kept: bytes, points: from..=to, steps: trend.steps };
+            return Self { trend: trend.into_undecided(rise), growing: Vec::new() };
+        }
+        lines.retain(|line| line.key.rule.is_none() && !line.key.import);
         let mut growing = explain(span, &trend, &mut lines);
         // A line that copies all that it keeps, as an array does to grow, is one finding.
         growing.retain(|peak| {

@@ -1,7 +1,7 @@
 //! Chooses what an epoch is for one trace.
 
 use leakscan_trend::constants::MIN_STEPS;
-use leakscan_trend::{Series, Trend, judge};
+use leakscan_trend::{Series, Trend, judge, judge_tops};
 
 use super::extent::Extent;
 use super::markers::Markers;
@@ -75,8 +75,16 @@ impl Grid {
         self.rows.len() >= self.rows_needed()
     }
 
+    /// Whether its peaks grow, from any of the rows at which a judgement may begin.
+    pub fn peak_grows(&self) -> bool {
+        let (epochs, bytes): (Vec<_>, Vec<_>) =
+            self.rows.iter().map(|row| (row.position, row.above_floor)).unzip();
+        let series = Series { epochs: &epochs, bytes: &bytes, variance: &vec![0.0; bytes.len()] };
+        [1, 2, bytes.len() / 2].into_iter().any(|first| judge_tops(series, first).grows())
+    }
+
     /// The trend of one figure at each row, after the first.
-    pub fn trend_of(&self, bytes: &[f64]) -> Trend {
+    fn trend_of(&self, bytes: &[f64]) -> Trend {
         let epochs: Vec<f64> = self.rows.iter().map(|row| row.position).collect();
         judge(Series { epochs: &epochs, bytes, variance: &vec![0.0; bytes.len()] }, 1)
     }

@@ -71,6 +71,13 @@ const LEAKS: &[Kind] = &[
         lines: (0..n).map(|line| sizes(n, |e| if e >= line { 2.0 * rate } else { 0.0 })).collect(),
         ..Plan::default()
     }),
+    ("in the peak of every few epochs", |rng, n, rate| {
+        let period = rng.usize(2..=n / 5);
+        Plan {
+            peaks: sizes(n, |e| if e % period == 0 { 2.0 * rate * e as f64 } else { 0.0 }),
+            ..one_line(n, |_| 0.0)
+        }
+    }),
     ("in the peak", |_, n, rate| Plan {
         peaks: sizes(n, |e| 2.0 * rate * (e + 1) as f64),
         ..one_line(n, |_| 0.0)
@@ -93,6 +100,10 @@ const LEVELS: &[Kind] = &[
     ("a one-off step", |rng, n, rate| {
         let (at, step) = (rng.usize(..=n / 2), between(rng, 5.0, 100.0));
         one_line(n, |e| if e >= at { rate * step } else { 0.0 })
+    }),
+    ("a cache that fills ever more slowly", |rng, n, rate| {
+        let time = n as f64 / between(rng, 6.0, 20.0);
+        one_line(n, |e| 20.0 * rate * (1.0 - (-(e as f64) / time).exp()))
     }),
     ("a few early steps", |rng, n, rate| {
         let steps = [(); 3].map(|()| rng.usize(..=n / 4));
