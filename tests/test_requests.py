@@ -94,7 +94,7 @@ def test_two_workers_under_bursts_grow_per_request(tmp_path, command):
     found = service.report()
     assert found["verdict"] == "growing"
     assert blamed(found["findings"][0]) == line_of(HERE / "handling.py", "leak")
-    assert found["findings"][0]["bytes_per_unit"] == pytest.approx(48 * KIB, rel=0.05)
+    assert found["findings"][0]["bytes_per_unit"] == pytest.approx(256 * KIB, rel=0.05)
 
 
 def test_a_service_that_keeps_nothing_is_stable(tmp_path):

@@ -12,8 +12,8 @@ def announce_worker():
 
 
 def handle():
-    """Keeps 48 KiB, unless the service is the fixed one. Returns the worker's pid."""
-    kept.append(os.urandom(48 << 10))  # leak
+    """Keeps a block too large to be sampled, unless the service is the fixed one. Returns the pid."""
+    kept.append(os.urandom(256 << 10))  # leak
     if os.environ.get("FIXED"):
         kept.clear()
     assert not [frame for frame in traceback.extract_stack() if frame.filename.startswith("<leakscan")]
