@@ -89,6 +89,15 @@ def test_the_package_marks_epochs(tmp_path, version, inject):
     assert counts(record(tmp_path, argv, env=env).report())["api"] == 4
 
 
+@pytest.mark.parametrize(("version", "inject"), [("3.6", 1), ("3.15", 0)])
+def test_the_package_counts_steps(tmp_path, version, inject):
+    source = "import leakscan\nfor _ in range(1000): leakscan.step('image')"
+    argv, env = [pythons.interpreter(version), "-c", source], {**PACKAGE, "LEAKSCAN_INJECT": inject}
+    assert execute(argv, env=env).stderr == ""
+    work = record(tmp_path, argv, env=env).report()["work"]
+    assert (work["unit"], work["count"]) == ("image", 1000)
+
+
 def test_the_package_keeps_no_item_alive():
     source = """
         import leakscan, weakref

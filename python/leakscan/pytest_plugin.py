@@ -64,7 +64,6 @@ class _Gate:
         check = subprocess.run(
             [_program(), "check", f"--label={label}", *self.flags, "--", trace],
             cwd=str(item.config.rootpath),
-            env=_untraced_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -90,10 +89,6 @@ def _program() -> str:
     if not found:
         pytest.fail("cannot find the leakscan program: put it on PATH, or set LEAKSCAN_BIN", pytrace=False)
     return os.path.abspath(str(found))
-
-
-def _untraced_environment() -> "dict[str, str]":
-    return {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 
 
 def pytest_configure(config: Any) -> None:

@@ -103,7 +103,9 @@ impl Chain {
         }
         if self.is_namespace(graph, depth - 1) {
             let key = parent.dict_items(runtime).take(MAX_NAMES).find(|(_, value)| is_child(*value));
-            return Some(attribute_step(b".", key.and_then(|(key, _)| key.as_text())));
+            let step = attribute_step(b".", key.and_then(|(key, _)| key.as_text()));
+            let is_output = depth == 1 && names_cell_output(graph, parent, step.as_bytes());
+            return Some(if is_output { PathStep::of(&[b".Out", ITEM]) } else { step });
         }
         if let Some(frame) = PythonFrame::from_object(runtime, parent, class.kind)
             && let Some((name, _)) = frame.variables().find(|(_, value)| *value == child.address())
@@ -145,6 +147,14 @@ impl Chain {
         let first = variable_names(code).count().checked_sub(cells.tuple_items().count())?;
         variable_names(code).nth(first + index)?
     }
+}
+
+/// Whether the step is one of IPython's names for a result in `Out`, such as `_8` or `__`. Each result has
+/// its own, so by those names no two would seem to have one holder.
+fn names_cell_output(graph: &Graph, namespace: Object, step: &[u8]) -> bool {
+    let is_alias = |rest: &[u8]| matches!(rest, b"_" | b"__") || rest.iter().all(u8::is_ascii_digit);
+    let mut names = namespace.dict_items(graph.runtime).take(MAX_NAMES).filter_map(|(key, _)| key.as_text());
+    step.strip_prefix(b"._").is_some_and(is_alias) && names.any(|name| name.utf8().eq(*b"_oh"))
 }
 
 fn root_label(root: ReferenceRoot) -> HolderPath {

@@ -1,5 +1,6 @@
 //! The code of all traces: frames, call stacks and sources of memory, each stored once.
 
+mod cells;
 mod import;
 mod index;
 mod ownership;

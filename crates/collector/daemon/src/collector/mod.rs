@@ -188,7 +188,11 @@ impl Collector {
             }
             match kind {
                 RequestKind::Marker(marker) => markers.push(marker),
-                RequestKind::Work => has_work = true,
+                RequestKind::Work => {
+                    has_work = true;
+                    // A unit that waits, such as a cell, is as good a moment to scan for holders as a marker.
+                    self.markers += u64::from(ticket != 0);
+                }
                 RequestKind::ScanReady if ticket != 0 => ready_to_scan.push(index),
                 RequestKind::ScanDone => self.finish_holder_scan(index),
                 RequestKind::Teardown | RequestKind::Exiting if traced.teardown == Teardown::NotYet => {

@@ -22,7 +22,7 @@ pub const ADDRESS_SPACE: u64 = 1 << 48;
 /// How far the run has come, in markers and in time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RunClock {
-    /// Markers so far.
+    /// Markers so far, and units of work at which a host waited.
     pub markers: u64,
     /// The trace's clock.
     pub time_ns: u64,

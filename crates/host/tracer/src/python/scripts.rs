@@ -26,8 +26,17 @@ macro_rules! scripts {
     };
 }
 
-static SCRIPTS: &[Script] =
-    &scripts!["imports", "hooks", "lookups", "steps", "servers", "function", "loaders", "marked_tests"];
+static SCRIPTS: &[Script] = &scripts![
+    "imports",
+    "hooks",
+    "lookups",
+    "steps",
+    "servers",
+    "function",
+    "loaders",
+    "marked_tests",
+    "notebooks"
+];
 
 const fn to_c_string(text: &str) -> &CStr {
     match CStr::from_bytes_with_nul(text.as_bytes()) {

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use leakscan_trace::{Location, LocationId, Memory, NodeId, Site, Symbol, Trace};
 
+use super::cells::Cells;
 use super::index::CallId;
 use super::ownership::Ownership;
 use super::{CodeIndex, FrameId, Source, SourceId, file_name};
@@ -13,13 +14,13 @@ const MANY_MAPPINGS: u32 = 6;
 
 /// The source of each of the trace's sites.
 pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<SourceId> {
-    let ownership = Ownership::new(trace, options);
+    let (ownership, cells) = (Ownership::new(trace, options), Cells::new(trace));
     let mut importer =
         Importer { trace, locations: Vec::new(), calls: Vec::with_capacity(trace.nodes.len()) };
     for location in 0..trace.locations.len() {
         let shown = frames_at(trace, LocationId(location as u32)).into_iter().rev().filter_map(|frame| {
             let role = ownership.role(&frame)?;
-            Some(code.add_frame(Frame { role, ..frame }, &options.suppressions))
+            Some(code.add_frame(cells.place_frame(Frame { role, ..frame }), &options.suppressions))
         });
         let frames: Vec<FrameId> = shown.collect();
         let hidden = frames.iter().all(|&id| code.frame(id).role == Role::Interpreter);
@@ -27,7 +28,12 @@ pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<Sou
     }
     for node in &trace.nodes {
         let (caller, at) = (importer.call(node.caller), &importer.locations[node.location.index()]);
-        importer.calls.push(if at.hidden { caller } else { at.called_by(caller, code) });
+        let timed = cells.timed_frame(trace, node).map(|frame| code.add_frame(frame, &options.suppressions));
+        importer.calls.push(match timed {
+            Some(frame) => Some(code.add_call(caller, frame)),
+            None if at.hidden => caller,
+            None => at.called_by(caller, code),
+        });
     }
     let mappings = slices_that_map(trace);
     trace.sites.iter().map(|site| importer.source(site, &mappings, code)).collect()

@@ -24,22 +24,27 @@ struct Patterns {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Pattern {
-    list: List,
+    #[serde(default = "only_findings")]
+    lists: Vec<List>,
     cause: Cause,
     memory: Option<Memory>,
     shape: Option<Shape>,
     holder: Option<HolderState>,
+    held_by: Vec<String>,
     frames: Vec<String>,
     when: Vec<Fact>,
     unless: Vec<Fact>,
     advice: String,
 }
 
+fn only_findings() -> Vec<List> {
+    vec![List::Findings]
+}
+
 /// The list of a report that a finding is in.
-#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
 pub enum List {
-    #[default]
     Findings,
     Settled,
     Reserved,
@@ -75,8 +80,10 @@ impl<'a> Adviser<'a> {
     }
 
     pub fn on_list(&self, list: List, finding: &Finding) -> Vec<String> {
-        let fitting =
-            PATTERNS.pattern.iter().filter(|pattern| pattern.list == list && self.fits(pattern, finding));
+        let fitting = PATTERNS
+            .pattern
+            .iter()
+            .filter(|pattern| pattern.lists.contains(&list) && self.fits(pattern, finding));
         // Stacks pass through many layers, and only the most specific of them is the cause.
         let mut by_frames = false;
         let fitting =
@@ -91,6 +98,7 @@ impl<'a> Adviser<'a> {
             && pattern
                 .holder
                 .is_none_or(|state| finding.holder.as_ref().is_some_and(|h| h.state == Some(state)))
+            && (pattern.held_by.is_empty() || is_held_by(finding, &pattern.held_by))
             && pattern.when.iter().all(|&fact| self.holds(fact, finding))
             && !pattern.unless.iter().any(|&fact| self.holds(fact, finding))
             && (pattern.frames.is_empty() || has_frames(finding, &pattern.frames))
@@ -116,6 +124,11 @@ impl<'a> Adviser<'a> {
             Fact::Untraced => main_process.is_some_and(|process| process.untraced.is_some()),
         }
     }
+}
+
+fn is_held_by(finding: &Finding, patterns: &[String]) -> bool {
+    let path = finding.holder.as_ref().and_then(|holder| holder.path.as_deref());
+    path.is_some_and(|path| patterns.iter().any(|pattern| matches(pattern, path)))
 }
 
 fn has_frames(finding: &Finding, patterns: &[String]) -> bool {

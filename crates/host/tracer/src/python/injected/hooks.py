@@ -16,7 +16,7 @@ HOOKS = (
 # By module, the classes whose `__iter__` begins a pass. The second does not call that of the first.
 LOADERS = {"torch.utils.data.dataloader": "DataLoader", "torchdata.stateful_dataloader": "StatefulDataLoader"}
 # By module, the script whose `install` is given that module.
-SCRIPTS = {"_pytest.mark": "marked_tests"}
+SCRIPTS = {"_pytest.mark": "marked_tests", "IPython.core.interactiveshell": "notebooks"}
 COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
 SERVERS = ("uvicorn.", "gunicorn.", "werkzeug.", "django.")
 IS_COROUTINE = 0x80
@@ -58,8 +58,18 @@ class NotifyingLoader:
         self._done()
 
 
+def copy_metadata(hook: "Any", original: "Any") -> "Any":
+    """Does what `functools.wraps` does, without importing it."""
+    for attribute in COPIED:
+        setattr(hook, attribute, getattr(original, attribute))
+    vars(hook).update(vars(original), __wrapped__=original)
+    return hook
+
+
 class Hooks:
+    # For the other scripts, which cannot import this one.
     guard = GuardedCall
+    copy_metadata = staticmethod(copy_metadata)
 
     def __init__(self, watcher: "Any") -> None:
         self.watcher, self.shim = watcher, watcher.shim
@@ -151,11 +161,3 @@ class Hooks:
 
         is_async = original.__code__.co_flags & IS_COROUTINE
         return copy_metadata(leakscan_async_hook if is_async else leakscan_hook, original)
-
-
-def copy_metadata(hook: "Any", original: "Any") -> "Any":
-    """Does what `functools.wraps` does, without importing it."""
-    for attribute in COPIED:
-        setattr(hook, attribute, getattr(original, attribute))
-    vars(hook).update(vars(original), __wrapped__=original)
-    return hook
