@@ -83,6 +83,7 @@ def test_with_no_limit_the_verdict_decides(leaky, clean):
         ("+1.25 MiB/epoch ± 20 KiB", FAILED),
         ("-1 MiB/epoch", TROUBLE),
         ("1MiB/", TROUBLE),
+        ("1MiB/fortnight", TROUBLE),
         ("lots", TROUBLE),
     ],
 )
@@ -91,8 +92,8 @@ def test_limits(leaky, limit, status):
 
 
 def test_a_limit_in_a_unit_that_the_job_lacks_says_what_to_write(leaky):
-    text = unwrapped(check(leaky, "--max-growth", "1GiB/epcoh", status=CANNOT_TELL))
-    assert 'counted no "epcoh"' in text and "use --max-growth SIZE/epoch or" in text
+    text = unwrapped(check(leaky, "--max-growth", "1GiB/step", status=CANNOT_TELL))
+    assert 'counted no "step"' in text and "use --max-growth SIZE/epoch or" in text
 
 
 def test_a_limit_per_epoch_is_never_held_against_a_window_of_time(tmp_path):

@@ -68,6 +68,11 @@ pub fn run_check(args: Args) -> Result<ExitCode> {
     let baseline = args.baseline.as_deref().map(|path| read_baseline(&args.analysis, path)).transpose()?;
     let report = args.analysis.analyze_traces(&args.traces)?;
 
+    let tolerated = if let Tolerance::Rate(rate) = &args.tolerance { Some(rate) } else { None };
+    for rate in args.max_growth.iter().map(|limit| &limit.rate).chain(tolerated) {
+        rate.check_unit(&report).map_err(anyhow::Error::msg)?;
+    }
+
     let limits = args.max_growth.iter().map(|limit| leakscan_gate::check_growth_limit(&report, limit));
     let mut results: Vec<_> = limits.collect();
     results.extend(args.max_peak.map(|limit| leakscan_gate::check_peak_limit(&report, limit)));

@@ -14,6 +14,8 @@ const TIME_UNITS: [(&[&str], f64); 5] = [
     (&["h", "hr", "hour"], 3600.0),
     (&["day", "d"], 86_400.0),
 ];
+/// The units of work that are no typo, even in a job that did not count them.
+const USUAL_UNITS: [&str; 5] = ["epoch", "step", "batch", "request", "cell"];
 /// What stands between a size and its unit, in the spellings that reports use.
 const PER: [&str; 5] = ["/", " per ", " an ", " a ", " each "];
 
@@ -46,6 +48,20 @@ pub enum Tolerance {
 }
 
 impl GrowthRate {
+    /// Refuses a unit that is neither a usual one nor the one that this job counted.
+    pub fn check_unit(&self, report: &Report) -> Result<(), String> {
+        let counted = report.work.as_ref().map(|work| work.unit.as_str());
+        let mut known = USUAL_UNITS.into_iter().chain(counted);
+        if seconds_in_unit(&self.unit).is_some() || known.any(|word| is_form_of(&self.unit, word)) {
+            return Ok(());
+        }
+        let work = counted.unwrap_or("step");
+        Err(format!(
+            "growth cannot be per {:?}, which this job did not count; write /epoch, /{work}, /s, /min, /h or /day",
+            self.unit
+        ))
+    }
+
     /// How many of the report's epochs, or of the windows that stand in for them, make one unit.
     pub(crate) fn epochs_per_unit(&self, report: &Report) -> Result<f64, Uncertainty> {
         if let Some(work) = report.work.as_ref().filter(|work| is_form_of(&self.unit, &work.unit)) {

@@ -10,8 +10,8 @@ use crate::{names, sources};
 
 pub const LINES_SHOWN: usize = 5;
 const LINES_IN_A_SENTENCE: usize = 3;
-/// A peak reaches the first screen when it adds half as much again to its floor, and at least this much.
-const SMALLEST_NOTABLE_PEAK: i64 = 16 << 20;
+/// A peak reaches the first screen when it adds a tenth to its floor, within these bounds.
+const NOTABLE_PEAK: (i64, i64) = (16 << 20, 64 << 20);
 
 /// `the job was killed by signal 9 after 12 s, in epoch 3, while its memory was rising`.
 pub fn death_sentence(report: &Report) -> Option<String> {
@@ -58,7 +58,7 @@ pub fn notable_peak(report: &Report) -> Option<&Snapshot> {
     let peak = report.peak.as_ref()?;
     let last_level = report.timeline.last().map(|row| row.charged.unwrap_or(row.live));
     let floor = peak.floor_bytes.max(last_level?);
-    (peak.bytes.saturating_sub(floor) >= SMALLEST_NOTABLE_PEAK.max(floor / 2)).then_some(peak)
+    (peak.bytes.saturating_sub(floor) >= (floor / 10).clamp(NOTABLE_PEAK.0, NOTABLE_PEAK.1)).then_some(peak)
 }
 
 /// The peak, with at most `count` of the lines that make it up.
