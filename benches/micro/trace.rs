@@ -1,7 +1,7 @@
 //! Reading a trace of a million changes.
 
 use criterion::{Criterion, Throughput};
-use leakscan_trace::{Change, Process, ProcessSlice, Record, Site, SiteId, Slice, Trace, Writer};
+use leakscan_trace::{Change, ProcessImage, ProcessSlice, Record, Site, SiteId, Slice, Trace, Writer};
 
 const SITES: u32 = 1000;
 const SLICES: u64 = 1000;
@@ -18,7 +18,7 @@ pub fn bench(criterion: &mut Criterion) {
     });
     let sites = (0..SITES).map(|_| Record::Site(Site::default()));
     let mut writer = Writer::new(Vec::new()).unwrap();
-    for record in [Record::Process(Process::default())].into_iter().chain(sites).chain(slices) {
+    for record in [Record::Process(ProcessImage::default())].into_iter().chain(sites).chain(slices) {
         writer.push(&record).unwrap();
     }
     writer.flush().unwrap();

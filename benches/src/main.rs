@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::BufReader;
 
 use anyhow::{Result, bail};
-use leakscan_trace::{LocationId, Process, Record, Trace, Writer};
+use leakscan_trace::{LocationId, ProcessImage, Record, Trace, Writer};
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -22,7 +22,7 @@ fn main() -> Result<()> {
             let rank: u32 = rank.parse()?;
             trace.run.host = format!("node{rank}");
             let processes =
-                trace.processes.iter().map(|process| Process { rank: Some(rank), ..process.clone() });
+                trace.processes.iter().map(|process| ProcessImage { rank: Some(rank), ..process.clone() });
             let mut records =
                 definitions(&trace, processes).chain(trace.slices.iter().cloned().map(Record::Slice));
             records.try_for_each(|record| writer.push(&record))?;
@@ -38,7 +38,7 @@ fn usage() -> Result<()> {
 }
 
 /// The trace's run and stacks, with other processes.
-fn definitions(trace: &Trace, processes: impl Iterator<Item = Process>) -> impl Iterator<Item = Record> {
+fn definitions(trace: &Trace, processes: impl Iterator<Item = ProcessImage>) -> impl Iterator<Item = Record> {
     let symbols = trace
         .symbols
         .iter()

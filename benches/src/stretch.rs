@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use leakscan_trace::{Change, EpochSource, Kernel, Marker, Origin, Process, ProcessId, ProcessSlice};
+use leakscan_trace::{
+    Change, EpochSource, KernelFigures, Marker, Origin, ProcessId, ProcessImage, ProcessSlice,
+};
 use leakscan_trace::{Record, SiteId, Slice, Trace, Writer};
 
 const SECOND: u64 = 1_000_000_000;
@@ -22,8 +24,8 @@ pub fn write(trace: &Trace, writer: &mut Writer<File>, hours: u64, workers: u32,
     let (start, steady) = states(trace);
     let leak = *start.keys().next().context("the input has no epochs")?;
     let root = trace.processes[0].clone();
-    let worker = Process { parent: Some(ProcessId(0)), origin: Origin::Fork, ..root.clone() };
-    let processes = [root].into_iter().chain((1..=workers).map(|pid| Process { pid, ..worker.clone() }));
+    let worker = ProcessImage { parent: Some(ProcessId(0)), origin: Origin::Fork, ..root.clone() };
+    let processes = [root].into_iter().chain((1..=workers).map(|pid| ProcessImage { pid, ..worker.clone() }));
     crate::definitions(trace, processes).try_for_each(|record| writer.push(&record))?;
 
     let (mut current, mut random) = (vec![None; workers as usize + 1], 1u64);
@@ -53,7 +55,7 @@ pub fn write(trace: &Trace, writer: &mut Writer<File>, hours: u64, workers: u32,
             }));
             changes.sort_by_key(|change| change.site);
             let charged = (300 << 20) + epoch * LEAK_PER_EPOCH as u64 + (random >> 44);
-            let kernel = Kernel { rss: charged, charged, threads: 1, ..Kernel::default() };
+            let kernel = KernelFigures { rss: charged, charged, threads: 1, ..KernelFigures::default() };
             ProcessSlice { process: ProcessId(id), teardown: false, kernel: Some(kernel), changes }
         });
         let processes = parts.collect();

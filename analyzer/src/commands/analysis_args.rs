@@ -5,14 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use leakscan_analysis::{Analysis, EpochSource, Options, Report, RunPoint};
+use leakscan_analysis::{Analysis, EpochSource, Named, Options, Report, RunPoint};
+use leakscan_protocol::LABEL_BYTES;
 use leakscan_trace::{Ending, Trace};
 
 use crate::traces::{self, LoadedTrace};
 use crate::{input_files, output, spinner};
-
-/// The shim records no more of a marker's label, so a longer `--label` could match none.
-const LONGEST_LABEL_BYTES: usize = 4096;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Analysis")]
@@ -77,8 +75,8 @@ impl AnalysisArgs {
         ensure!(!is_empty, "--from must come before --to");
         let label_bytes = self.label.as_ref().map_or(0, String::len);
         ensure!(
-            label_bytes <= LONGEST_LABEL_BYTES,
-            "--label has {label_bytes} bytes, and a trace keeps at most {LONGEST_LABEL_BYTES} of a label"
+            label_bytes <= LABEL_BYTES,
+            "--label has {label_bytes} bytes, and a trace keeps at most {LABEL_BYTES} of a label"
         );
         let mut options = Options {
             epochs: self.label.as_ref().map_or(self.epochs, |_| Some(EpochSource::Api)),

@@ -4,7 +4,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use leakscan_collector::{Options, Recorder, Root, refuse};
+use leakscan_collector::{Recorder, RecordingOptions, Root, refuse};
 use leakscan_protocol::LISTENER_FD;
 
 #[derive(clap::Args)]
@@ -18,7 +18,8 @@ pub fn run_collect(_: Args) -> Result<ExitCode> {
     // SAFETY: it is open, and this program has not opened anything yet, so it was inherited.
     let listener = unsafe { OwnedFd::from_raw_fd(LISTENER_FD) };
     let root = Root::of_listener(&listener)?;
-    let options = Options::from_environment(None).and_then(|options| options.check().map(|()| options));
+    let options =
+        RecordingOptions::from_environment(None).and_then(|options| options.check().map(|()| options));
     match options.and_then(|options| Recorder::create(options, root.pid)) {
         Ok(recorder) => drop(recorder.record(listener, root)),
         Err(error) => refuse(&listener, &format!("{error:#}")),

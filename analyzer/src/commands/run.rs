@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use leakscan_collector::{
-    Finished, Options, Recorder, Root, listen, parse_interval, trace_file, untraced_reason,
+    Finished, Recorder, RecordingOptions, Root, listen, parse_interval, trace_file, untraced_reason,
 };
 use leakscan_protocol::variables::{self, RunAddress};
 use leakscan_trace::{Mode, Untraced};
@@ -44,7 +44,7 @@ pub struct Args {
     /// Record one allocation for every SIZE bytes, in place of adapting to the load
     #[arg(long, value_name = "SIZE", value_parser = parse_interval)]
     sample: Option<u64>,
-    /// LastRead for the Python objects that hold what grows
+    /// Look for the Python objects that hold what grows
     #[arg(long)]
     holders: bool,
     #[arg(long, value_name = "PATTERN", help = PATTERN_HELP)]
@@ -61,10 +61,11 @@ pub struct Args {
 }
 
 impl Args {
-    fn to_options(&self) -> Result<Options> {
-        let base =
-            Options::from_environment(self.exact.then_some(Mode::Exact).or(self.sample.map(Mode::Fixed)))?;
-        let options = Options {
+    fn to_options(&self) -> Result<RecordingOptions> {
+        let base = RecordingOptions::from_environment(
+            self.exact.then_some(Mode::Exact).or(self.sample.map(Mode::Fixed)),
+        )?;
+        let options = RecordingOptions {
             output: self.output.clone().unwrap_or(base.output),
             mode: base.mode,
             holders: self.holders || base.holders,
@@ -111,7 +112,7 @@ pub fn run_and_record(args: Args) -> Result<ExitCode> {
 }
 
 /// Opens the run's socket, and gives the command the environment that leads the shim to it.
-fn prepare_environment(command: &mut Command, options: &Options) -> Result<OwnedFd> {
+fn prepare_environment(command: &mut Command, options: &RecordingOptions) -> Result<OwnedFd> {
     let name = |name: &CStr| OsStr::from_bytes(name.to_bytes()).to_owned();
     let mut environment: Vec<_> =
         options.variables().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
@@ -142,7 +143,7 @@ fn preload_list(shim: &Path) -> OsString {
 }
 
 fn record_command(
-    options: Options,
+    options: RecordingOptions,
     listener: OwnedFd,
     pid: u32,
     command: &[OsString],

@@ -2,7 +2,7 @@
 
 use core::ffi::c_char;
 
-use leakscan_protocol::MarkerSource;
+use leakscan_protocol::EpochSource;
 
 use leakscan_tracer::{session, sys};
 
@@ -10,7 +10,7 @@ use leakscan_tracer::{session, sys};
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leakscan_epoch(label: *const c_char) {
     // SAFETY: the caller passes null or a string.
-    session::emit_marker(MarkerSource::Api, unsafe { sys::bytes_of(label) });
+    session::emit_marker(EpochSource::Api, unsafe { sys::bytes_of(label) });
 }
 
 /// Counts a unit of work that is done. Null or an empty string means `step`.

@@ -1,6 +1,6 @@
 //! The collector: it reads every host's ring, keeps the live set, and writes the trace.
 //!
-//! [`Options`] come from flags or variables. [`Recorder::create`] claims the trace file, and
+//! [`RecordingOptions`] come from flags or variables. [`Recorder::create`] claims the trace file, and
 //! [`Recorder::record`] then serves the run's socket until its [`Root`] process ends.
 //!
 //! Inside, `listener` admits processes on a thread of its own, and `symbolizer` names addresses on
@@ -33,7 +33,7 @@ mod untraced;
 
 pub use collector::Root;
 pub use listener::{listen, refuse};
-pub use options::{Options, parse_interval};
+pub use options::{RecordingOptions, parse_interval};
 pub use recorder::{Finished, Recorder};
 #[cfg(feature = "replay")]
 pub use replay::replay;

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use leakscan_protocol::RunPage;
-use leakscan_trace::Kernel;
+use leakscan_trace::KernelFigures;
 
 use crate::arch::PAGE;
 use crate::host::{HostProcess, Traced};
@@ -57,7 +57,7 @@ pub fn has_forks(hosts: &[HostProcess]) -> bool {
 }
 
 /// Counts every large block and mapping by its resident part, and gives each host's figures.
-pub fn measure_all(hosts: &mut [HostProcess], now: RunClock) -> Vec<Option<Kernel>> {
+pub fn measure_all(hosts: &mut [HostProcess], now: RunClock) -> Vec<Option<KernelFigures>> {
     let (forks, several, mut objects) = (has_forks(hosts), hosts.len() > 1, SharedObjects::default());
     let scans: Vec<_> = hosts.iter().map(|host| PageScan::of_host(host, forks, &mut objects)).collect();
     let mut uncounted_shared = 0;
@@ -152,7 +152,7 @@ fn read_kernel_figures(
     own: OwnMemory,
     forks: bool,
     several: bool,
-) -> Option<(Kernel, u64)> {
+) -> Option<(KernelFigures, u64)> {
     let usage = MemoryStatus::of(host.handle.key.pid)?;
     let shared = usage.shared.saturating_sub(own.shared);
     let grown = usage.anonymous as i64 - host.inherited.unwrap_or(0) as i64;
@@ -164,12 +164,12 @@ fn read_kernel_figures(
         Some(share) => (share.anonymous as i64, share.shared.saturating_sub(own.shared / 2).min(shared)),
         None => (grown, shared),
     };
-    let kernel = Kernel {
+    let kernel = KernelFigures {
         rss: usage.rss.saturating_sub(own.anonymous + own.shared),
         charged: (anonymous.max(0) as u64).saturating_sub(own.anonymous),
         copied: if forks { anonymous - grown } else { 0 },
         threads: usage.threads,
-        ..Kernel::default()
+        ..KernelFigures::default()
     };
     Some((kernel, shared))
 }

@@ -21,7 +21,7 @@ const TEXT_BYTES: usize = 256;
 
 /// The settings of a recording. Each has a variable, which is how a bare preload gives it.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct RecordingOptions {
     /// The trace's name, before `%h`, `%p` and `%r` are filled in.
     pub output: OsString,
     /// Which allocations are recorded.
@@ -62,7 +62,7 @@ fn read_switch(name: &str, default: bool) -> Result<bool> {
         .with_context(|| format!("{name}={value}: set it to 1 or 0"))
 }
 
-impl Options {
+impl RecordingOptions {
     /// Reads the variables. A mode from a flag takes the place of theirs.
     pub fn from_environment(mode: Option<Mode>) -> Result<Self> {
         let output = env::var_os(os_str(variables::OUTPUT)).filter(|name| !name.is_empty());

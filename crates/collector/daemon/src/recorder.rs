@@ -16,7 +16,7 @@ use crate::listener::{Acceptor, Listener};
 use crate::symbolizer::Symbolizer;
 use crate::system::cgroup::Cgroup;
 use crate::trace_writer::TraceWriter;
-use crate::{Options, shared_memory, trace_file};
+use crate::{RecordingOptions, shared_memory, trace_file};
 
 /// The variables that change how memory is allocated. No others are stored.
 const ALLOCATOR_SETTINGS: [&str; 14] = [
@@ -38,7 +38,7 @@ const ALLOCATOR_SETTINGS: [&str; 14] = [
 
 /// A claimed trace file with its first record in it.
 pub struct Recorder {
-    options: Options,
+    options: RecordingOptions,
     path: PathBuf,
     writer: TraceWriter,
     started: Instant,
@@ -49,7 +49,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// Claims the trace's name, for the root with that pid.
-    pub fn create(options: Options, pid: u32) -> Result<Self> {
+    pub fn create(options: RecordingOptions, pid: u32) -> Result<Self> {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let wanted = trace_file::expand(&options.output, pid);
         let cannot = || format!("cannot write {}", wanted.display());

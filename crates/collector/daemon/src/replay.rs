@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use leakscan_protocol::{BlockEvent, Channel, Event, RingEvent as _, Sampling};
 use leakscan_ring::{Producers, RingSet, TAG_BITS};
-use leakscan_trace::{Peak, Process, ProcessId, Record, Slice};
+use leakscan_trace::{Peak, ProcessId, ProcessImage, Record, Slice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::host::{
@@ -84,7 +84,7 @@ fn cut_slice(host: &mut HostProcess, producers: Producers, interner: &mut Intern
 pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     let mut file = File::from(memfd_create("trace", MemfdFlags::CLOEXEC)?);
     let mut interner = Interner::new(TraceWriter::new(file.try_clone()?)?, Symbolizer::start()?);
-    interner.writer.push(Record::Process(Process::default()));
+    interner.writer.push(Record::Process(ProcessImage::default()));
     let sampling = if script.len().is_multiple_of(2) { Sampling::Adaptive } else { Sampling::Exact };
     let (memory, channel) = SharedChannel::create(sampling)?;
     let (memory, id, mut time_ns) = (File::from(memory), ProcessId(0), 0);

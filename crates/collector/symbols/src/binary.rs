@@ -8,12 +8,12 @@ use crate::debug_file;
 use crate::demangle::{demangle, is_mangled};
 use crate::dwarf::Dwarf;
 use crate::elf::Elf;
-use crate::file::SteadyFile;
+use crate::file::UnchangedFile;
 use crate::symbol_table::SymbolTable;
 
 pub struct Binary {
     /// The binary, then its debug files.
-    files: Vec<SteadyFile>,
+    files: Vec<UnchangedFile>,
     symbols: Option<SymbolTable>,
     dwarf: Option<Dwarf>,
 }
@@ -32,18 +32,18 @@ impl Binary {
         }
     }
 
-    /// Roughly what [`Self::read`] will hold, as far as the file itself shows.
+    /// An estimate, from the sizes of its sections, of the memory that [`Self::read`] will take.
     pub fn expected_bytes(elf: &Elf) -> usize {
         let size = |name| elf.section(name).map_or(0, |section| section.size as usize);
         size(".symtab") / 2 + size(".debug_info") / 2
     }
 
-    pub fn file(&self) -> &SteadyFile {
+    pub fn file(&self) -> &UnchangedFile {
         &self.files[0]
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.files.iter().all(SteadyFile::is_unchanged)
+        self.files.iter().all(UnchangedFile::is_unchanged)
     }
 
     pub fn held_bytes(&self) -> usize {

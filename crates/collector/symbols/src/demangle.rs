@@ -12,7 +12,7 @@ pub fn is_mangled(name: &str) -> bool {
 /// The parts that a compiler splits from a function, such as `.cold` and `.isra.0`, get its name.
 pub fn demangle(name: &str) -> String {
     let mut output = Bounded(String::new());
-    // Writing fails only once the output is full, and the output says so itself.
+    // A write fails only when the name is too long, which `output` records, so errors can be ignored.
     if let Ok(rust) = rustc_demangle::try_demangle(name).map_err(drop).and_then(only_rust) {
         _ = write!(output, "{rust:#}");
     } else if !demangle_cpp(without_suffix(name), &mut output) {

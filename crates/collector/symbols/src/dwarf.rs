@@ -39,14 +39,14 @@ impl Dwarf {
         }
         #[expect(clippy::arc_with_non_send_sync, reason = "addr2line takes an Arc")]
         let mut dwarf = Self { sections: Arc::new(sections), readers, context: None, marks: (0, 0) };
-        dwarf.start_afresh();
+        dwarf.clear_cache();
         dwarf.context.is_some().then_some(dwarf)
     }
 
     /// Innermost first, with names still mangled and empty where unknown.
     pub fn frames_at(&mut self, address: u64) -> Option<Vec<Symbol>> {
         if self.parsed_so_far() - self.marks.1 > PARSED_BUDGET {
-            self.start_afresh();
+            self.clear_cache();
         }
         let mut found = self.context.as_ref()?.find_frames(address).skip_all_loads().ok()?;
         let mut frames = Vec::new();
@@ -70,7 +70,7 @@ impl Dwarf {
         pages + self.parsed_so_far() - self.marks.0
     }
 
-    fn start_afresh(&mut self) {
+    fn clear_cache(&mut self) {
         self.context = None;
         self.marks.0 = self.parsed_so_far();
         self.context = Context::from_arc_dwarf(self.sections.clone()).ok();

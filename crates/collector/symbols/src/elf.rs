@@ -7,7 +7,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, ReadCache, elf, pod};
 use rustix::process::{Resource, getrlimit};
 
-use crate::file::SteadyFile;
+use crate::file::UnchangedFile;
 use crate::paged::PagedReader;
 
 /// A compressed section that unpacks to more than this goes to a temporary file.
@@ -17,7 +17,7 @@ const MAX_EXPANSION: u64 = 200;
 
 pub struct Elf {
     pub path: PathBuf,
-    pub file: SteadyFile,
+    pub file: UnchangedFile,
     /// Empty if it has none.
     pub build_id: Vec<u8>,
     sections: Vec<Section>,
@@ -34,7 +34,7 @@ pub struct Section {
 impl Elf {
     /// None unless it is a 64-bit little-endian ELF file with its section headers in place.
     pub fn open(path: &Path) -> Option<Self> {
-        let file = SteadyFile::open(path)?;
+        let file = UnchangedFile::open(path)?;
         // Files such as those in /proc claim to be empty, and reading some of them blocks.
         if file.size() < size_of::<elf::FileHeader64<LittleEndian>>() as u64 {
             return None;
@@ -57,7 +57,7 @@ impl Elf {
         self.section(".debug_info").or(self.section(".zdebug_info")).is_some()
     }
 
-    /// The start of a section that holds little more than a path.
+    /// The first bytes of a section that should be short, such as the link to a debug file.
     pub fn small_section(&self, name: &str) -> Option<Vec<u8>> {
         let section = self.section(name)?;
         let mut bytes = Vec::new();
@@ -109,7 +109,7 @@ impl Elf {
     }
 }
 
-fn parse_headers(file: &SteadyFile) -> Option<(Vec<u8>, Vec<Section>)> {
+fn parse_headers(file: &UnchangedFile) -> Option<(Vec<u8>, Vec<Section>)> {
     let data = &ReadCache::new(file.handle());
     let header = elf::FileHeader64::<LittleEndian>::parse(data).ok()?;
     let endian = header.endian().ok()?;
@@ -151,7 +151,7 @@ fn unpack(decoder: impl Read, size: u64, stored: &Section) -> io::Result<PagedRe
     }
     let mut spill = BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
     io::copy(&mut decoder, &mut spill)?;
-    let file = SteadyFile::from_file(spill.into_inner()?).filter(|file| file.size() == size);
+    let file = UnchangedFile::from_file(spill.into_inner()?).filter(|file| file.size() == size);
     Ok(PagedReader::from_file(file.ok_or_else(damage_error)?, 0, size))
 }
 

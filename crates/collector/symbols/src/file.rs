@@ -11,20 +11,20 @@ use rustix::fs::{Mode, OFlags};
 
 /// An open regular file, and what it looked like when it was opened.
 #[derive(Clone, Debug)]
-pub struct SteadyFile {
+pub struct UnchangedFile {
     file: Arc<File>,
-    stamp: Stamp,
+    version: FileVersion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Stamp {
+struct FileVersion {
     size: u64,
     modified: (i64, i64),
     /// Unlike the modification time, this cannot be set back, and a rename moves it too.
     status_changed: (i64, i64),
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(metadata: &Metadata) -> Self {
         Self {
             size: metadata.len(),
@@ -34,7 +34,7 @@ impl Stamp {
     }
 }
 
-impl SteadyFile {
+impl UnchangedFile {
     /// None unless `path` is a readable regular file. Never waits on a FIFO or opens a device.
     pub fn open(path: &Path) -> Option<Self> {
         if !fs::metadata(path).ok()?.is_file() {
@@ -47,24 +47,24 @@ impl SteadyFile {
 
     pub(crate) fn from_file(file: File) -> Option<Self> {
         let metadata = file.metadata().ok().filter(Metadata::is_file)?;
-        Some(Self { file: Arc::new(file), stamp: Stamp::of(&metadata) })
+        Some(Self { file: Arc::new(file), version: FileVersion::of(&metadata) })
     }
 
     /// Its size when it was opened.
     pub fn size(&self) -> u64 {
-        self.stamp.size
+        self.version.size
     }
 
     /// Whether it was last written, moved or replaced no later than `time`.
     pub fn predates(&self, time: SystemTime) -> bool {
-        let (seconds, nanoseconds) = self.stamp.status_changed;
+        let (seconds, nanoseconds) = self.version.status_changed;
         let changed = Duration::new(seconds.max(0) as u64, nanoseconds as u32);
         time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| changed <= time)
     }
 
     /// Whether it is as it was when it was opened, so that what was read from it belongs together.
     pub fn is_unchanged(&self) -> bool {
-        self.file.metadata().is_ok_and(|now| Stamp::of(&now) == self.stamp)
+        self.file.metadata().is_ok_and(|now| FileVersion::of(&now) == self.version)
     }
 
     /// Streams `size` bytes from `offset`, or as many of them as there are.

@@ -31,6 +31,6 @@ mod resolver;
 mod shorten;
 mod symbol_table;
 
-pub use file::SteadyFile;
+pub use file::UnchangedFile;
 pub use resolver::{Resolver, is_this_machine, resolve_missing};
 pub use shorten::shorten;

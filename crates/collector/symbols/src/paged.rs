@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use gimli::{Error, LittleEndian, Reader, ReaderOffsetId, Result};
 
-use crate::file::SteadyFile;
+use crate::file::UnchangedFile;
 
 const PAGE_BYTES: usize = 8 << 10;
 const CACHED_PAGES: usize = 16;
@@ -29,7 +29,7 @@ enum Contents {
 }
 
 struct FilePages {
-    file: SteadyFile,
+    file: UnchangedFile,
     offset: u64,
     size: usize,
     /// Page n lives in slot n modulo the length.
@@ -61,7 +61,7 @@ impl PagedReader {
         Self { start: 0, end: bytes.len(), section: Rc::new(Contents::Memory(bytes)) }
     }
 
-    pub fn from_file(file: SteadyFile, offset: u64, size: u64) -> Self {
+    pub fn from_file(file: UnchangedFile, offset: u64, size: u64) -> Self {
         let size = size as usize;
         let pages = FilePages { file, offset, size, slots: RefCell::default(), loaded_bytes: Cell::new(0) };
         Self { section: Rc::new(Contents::File(Box::new(pages))), start: 0, end: size }
@@ -143,7 +143,7 @@ impl Reader for PagedReader {
         ReaderOffsetId(self.start as u64)
     }
 
-    /// Serves only to word errors, which nobody sees.
+    /// gimli calls this only to word its error messages, which are never shown.
     fn lookup_offset_id(&self, _: ReaderOffsetId) -> Option<usize> {
         None
     }

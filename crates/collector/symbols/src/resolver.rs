@@ -8,7 +8,7 @@ use leakscan_trace::{Location, Module, Run, Symbol, Trace};
 
 use crate::binary::Binary;
 use crate::elf::Elf;
-use crate::file::SteadyFile;
+use crate::file::UnchangedFile;
 
 const CACHED_BYTES: usize = 36 << 20;
 /// Each keeps up to three descriptors open.
@@ -40,7 +40,7 @@ impl Resolver {
         Self { debug_root: folder.into(), ..self }
     }
 
-    /// [`resolve_as_of`](Self::resolve_as_of) the moment when this resolver was made.
+    /// Like [`resolve_as_of`](Self::resolve_as_of), for files as they were when this resolver was made.
     pub fn resolve(&mut self, module: &Module, addresses: &[u64]) -> Option<Vec<Vec<Symbol>>> {
         self.resolve_as_of(module, addresses, Some(self.created))
     }
@@ -57,8 +57,9 @@ impl Resolver {
         addresses: &[u64],
         seen: Option<SystemTime>,
     ) -> Option<Vec<Vec<Symbol>>> {
-        let is_vouched_for =
-            |file: &SteadyFile| !module.build_id.is_empty() || seen.is_some_and(|time| file.predates(time));
+        let is_vouched_for = |file: &UnchangedFile| {
+            !module.build_id.is_empty() || seen.is_some_and(|time| file.predates(time))
+        };
         let mut binary = match self.take_cached(module) {
             Some(binary) => Some(binary).filter(|binary| is_vouched_for(binary.file()))?,
             None => {

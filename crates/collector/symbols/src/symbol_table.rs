@@ -34,7 +34,8 @@ impl SymbolTable {
         let mut stream = elf.file.stream(section.offset, section.size);
         let mut left = section.size as usize / size_of::<ElfSymbol>();
         let mut batch = vec![ElfSymbol::default(); left.min(4096)];
-        // Growing by steps would leave holes in the heap. The unused part is never touched.
+        // Reserve room for every symbol at once: growing would leave holes in the heap, while room that
+        // is never written costs no memory.
         let mut functions = Vec::new();
         functions.try_reserve_exact(left).ok()?;
         while left > 0 {

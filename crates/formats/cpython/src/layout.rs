@@ -32,7 +32,7 @@ pub struct Layout {
     pub(crate) text_compact_bit: u32,
     pub(crate) text_ascii_bit: u32,
     pub(crate) text_ascii_data: usize,
-    /// The characters of a compact string that is not ASCII, or the pointer to any other's.
+    /// Where a compact string that is not ASCII has its characters. Other strings have a pointer to them there.
     pub(crate) text_data: usize,
 
     /// The innermost frame, or on 3.11 and 3.12 the `_PyCFrame` that points to it.

@@ -2,8 +2,8 @@
 
 /// The source line of the instruction `byte_offset` bytes into a code object of CPython 3.`minor`.
 ///
-/// No offset means the first line. The result is none where the interpreter's is, and where the table
-/// is damaged or ends too soon. Any bytes are safe to pass.
+/// With no offset it is the first line. The result is `None` for an instruction that has no line, and
+/// if the table is damaged or ends too soon. Any bytes are safe to pass.
 pub fn line_at(minor: u8, table: &[u8], first_line: u32, byte_offset: Option<u32>) -> Option<u32> {
     let Some(offset) = byte_offset.map(u64::from) else { return Some(first_line) };
     let change = match minor {
@@ -14,7 +14,7 @@ pub fn line_at(minor: u8, table: &[u8], first_line: u32, byte_offset: Option<u32
     u32::try_from(change?.checked_add(first_line.into())?).ok()
 }
 
-/// Up to 3.9: pairs of how far the address moves and how far the line moves there.
+/// Up to Python 3.9, the table is pairs of bytes: a step in the bytecode, and the step in the line number.
 fn change_in_lnotab(table: &[u8], offset: u64) -> i64 {
     let (mut address, mut change) = (0, 0);
     for &[bytes, lines] in table.as_chunks().0 {

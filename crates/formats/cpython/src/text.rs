@@ -11,7 +11,7 @@ pub struct PyStr<'a> {
 }
 
 impl PyStr<'_> {
-    /// No path or function name is longer. It bounds the work done for one.
+    /// Longer than any real path or function name. It bounds the time that a hook spends on a string.
     const MAX_CHARACTERS: usize = 4096;
     const EMPTY: Self = Self { bytes: &[], width: 1 };
 

@@ -45,7 +45,7 @@ impl Layout {
         visit: impl FnMut(FrameStep<'_>) -> ControlFlow<()>,
     ) {
         let mut walk = FrameWalker { layout: self, code_type, visit };
-        // SAFETY: the caller's promise, and each version's own kind of link.
+        // SAFETY: the caller promises a live thread state, whose frames are followed as its version links them.
         unsafe {
             let top = read_field(thread, self.thread_frame);
             let _ = match self.version.minor {

@@ -4,28 +4,12 @@
 use leakscan_ring::{Full, RingSet, Written};
 
 use crate::field::{Field, field_enum};
-use crate::{CudaChange, HolderState, RingEvent, StackId};
+use crate::{CudaChange, EpochSource, HolderState, MemoryKind, NoticeKind, RingEvent, StackId};
 
 /// The most that the byte strings of one event may hold together.
 pub const MAX_TEXT_BYTES: usize = 60 << 10;
-
-field_enum! {
-    /// What the blocks of a stack are.
-    MemoryKind {
-        /// From `malloc`.
-        Heap,
-        /// From CPython's allocator.
-        Python,
-        /// From `mmap` or `sbrk`.
-        Mapping,
-        /// The stack of the thread that this stack started.
-        ThreadStack,
-        /// Page-locked by CUDA.
-        Pinned,
-        /// Registered with CUDA.
-        Registered,
-    }
-}
+/// The most of a marker's label that is recorded.
+pub const LABEL_BYTES: usize = 4096;
 
 field_enum! {
     /// What kind of memory a mapping is.
@@ -40,36 +24,6 @@ field_enum! {
         File,
         /// A region that the allocator or CPython carves blocks from.
         Allocator,
-    }
-}
-
-field_enum! {
-    /// Where a marker comes from.
-    MarkerSource {
-        /// `leakscan_epoch`.
-        Api,
-        /// The Python function that the user named.
-        Function,
-        /// Keras.
-        Keras,
-        /// Lightning.
-        Lightning,
-        /// The Transformers Trainer.
-        Transformers,
-        /// A PyTorch loader.
-        Torch,
-        /// A line that the program printed.
-        Output,
-    }
-}
-
-field_enum! {
-    /// What a notice means for the figures.
-    NoticeKind {
-        /// Nothing.
-        Information,
-        /// CPython reuses some blocks, so a leaked small object may be blamed on the wrong line.
-        BlameMayShift,
     }
 }
 
@@ -228,7 +182,7 @@ events! {
     /// An epoch begins.
     Marker {
         /// Where the marker comes from.
-        source: MarkerSource,
+        source: EpochSource,
         /// The number for the collector to acknowledge, or 0 if the host does not wait.
         ticket: u32,
         /// The caller's label.
@@ -270,7 +224,7 @@ events! {
         /// The group's position.
         group: u32,
         /// What keeps them.
-        state: HolderState,
+        state: Option<HolderState>,
         /// A bit for each block of the group that this answer is true of.
         agreeing: u8,
         /// The container's length.

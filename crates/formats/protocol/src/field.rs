@@ -1,5 +1,6 @@
 //! How the fields of an event become words.
 
+use leakscan_kinds::{EpochSource, HolderState, MemoryKind, Named, NoticeKind};
 use leakscan_ring::Body;
 
 use crate::StackId;
@@ -48,11 +49,21 @@ macro_rules! field_enum {
 
 pub(crate) use {field_enum, word_field};
 
+fn variant<T: Named>(index: u64) -> Option<T> {
+    T::ALL.get(index as usize).copied()
+}
+
 word_field!(u64, |value| value, |word| Some(word));
 word_field!(u32, |value| value.into(), |word| word.try_into().ok());
 word_field!(u16, |value| value.into(), |word| word.try_into().ok());
 word_field!(u8, |value| value.into(), |word| word.try_into().ok());
 word_field!(bool, |value| value.into(), |word| (word < 2).then_some(word == 1));
+word_field!(EpochSource, |value| value as u64, |word| variant(word).filter(|&source| source != Self::Time));
+word_field!(MemoryKind, |value| value as u64, |word| variant(word));
+word_field!(NoticeKind, |value| value as u64, |word| variant(word));
+word_field!(Option<HolderState>, |value| value.map_or(0, |state| state as u64 + 1), |word| {
+    word.checked_sub(1).map_or(Some(None), |index| variant(index).map(Some))
+});
 word_field!(StackId, |value| value.0, |word| Some(StackId(word)));
 
 impl<'a> Field<'a> for &'a [u64] {

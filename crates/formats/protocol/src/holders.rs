@@ -9,7 +9,6 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::FixedText;
-use crate::field::field_enum;
 
 /// The most groups in one request. A group's blocks come from one site.
 pub const MAX_GROUPS: usize = 48;
@@ -64,20 +63,6 @@ impl HolderRequest {
             .iter()
             .take(self.groups.swap(0, Acquire) as usize)
             .map(move |slots| slots.each_ref().map(block))
-    }
-}
-
-field_enum! {
-    /// What keeps a block alive.
-    HolderState {
-        /// The scan could not tell.
-        Unknown,
-        /// A chain of references from a module or a frame.
-        Reachable,
-        /// Only a reference cycle.
-        Garbage,
-        /// No Python reference.
-        Unowned,
     }
 }
 

@@ -24,15 +24,15 @@ mod work;
 
 pub use block_event::{BlockEvent, BlockHome};
 pub use cuda::{CudaChange, PinnedBlock};
-pub use event::{Backing, Event, MAX_TEXT_BYTES, MarkerSource, MemoryKind, NoticeKind};
+pub use event::{Backing, Event, LABEL_BYTES, MAX_TEXT_BYTES};
 pub use fixed_text::FixedText;
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
 pub use holders::{
-    BLOCKS_PER_GROUP, BlockGroup, HolderRequest, HolderState, HolderTexts, MAX_GROUPS, RequestedBlock,
-    UNKNOWN_LENGTH,
+    BLOCKS_PER_GROUP, BlockGroup, HolderRequest, HolderTexts, MAX_GROUPS, RequestedBlock, UNKNOWN_LENGTH,
 };
 pub use interval::{Interval, LARGE_BLOCK};
+pub use leakscan_kinds::{EpochSource, HolderState, MemoryKind, NoticeKind};
 pub use order::ARENA_BYTES;
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};
 pub use size::parse_size;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ProcessId, SiteId};
+use crate::{HolderState, ProcessId, SiteId};
 
 /// What one scan inside a Python host found for some of a site's surviving blocks.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -14,6 +14,7 @@ pub struct Holder {
     /// When the host scanned.
     pub time_ns: u64,
     /// None when nothing could be shown; `note` then says why.
+    #[serde(with = "crate::named::optional")]
     pub state: Option<HolderState>,
     /// For reachable blocks, the path from a module, class or frame.
     pub path: Option<String>,
@@ -32,21 +33,12 @@ pub struct Holder {
     pub note: Option<String>,
 }
 
-/// What keeps a block alive.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-pub enum HolderState {
-    /// A chain of references from a module, class or running frame.
-    Reachable,
-    /// Only a reference cycle.
-    Garbage,
-    /// No Python reference.
-    Unowned,
-}
-
 /// A Python container.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
 pub struct Container {
     /// Its type.
+    #[serde(rename = "type")]
     pub type_name: String,
     /// Its length.
     pub length: Option<u64>,
@@ -54,8 +46,10 @@ pub struct Container {
 
 /// A Python object that is or owns a block.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
 pub struct HeldObject {
     /// Its type.
+    #[serde(rename = "type")]
     pub type_name: String,
     /// An array's or tensor's dimensions.
     pub shape: Option<Vec<u64>>,

@@ -17,4 +17,4 @@ macro_rules! ids {
     )*};
 }
 
-ids!(ProcessId "Process", ModuleId "Module", LocationId "Location", NodeId "Node", SiteId "Site");
+ids!(ProcessId "ProcessImage", ModuleId "Module", LocationId "Location", NodeId "Node", SiteId "Site");

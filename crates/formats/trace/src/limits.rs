@@ -10,7 +10,7 @@ pub const STACK_DEPTH: u16 = 4096;
 pub const INLINE_DEPTH: usize = 256;
 /// Items in a command line or any other list of strings.
 pub const LIST_ITEMS: usize = 4096;
-/// Items in a list of processes or of anything with text, past which it is not even decoded.
+/// Items in a list of processes, symbols or strings. A longer list is refused before it is decoded.
 pub const DECODED_ITEMS: usize = 1 << 17;
 /// The size of any byte or block count, so that sums of them cannot overflow.
 pub const AMOUNT: u64 = 1 << 50;

@@ -6,7 +6,7 @@ use crate::ProcessId;
 
 /// One program image. `exec` ends one and begins another with the same pid.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Process {
+pub struct ProcessImage {
     /// Its pid as the collector sees it.
     pub pid: u32,
     /// The process that started it, when that is part of the run.
@@ -22,11 +22,11 @@ pub struct Process {
     pub rank: Option<u32>,
     /// The library that provides `malloc`, when that is not glibc.
     pub allocator: Option<String>,
-    /// Set when only the kernel's figures are known for it.
+    /// Why the shim is not in it, if it is not. Only the kernel's figures are then known.
     pub untraced: Option<Untraced>,
 }
 
-/// How a [`Process`] began.
+/// How a [`ProcessImage`] began.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 pub enum Origin {
     /// As a new program.
@@ -38,8 +38,9 @@ pub enum Origin {
     Exec(ProcessId),
 }
 
-/// Why the shim is not in a [`Process`].
+/// Why the shim is not in a [`ProcessImage`].
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Untraced {
     /// It is statically linked.
     Static,
@@ -48,10 +49,11 @@ pub enum Untraced {
     /// `LD_PRELOAD` or the run's address was removed from its environment.
     EnvironmentCleared,
     /// None of the above could be shown.
+    #[serde(other)]
     Unknown,
 }
 
-/// The end of a [`Process`]. All its memory is gone for every later slice; the slice before this
+/// The end of a [`ProcessImage`]. All its memory is gone for every later slice; the slice before this
 /// record holds its last changes.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Exit {
@@ -63,7 +65,7 @@ pub struct Exit {
     pub status: ExitStatus,
 }
 
-/// How a [`Process`] ended.
+/// How a [`ProcessImage`] ended.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub enum ExitStatus {
     /// The kernel did not say.

@@ -36,7 +36,7 @@ pub enum Ending {
     /// It is still being written, or its collector died, or the file was cut.
     #[default]
     Cut,
-    /// It goes on, but cannot be trusted from here. Later slices build on the lost ones, so nothing
+    /// The file has a bad checksum or a malformed record. Later slices build on the lost ones, so nothing
     /// after the damage is read.
     Damaged {
         /// Where the damaged chunk begins.

@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Cell, Peak, Site, Slice, Symbol, WorkCount};
-use crate::{EpochCount, Exit, Holder, Location, LocationId, Module, Node, Process, ProcessId};
+use crate::{Activity, Cell, NoticeKind, Peak, Site, Slice, Symbol, WorkCount};
+use crate::{EpochCount, Exit, Holder, Location, LocationId, Module, Node, ProcessId, ProcessImage};
 
 /// One entry of a trace. A record refers only to ids that earlier records defined.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -12,7 +12,7 @@ pub enum Record {
     /// Always first.
     Run(Run),
     /// Defines the next [`ProcessId`].
-    Process(Process),
+    Process(ProcessImage),
     /// A process is gone.
     Exit(Exit),
     /// Defines the next [`ModuleId`](crate::ModuleId).
@@ -85,7 +85,8 @@ pub enum Mode {
 }
 
 /// The most memory that a job may use.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(default)]
 pub struct MemoryLimit {
     /// The limit.
     pub bytes: u64,
@@ -94,11 +95,13 @@ pub struct MemoryLimit {
 }
 
 /// What sets a [`MemoryLimit`].
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum LimitSource {
     /// The job's control group, or one above it.
     Cgroup,
     /// The machine's memory.
+    #[default]
     Machine,
 }
 
@@ -108,20 +111,8 @@ pub struct Notice {
     /// The process concerned, or none for the whole run.
     pub process: Option<ProcessId>,
     /// What it means for the figures.
+    #[serde(with = "crate::named")]
     pub kind: NoticeKind,
     /// A sentence for the user.
     pub text: String,
-}
-
-/// What a [`Notice`] means for the figures.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-pub enum NoticeKind {
-    /// Nothing: it is only to be shown.
-    Information,
-    /// Events were lost, so the trace is not complete.
-    LostEvents,
-    /// CPython's free lists may have moved the blame for small objects to another line.
-    BlameMayShift,
-    /// The kernel counted an out-of-memory kill in the job's control group.
-    OutOfMemory,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ProcessId, SiteId};
+use crate::{EpochSource, ProcessId, SiteId};
 
 /// What changed in all processes since the previous slice.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -22,6 +22,7 @@ pub struct Marker {
     /// The process that marked it.
     pub process: ProcessId,
     /// Where it came from.
+    #[serde(with = "crate::named")]
     pub source: EpochSource,
     /// Counts the markers of this process and source, from 1. A flood of markers is thinned, which
     /// leaves gaps.
@@ -36,28 +37,10 @@ pub struct EpochCount {
     /// The process that marked them.
     pub process: ProcessId,
     /// Where they came from.
+    #[serde(with = "crate::named")]
     pub source: EpochSource,
     /// The number of the latest.
     pub count: u64,
-}
-
-/// Where a marker came from.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-pub enum EpochSource {
-    /// `leakscan_epoch` or `leakscan.epoch`.
-    Api,
-    /// A call of the Python function that the user named.
-    Function,
-    /// Keras.
-    Keras,
-    /// Lightning.
-    Lightning,
-    /// The Transformers Trainer.
-    Transformers,
-    /// A pass over PyTorch's training loader.
-    Torch,
-    /// A progress line.
-    Output,
 }
 
 /// One process's part of a [`Slice`].
@@ -70,7 +53,7 @@ pub struct ProcessSlice {
     pub teardown: bool,
     /// The kernel's view at the end of the slice, when it was read. It is read for all living
     /// processes or for none.
-    pub kernel: Option<Kernel>,
+    pub kernel: Option<KernelFigures>,
     /// The sites whose live memory changed, in the order of their ids.
     pub changes: Vec<Change>,
 }
@@ -133,7 +116,7 @@ impl Change {
 /// `copied` + what is unattributed. One process's terms may be negative, and each may be off by a
 /// constant, so only the growth of their sums is meaningful.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Kernel {
+pub struct KernelFigures {
     /// Its resident set, with file pages and with shared pages in full.
     pub rss: u64,
     /// Its share of the memory that the kernel cannot drop: anonymous, shared and swapped pages.

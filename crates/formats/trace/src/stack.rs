@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{LocationId, ModuleId, NodeId};
+use crate::{LocationId, MemoryKind, ModuleId, NodeId};
 
 /// An executable or shared library.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -48,13 +48,14 @@ pub struct Node {
     pub location: LocationId,
 }
 
-/// What changes are counted against. Processes share sites.
+/// A call stack and a kind of memory, whose live bytes the slices count. Processes share sites.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Site {
     /// The innermost frame: the caller of `malloc`.
     pub stack: Option<NodeId>,
     /// The kind of memory.
-    pub memory: Memory,
+    #[serde(with = "crate::named")]
+    pub memory: MemoryKind,
     /// Counts the pages of mappings that became resident only after the slice that mapped them.
     /// That is how a library's pool grows, and `stack` is then merely what created the pool.
     pub touched_later: bool,
@@ -69,23 +70,4 @@ pub struct Thread {
     pub name: String,
     /// The stack that called `pthread_create`.
     pub started_by: Option<NodeId>,
-}
-
-/// A kind of memory.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-pub enum Memory {
-    /// From `malloc` and its family.
-    #[default]
-    Heap,
-    /// From CPython's own allocator of small objects.
-    Python,
-    /// From `mmap`.
-    Mapping,
-    /// A thread's stack. The site's stack is the call of `pthread_create`.
-    ThreadStack,
-    /// Page-locked memory from CUDA.
-    Pinned,
-    /// Memory that was registered with CUDA. Its bytes are also counted under another kind, so
-    /// they never add to a total.
-    Registered,
 }

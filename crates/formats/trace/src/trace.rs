@@ -6,8 +6,8 @@ use std::io::Read;
 
 use crate::{Activity, Cell, WorkCount};
 use crate::{Ending, EpochCount, Exit, Holder, Location, LocationId, Module, Node, NodeId, Notice};
-use crate::{NoticeKind, Peak, Process, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
-use check::{Checker, Fault};
+use crate::{NoticeKind, Peak, ProcessImage, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
+use check::{CheckError, Checker};
 
 /// The records of a trace, by kind. After [`read`](Self::read), every id in it indexes its table,
 /// a node's caller precedes it, slices are in time order and everything is within the [`limits`].
@@ -16,8 +16,8 @@ pub struct Trace {
     /// What was run. Default if the file was cut before it.
     pub run: Run,
     /// By [`ProcessId`](crate::ProcessId).
-    pub processes: Vec<Process>,
-    /// In order. The number is how many slices came before the exit.
+    pub processes: Vec<ProcessImage>,
+    /// In time order, each with the number of slices that came before it.
     pub exits: Vec<(usize, Exit)>,
     /// By [`ModuleId`](crate::ModuleId).
     pub modules: Vec<Module>,
@@ -31,12 +31,12 @@ pub struct Trace {
     pub sites: Vec<Site>,
     /// In time order.
     pub slices: Vec<Slice>,
-    /// The number is how many slices came before the peak, and never falls. In a trace that was cut,
-    /// the slice after the last peaks may be missing.
+    /// In time order, each with the index of the slice that follows it. In a trace that was cut, the
+    /// slice after the last ones may be missing.
     pub peaks: Vec<(usize, Peak)>,
-    /// Numbered like the peaks.
+    /// Each with the index of the slice that follows it.
     pub work: Vec<(usize, WorkCount)>,
-    /// Numbered like the peaks. Empty if the recorder kept no account of it.
+    /// Each with the index of the slice that follows it. Empty in a trace from the first release.
     pub activity: Vec<(usize, Activity)>,
     /// In time order.
     pub cells: Vec<Cell>,
@@ -59,8 +59,8 @@ impl Trace {
         while let Some(record) = reader.next_record()? {
             match checker.check(&trace, &record) {
                 Ok(()) => trace.add(record),
-                Err(Fault::Damage(cause)) => reader.reject(cause),
-                Err(Fault::OverLimit(limit)) => return Err(ReadError::OverLimit(limit)),
+                Err(CheckError::Damage(cause)) => reader.reject(cause),
+                Err(CheckError::OverLimit(limit)) => return Err(ReadError::OverLimit(limit)),
             }
             let allowed = limits::LOADED_ALLOWANCE + reader.bytes_read() * limits::EXPANSION;
             if checker.loaded_bytes > allowed.min(limits::LOADED_BYTES) {

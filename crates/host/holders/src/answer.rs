@@ -25,7 +25,7 @@ type Claims = [Option<Claim>; BLOCKS_PER_GROUP];
 
 /// What holds a group of blocks.
 pub struct HolderAnswer {
-    state: HolderState,
+    state: Option<HolderState>,
     agreeing: BlockSet,
     path: HolderPath,
     container: Option<(&'static [u8], Option<u64>)>,
@@ -36,13 +36,13 @@ pub struct HolderAnswer {
 }
 
 impl HolderAnswer {
-    fn new(state: HolderState, agreeing: BlockSet) -> Self {
+    fn new(state: Option<HolderState>, agreeing: BlockSet) -> Self {
         let (path, note) = (HolderPath::EMPTY, FixedText::EMPTY);
         Self { state, agreeing, path, container: None, object: b"", shape: None, cycle: [b""; _], note }
     }
 
     pub(crate) fn scan_not_started() -> Self {
-        let mut answer = Self::new(HolderState::Unknown, BlockSet::MAX);
+        let mut answer = Self::new(None, BlockSet::MAX);
         answer.add_note(&[
             b"the scan could not start: it was refused memory, process_vm_readv or a quiet moment",
         ]);
@@ -118,10 +118,10 @@ pub fn answer_group(graph: &mut Graph, index: usize, group: &BlockGroup) -> Hold
     let (claims, incomplete) = (graph.targets.claims_of(index), graph.budget.incomplete_reason());
     let states = claims.map(|claim| {
         match claim.and_then(|claim| graph.node_at(claim.node)).map(|(_, node)| node.status) {
-            Some(Reachability::Reachable) => HolderState::Reachable,
-            Some(Reachability::Garbage) => HolderState::Garbage,
-            _ if incomplete.is_some() => HolderState::Unknown,
-            _ => HolderState::Unowned,
+            Some(Reachability::Reachable) => Some(HolderState::Reachable),
+            Some(Reachability::Garbage) => Some(HolderState::Garbage),
+            _ if incomplete.is_some() => None,
+            _ => Some(HolderState::Unowned),
         }
     });
     let agreeing =
@@ -129,8 +129,8 @@ pub fn answer_group(graph: &mut Graph, index: usize, group: &BlockGroup) -> Hold
     let first = indexes_in(agreeing).next().unwrap_or(0);
     let mut answer = HolderAnswer::new(states[first], agreeing);
     match (answer.state, claims[first], incomplete) {
-        (HolderState::Reachable, ..) => _ = describe_reachable(graph, &claims, &mut answer),
-        (HolderState::Garbage, Some(claim), _) => describe_garbage(graph, claim, &mut answer),
+        (Some(HolderState::Reachable), ..) => _ = describe_reachable(graph, &claims, &mut answer),
+        (Some(HolderState::Garbage), Some(claim), _) => describe_garbage(graph, claim, &mut answer),
         (_, _, Some(incomplete)) => answer.add_note(&[incomplete.explanation()]),
         (_, Some(claim), _) => describe_unexplained(graph, claim, &mut answer),
         (_, None, _) => {
@@ -230,7 +230,7 @@ fn describe_garbage(graph: &mut Graph, claim: Claim, answer: &mut HolderAnswer) 
         let name = object.class().name();
         (runner, is_frozen) = (node.parent, is_frozen | node.is_frozen);
         if !object.is_collectable() || graph.classes.class_of(object).kind == TypeKind::Array {
-            (answer.state, answer.cycle) = (HolderState::Unowned, Default::default());
+            (answer.state, answer.cycle) = (Some(HolderState::Unowned), Default::default());
             return answer.add_note(&[
                 b"it is in a cycle through ",
                 name,
@@ -273,7 +273,7 @@ fn describe_unclaimed(graph: &mut Graph, address: usize, size: usize, answer: &m
     if let Some(object) = objects.find(|object| (1..1 << 16).contains(&object.count_and_frozen().0)) {
         answer.object = object.class().name();
     } else if !graph.runtime.has_glibc_heap {
-        answer.state = HolderState::Unknown;
+        answer.state = None;
         answer.add_note(&[
             b"no object points at it, and native pointers are followed only with glibc's malloc",
         ]);

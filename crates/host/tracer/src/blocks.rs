@@ -5,7 +5,7 @@ use leakscan_protocol::{BlockEvent, BlockHome, Event, Interval, MemoryKind};
 
 use crate::real::{self, Pointer};
 use crate::sampler::Domain;
-use crate::thread::{self, Activity};
+use crate::thread::{self, HookState};
 use crate::{python, session, stacks, state, sys};
 
 /// The fast path of a release: false if the block surely was not recorded.
@@ -19,7 +19,7 @@ pub fn may_be_recorded(block: Pointer) -> bool {
 pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce() -> Pointer) -> Pointer {
     let thread = thread::current();
     let interval = thread.countdowns.take_interval(domain, size);
-    if thread.activity() != Activity::Outside {
+    if thread.activity() != HookState::Outside {
         return allocator();
     }
     if !session::is_tracing() {
@@ -27,7 +27,7 @@ pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce()
         return allocator();
     }
     let block = {
-        let _calling = thread.begin_activity(Activity::InAllocator);
+        let _calling = thread.begin_activity(HookState::InAllocator);
         allocator()
     };
     if !block.is_null() {

@@ -12,7 +12,7 @@ use crate::arch::PAGE;
 use crate::real::{self, Pointer};
 use crate::stacks::StackWalk;
 use crate::sys::{self, syscall};
-use crate::thread::{self, Activity};
+use crate::thread::{self, HookState};
 use crate::{python, session};
 
 /// What the collector needs to know of a mapping besides its range.
@@ -63,7 +63,7 @@ fn stack_to_blame(length: usize, anonymous: bool) -> Option<StackId> {
     let _muted = thread::mute_recording();
     let mut walk = StackWalk::from_here();
     let caller = walk.calling_module();
-    let by_allocator = activity == Activity::InAllocator
+    let by_allocator = activity == HookState::InAllocator
         || caller.is_some_and(|module| {
             Some(module) == real::foreign_allocator() || python::owns_mapping(module, length)
         });
@@ -71,7 +71,7 @@ fn stack_to_blame(length: usize, anonymous: bool) -> Option<StackId> {
         _ if anonymous && by_allocator => None,
         // The shim's own mapping is not counted, but the collector must still learn that it replaced
         // whatever was at those addresses.
-        Activity::Muted => Some(StackId::NONE),
+        HookState::Muted => Some(StackId::NONE),
         _ => Some(walk.intern_stack(MemoryKind::Mapping).0),
     }
 }

@@ -14,7 +14,7 @@ use crate::sampler::Countdowns;
 #[repr(C)]
 pub(crate) struct ThreadState {
     pub countdowns: Countdowns,
-    activity: Cell<Activity>,
+    activity: Cell<HookState>,
     /// The stack address at which `activity` began.
     entered_at: Cell<usize>,
     /// Unknown for the main thread, and for threads that bypassed `pthread_create`.
@@ -35,7 +35,7 @@ arch::define_thread_slot!(ThreadState);
 /// recorded, since a missed one would look like a leak.
 #[derive(Clone, Copy, Eq, PartialEq)]
 #[repr(u8)]
-pub(crate) enum Activity {
+pub(crate) enum HookState {
     /// Nothing: hooks record.
     Outside = 0,
     /// Calling the real allocator: its mappings are its regions, and nested blocks are not counted.
@@ -52,9 +52,9 @@ pub(crate) fn current() -> &'static ThreadState {
 
 impl ThreadState {
     #[inline(always)]
-    pub fn activity(&self) -> Activity {
+    pub fn activity(&self) -> HookState {
         match self.activity.get() {
-            Activity::Outside => Activity::Outside,
+            HookState::Outside => HookState::Outside,
             _ => self.activity_unless_abandoned(),
         }
     }
@@ -63,20 +63,20 @@ impl ThreadState {
     /// pointer above the one at which the activity began, and the activity is then reset.
     #[cold]
     #[inline(never)]
-    fn activity_unless_abandoned(&self) -> Activity {
+    fn activity_unless_abandoned(&self) -> HookState {
         let (here, entered_at) = (stack_address(), self.entered_at.get());
         let bounds = stack_bounds(self);
         if bounds.low as usize <= entered_at && entered_at < here && here < bounds.high as usize {
-            self.activity.set(Activity::Outside);
+            self.activity.set(HookState::Outside);
         }
         self.activity.get()
     }
 
     /// Lasts until the result is dropped.
     #[inline(always)]
-    pub fn begin_activity(&'static self, activity: Activity) -> ActivityGuard {
+    pub fn begin_activity(&'static self, activity: HookState) -> ActivityGuard {
         let before = self.activity.replace(activity);
-        if before == Activity::Outside {
+        if before == HookState::Outside {
             self.entered_at.set(stack_address());
         }
         ActivityGuard { thread: self, before }
@@ -88,10 +88,10 @@ fn stack_address() -> usize {
     leakscan_unwind::Registers::here().sp as usize
 }
 
-/// An [`Activity`] in progress.
+/// An [`HookState`] in progress.
 pub(crate) struct ActivityGuard {
     thread: &'static ThreadState,
-    before: Activity,
+    before: HookState,
 }
 
 impl Drop for ActivityGuard {
@@ -104,7 +104,7 @@ impl Drop for ActivityGuard {
 /// Keeps what this thread allocates out of the trace, until the result is dropped.
 #[inline(always)]
 pub(crate) fn mute_recording() -> ActivityGuard {
-    current().begin_activity(Activity::Muted)
+    current().begin_activity(HookState::Muted)
 }
 
 static MAIN_LOW: AtomicU64 = AtomicU64::new(0);

@@ -12,7 +12,7 @@ use libc::{pthread_attr_t, pthread_t};
 
 use crate::arch::{PAGE, SavedCall, observe_then_jump};
 use crate::stacks::StackWalk;
-use crate::thread::{self, Activity};
+use crate::thread::{self, HookState};
 use crate::{real, session, sys};
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub unsafe fn create_thread(
     routine: usize,
     argument: usize,
 ) -> c_int {
-    let follow = session::is_tracing() && thread::current().activity() == Activity::Outside;
+    let follow = session::is_tracing() && thread::current().activity() == HookState::Outside;
     // The swap pairs with the stores that release a slot.
     let slot = follow.then(|| START_SLOTS.iter().find(|slot| !slot.taken.swap(true, Acquire))).flatten();
     // SAFETY: the arguments are the caller's, and the slot is this thread's until the call succeeds.

@@ -2,24 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use leakscan_trace::{self as trace, Ending, Trace};
+use leakscan_trace::{Ending, Trace};
 
 use crate::code::file_name;
-use crate::{Cause, Memory, Notice, NoticeKind, Report, Untraced};
+use crate::{Cause, Memory, Named, Notice, NoticeKind, Report, Untraced};
 
 /// More of one kind are only counted.
 const MOST_OF_A_KIND: usize = 8;
+const GRAVEST_FIRST: [NoticeKind; NoticeKind::ALL.len()] = {
+    use NoticeKind::*;
+    [OutOfMemory, Damaged, Cut, LostEvents, Untraced, BlameMayShift, Epochs, SuggestHolders, Information]
+};
 
 pub fn of_trace(trace: &Trace) -> Vec<Notice> {
-    let recorded = trace.notices.iter().map(|notice| {
-        let kind = match notice.kind {
-            trace::NoticeKind::Information => NoticeKind::Information,
-            trace::NoticeKind::LostEvents => NoticeKind::LostEvents,
-            trace::NoticeKind::BlameMayShift => NoticeKind::BlameMayShift,
-            trace::NoticeKind::OutOfMemory => NoticeKind::OutOfMemory,
-        };
-        (kind, notice.text.clone())
-    });
+    let recorded = trace.notices.iter().map(|notice| (notice.kind, notice.text.clone()));
     let ending = match trace.ending {
         Ending::Closed => None,
         Ending::Cut => Some((
@@ -50,7 +46,7 @@ pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>) -> Vec
 
     let mut seen = foldhash::HashSet::default();
     notices.retain(|notice| seen.insert(notice.text.clone()));
-    notices.sort_by_key(|notice| notice.kind);
+    notices.sort_by_key(|notice| GRAVEST_FIRST.iter().position(|&kind| kind == notice.kind));
     let shorten = |alike: &[Notice]| {
         let (shown, more) = alike.split_at(alike.len().min(MOST_OF_A_KIND));
         let rest = more

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::job::{Curve, Job};
 use crate::span::Span;
-use crate::{Forecast, Limit, Process, Rank};
+use crate::{Forecast, MemoryLimit, Process, Rank};
 
 /// A rank stands out when it grows this many times as fast as the typical other rank.
 const STANDS_OUT: f64 = 2.0;
@@ -59,14 +59,14 @@ pub fn ranks(job: &Job, rates: &[f64], threshold: f64) -> Vec<Rank> {
 }
 
 /// Each machine's limit. Traces from one machine share it.
-fn machines(job: &Job) -> BTreeMap<&str, Limit> {
+fn machines(job: &Job) -> BTreeMap<&str, MemoryLimit> {
     job.summaries.iter().filter_map(|summary| Some((summary.run.host.as_str(), summary.limit?))).collect()
 }
 
-pub fn limit(job: &Job) -> Option<Limit> {
+pub fn limit(job: &Job) -> Option<MemoryLimit> {
     machines(job)
         .into_values()
-        .reduce(|sum, limit| Limit { bytes: sum.bytes.saturating_add(limit.bytes), ..sum })
+        .reduce(|sum, limit| MemoryLimit { bytes: sum.bytes.saturating_add(limit.bytes), ..sum })
 }
 
 /// When the first machine reaches its limit, if each process keeps its rate.

@@ -12,12 +12,13 @@ mod totals;
 
 use serde::{Deserialize, Serialize};
 
-pub use epochs::{EpochSource, Epochs, Judged, Moment, RecordedSource, Row, Work};
-pub use finding::{
-    Cause, Container, Finding, HeldObject, Holder, HolderState, Measure, Memory, Shape, Stack, Thread,
-};
+pub use epochs::{Epochs, HistoryPoint, Judged, RecordedSource, Row, Work};
+pub use finding::{Cause, Finding, Holder, Measure, Memory, Stack, Thread};
 pub use frame::{Frame, Language, Role};
-pub use job::{Exit, Forecast, Limit, LimitSource, Notice, NoticeKind, Process, Rank, Run, Untraced};
+pub use job::{Forecast, Notice, Process, ProcessEnd, Rank, Run};
+pub use leakscan_kinds::{EpochSource, HolderState, Named, NoticeKind};
+pub use leakscan_trace::{Container, HeldObject, LimitSource, MemoryLimit, Untraced};
+pub use leakscan_trend::Shape;
 pub use snapshot::{HeldLine, Killed, Snapshot};
 pub use totals::{CommonCaller, Growth, MemoryGrowth, Reconciliation, RuleUse, Suppressed, Survivor};
 
@@ -52,8 +53,8 @@ pub struct Report {
     pub threshold_bytes_per_epoch: i64,
     /// The kernel's growth, split by cause. Null without a judged span or the kernel's figures.
     pub reconciliation: Option<Reconciliation>,
-    /// The memory that the job may use.
-    pub limit: Option<Limit>,
+    /// The memory that the job may use. With several traces, the sum of theirs, each machine once.
+    pub limit: Option<MemoryLimit>,
     /// When a `growing` job reaches the limit.
     pub forecast: Option<Forecast>,
     /// The kernel counted an out-of-memory kill.
@@ -89,65 +90,22 @@ pub struct Report {
     /// The job's memory where each epoch begins. Long runs keep evenly spaced epochs.
     pub timeline: Vec<Row>,
     /// The job's memory from start to end, whatever the epochs.
-    pub history: Vec<Moment>,
+    pub history: Vec<HistoryPoint>,
     /// What the reader should know about the figures.
     pub notices: Vec<Notice>,
 }
 
-/// Whether the job grows.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    /// The findings add up to the threshold or more.
-    Growing,
-    /// They do not.
-    Stable,
-    /// The evidence does not say; see [`Report::reason`].
-    #[default]
-    Inconclusive,
+leakscan_kinds::named_enum! {
+    /// Whether the job grows.
+    #[derive(Default, Deserialize, Serialize)]
+    #[serde(rename_all = "kebab-case")]
+    Verdict {
+        /// Its floor or its peak keeps rising by more than a minor amount.
+        Growing = "growing",
+        /// It went on working, and its memory stayed level.
+        Stable = "stable",
+        /// The evidence does not say; see [`Report::reason`].
+        #[default]
+        Inconclusive = "inconclusive",
+    }
 }
-
-/// Gives an enum `name` and `Display`, both with the word that its JSON uses.
-macro_rules! named {
-    ($type:ty { $($variant:ident $name:literal),* }) => {
-        impl $type {
-            /// Every value.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// Its word in the JSON.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name),* }
-            }
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.pad(self.name())
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                let found = Self::ALL.iter().find(|value| value.name().eq_ignore_ascii_case(text));
-                found.copied().ok_or_else(|| format!("expected one of: {}", [$($name),*].join(", ")))
-            }
-        }
-    };
-}
-
-named!(Verdict { Growing "growing", Stable "stable", Inconclusive "inconclusive" });
-named!(EpochSource {
-    Api "api", Function "function", Keras "keras", Lightning "lightning", Transformers "transformers",
-    Torch "torch", Output "output", Time "time"
-});
-named!(Cause {
-    Retained "retained", Fragmentation "fragmentation", CopyOnWrite "copy-on-write", Unattributed "unattributed"
-});
-named!(Measure { Floor "floor", Peak "peak" });
-named!(Memory { Heap "heap", Python "python", Mapping "mapping", Pinned "pinned" });
-named!(Shape {
-    Steady "steady", Pool "pool", SawTooth "saw-tooth", LevelledOff "levelled-off", Step "step", Flat "flat"
-});
-named!(HolderState { Reachable "reachable", Garbage "garbage", Unowned "unowned" });

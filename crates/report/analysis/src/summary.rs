@@ -21,7 +21,7 @@ pub use overview::Level;
 pub use usage::{ProcessUsage, Usage};
 
 use crate::code::{CallId, CodeIndex, import};
-use crate::{AnalysisError, Killed, Limit, LimitSource, Moment, Notice, Options, Process, Run, notices};
+use crate::{AnalysisError, HistoryPoint, Killed, MemoryLimit, Notice, Options, Process, Run, notices};
 use clock::Clock;
 use overview::Overview;
 
@@ -31,7 +31,7 @@ pub struct TraceSummary {
     pub run: Run,
     pub grid: Grid,
     pub process_usages: Vec<ProcessUsage>,
-    pub history: Vec<Moment>,
+    pub history: Vec<HistoryPoint>,
     /// Null, like the next, if the trace has no slice.
     pub peak: Option<Reading>,
     pub end: Option<Reading>,
@@ -41,7 +41,7 @@ pub struct TraceSummary {
     pub killed: Option<Killed>,
     /// For windows of time, the rows in which each line allocated.
     pub active_lines: Vec<(CallId, usize)>,
-    pub limit: Option<Limit>,
+    pub limit: Option<MemoryLimit>,
     /// The names of the allocator settings in its environment.
     pub settings: Vec<String>,
     pub notices: Vec<Notice>,
@@ -89,13 +89,7 @@ impl TraceSummary {
                 recorder: trace.run.recorder.clone(),
                 holders: trace.run.holders,
             },
-            limit: trace.run.limit.map(|limit| Limit {
-                bytes: limit.bytes,
-                source: match limit.source {
-                    trace::LimitSource::Cgroup => LimitSource::Cgroup,
-                    trace::LimitSource::Machine => LimitSource::Machine,
-                },
-            }),
+            limit: trace.run.limit,
             settings: trace.run.settings.iter().map(|(name, _)| name.clone()).collect(),
             notices: [notices::of_trace(trace), timeline.notices].concat(),
             complete: trace.is_complete(),

@@ -1,7 +1,7 @@
 //! The job's memory over epochs and over time.
 
 use crate::job::{BYTES, Job, UNTOUCHED};
-use crate::{Memory, Moment, Row};
+use crate::{HistoryPoint, Memory, Row};
 
 pub fn rows(job: &Job) -> Vec<Row> {
     let sources = || job.code.source_ids().map(|id| (id, job.code.source(id).kind()));
@@ -41,14 +41,14 @@ pub fn rows(job: &Job) -> Vec<Row> {
 }
 
 /// The sum of the traces' histories at the times of the longest, each counted from its own start.
-pub fn history(job: &Job) -> Vec<Moment> {
+pub fn history(job: &Job) -> Vec<HistoryPoint> {
     let histories = || job.summaries.iter().map(|summary| &summary.history);
-    let end = |history: &&Vec<Moment>| history.last().map_or(0.0, |moment| moment.seconds);
+    let end = |history: &&Vec<HistoryPoint>| history.last().map_or(0.0, |moment| moment.seconds);
     let longest = histories().max_by(|a, b| end(a).total_cmp(&end(b)));
     let plus = |sum: Option<i64>, more: Option<i64>| sum.into_iter().chain(more).reduce(i64::saturating_add);
     let at = |seconds: f64| {
         let each = histories().filter_map(|all| all[..all.partition_point(|m| m.seconds <= seconds)].last());
-        each.fold(Moment { seconds, ..Moment::default() }, |sum, moment| Moment {
+        each.fold(HistoryPoint { seconds, ..HistoryPoint::default() }, |sum, moment| HistoryPoint {
             seconds,
             live: sum.live.saturating_add(moment.live),
             charged: plus(sum.charged, moment.charged),

@@ -1,6 +1,6 @@
 //! Compares how large two runs are: at their peak, and in the level that they end at.
 
-use leakscan_analysis::{Moment, Report};
+use leakscan_analysis::{HistoryPoint, Report};
 
 use crate::comparison::Comparison;
 use crate::limit::Tolerance;
@@ -108,6 +108,6 @@ fn scatter_of(report: &Report) -> f64 {
 /// The most memory that the job held through that many readings in a row.
 fn highest_held(report: &Report, readings: usize) -> Option<i64> {
     let lowest =
-        |moments: &[Moment]| moments.iter().map(|moment| moment.charged.unwrap_or(moment.live)).min();
+        |moments: &[HistoryPoint]| moments.iter().map(|moment| moment.charged.unwrap_or(moment.live)).min();
     report.history.windows(readings).filter_map(lowest).max()
 }

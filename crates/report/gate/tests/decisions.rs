@@ -1,8 +1,8 @@
 //! The cases that a real recording gives only by chance.
 
 use leakscan_analysis::{
-    Cause, EpochSource, Epochs, Finding, Frame, Growth, Judged, Killed, Measure, Moment, Notice, NoticeKind,
-    Process, Reconciliation, Report, Row, Snapshot, Verdict, Work,
+    Cause, EpochSource, Epochs, Finding, Frame, Growth, HistoryPoint, Judged, Killed, Measure, Notice,
+    NoticeKind, Process, Reconciliation, Report, Row, Snapshot, Verdict, Work,
 };
 use leakscan_gate::Outcome::{CannotTell, Fail, Pass};
 use leakscan_gate::{
@@ -180,7 +180,8 @@ fn a_baseline_bounds_peak_and_level_but_not_the_length_of_the_run() {
 #[test]
 fn a_baseline_of_the_first_release_is_compared_like_with_like() {
     let with_history = |report, mib: &[i64]| {
-        let history = mib.iter().map(|mib| Moment { live: mib * MIB, ..Moment::default() }).collect();
+        let history =
+            mib.iter().map(|mib| HistoryPoint { live: mib * MIB, ..HistoryPoint::default() }).collect();
         Report { history, ..report }
     };
     let mut baseline = with_history(report_of(&[("f", 1000, 0), ("", 2000, 0)]), &[60, 60, 60]);

@@ -5,22 +5,24 @@ use std::ops::RangeInclusive;
 use crate::Series;
 use crate::regression::error_of;
 
-/// How a series moves. It describes the fit, and decides nothing.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub enum Shape {
-    /// It keeps rising.
-    #[default]
-    Steady,
-    /// It rises in steps, ever larger and further apart.
-    Pool,
-    /// It rises and drops, and reaches higher each time.
-    SawTooth,
-    /// It rose and stopped.
-    LevelledOff,
-    /// It rose in single steps, and stopped.
-    Step,
-    /// It does not rise beyond its noise.
-    Flat,
+leakscan_kinds::named_enum! {
+    /// How a series moves. It describes the fit, and decides nothing.
+    #[derive(Default)]
+    Shape {
+        /// It keeps rising.
+        #[default]
+        Steady = "steady",
+        /// It rises in steps, ever larger and further apart.
+        Pool = "pool",
+        /// It rises and drops, and reaches higher each time.
+        SawTooth = "saw-tooth",
+        /// It rose and stopped.
+        LevelledOff = "levelled-off",
+        /// It rose in single steps, and stopped.
+        Step = "step",
+        /// It does not rise beyond its noise.
+        Flat = "flat",
+    }
 }
 
 /// A rise that is not growth.

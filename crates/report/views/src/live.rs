@@ -1,6 +1,6 @@
 //! A running job at a glance: a full screen for a terminal, and one line for a log.
 
-use leakscan_analysis::{Finding, Moment, Report, Verdict};
+use leakscan_analysis::{Finding, HistoryPoint, Report, Verdict};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
@@ -88,8 +88,8 @@ fn heading_paragraph(report: &Report) -> Paragraph<'static> {
     Paragraph::new(vec![first, for_terminal(&outlook).into()]).wrap(Wrap { trim: true })
 }
 
-fn draw_curve(screen: &mut Frame, area: Rect, history: &[Moment]) {
-    let points = |value: fn(&Moment) -> Option<i64>| -> Vec<(f64, f64)> {
+fn draw_curve(screen: &mut Frame, area: Rect, history: &[HistoryPoint]) {
+    let points = |value: fn(&HistoryPoint) -> Option<i64>| -> Vec<(f64, f64)> {
         history.iter().filter_map(|moment| Some((moment.seconds, value(moment)? as f64))).collect()
     };
     let curves = [

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
-use leakscan_analysis::{Frame, Report};
+use leakscan_analysis::{Frame, Named, Report};
 use prost::Message;
 
 use super::pages::{job, snapshots};

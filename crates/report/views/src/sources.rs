@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use leakscan_analysis::{Frame, Report};
-use leakscan_symbols::{SteadyFile, is_this_machine};
+use leakscan_symbols::{UnchangedFile, is_this_machine};
 
 const LARGEST_FILE: u64 = 16 << 20;
 /// A trace may come from anyone, and must not get other files quoted in a report that is passed on.
@@ -21,7 +21,7 @@ pub fn read_source_file(report: &Report, frame: &Frame) -> Option<String> {
     let started = UNIX_EPOCH.checked_add(Duration::from_millis(run.started_unix_ms))?;
     let path = Path::new(&run.directory).join(frame.file.as_ref()?);
     let extension = path.extension()?.to_str()?.to_ascii_lowercase();
-    let file = EXTENSIONS.contains(&extension.as_str()).then(|| SteadyFile::open(&path))??;
+    let file = EXTENSIONS.contains(&extension.as_str()).then(|| UnchangedFile::open(&path))??;
     if !file.predates(started) || file.size() > LARGEST_FILE {
         return None;
     }

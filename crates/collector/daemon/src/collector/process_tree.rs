@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use leakscan_ring::Producers;
-use leakscan_trace::{Exit, ExitStatus, NoticeKind, Origin, Process, ProcessId, Record, Untraced};
+use leakscan_trace::{Exit, ExitStatus, NoticeKind, Origin, ProcessId, ProcessImage, Record, Untraced};
 
 use super::Collector;
 use crate::host::{Counters, HostProcess, Image, RingReader, Traced, UntracedExec};
@@ -143,7 +143,7 @@ impl Collector {
         let forked_from = parent.filter(|_| inherited.is_some()).and_then(|parent| parent.traced.as_ref());
         let id = ProcessId(self.tree.processes);
         let image = Image::new(id, &identity, allocator.is_none(), forked_from.map(|parent| &parent.image));
-        let process = Process {
+        let process = ProcessImage {
             parent: replaced.as_ref().map_or(parent.map(|parent| parent.id), |replaced| replaced.parent),
             origin: match (replaced, inherited) {
                 (Some(replaced), _) => Origin::Exec(replaced.id),
@@ -153,7 +153,7 @@ impl Collector {
             command: identity.command,
             rank: identity.rank,
             allocator,
-            ..Process::default()
+            ..ProcessImage::default()
         };
         if pagemap.is_none() && !handle.has_ended() {
             let text = "The kernel hides the pages of a process, so its mappings are not counted, and its large \
@@ -172,14 +172,18 @@ impl Collector {
     fn add_host(
         &mut self,
         handle: ProcessHandle,
-        process: Process,
+        process: ProcessImage,
         inherited: Option<u64>,
         traced: Option<Box<Traced>>,
     ) {
         let (id, watched) = (ProcessId(self.tree.processes), self.listener.watch_exit(&handle));
         self.tree.processes += 1;
         let (pid, parent, rank) = (handle.key.pid, process.parent, process.rank);
-        self.interner.writer.push(Record::Process(Process { pid, time_ns: self.timer.now_ns(), ..process }));
+        self.interner.writer.push(Record::Process(ProcessImage {
+            pid,
+            time_ns: self.timer.now_ns(),
+            ..process
+        }));
         let oom_kills_seen = self.tree.count_oom_kills();
         self.hosts.push(HostProcess {
             id,
@@ -196,7 +200,7 @@ impl Collector {
     }
 
     /// `known` has the facts that are not in `/proc`, or no longer are.
-    fn add_untraced(&mut self, handle: ProcessHandle, program: &Path, reason: Untraced, known: Process) {
+    fn add_untraced(&mut self, handle: ProcessHandle, program: &Path, reason: Untraced, known: ProcessImage) {
         let identity = ProcessIdentity::of(handle.key.pid);
         let is_that_program = program.canonicalize().is_ok_and(|program| program == identity.program);
         let command = match (known.command, identity.command) {
@@ -204,7 +208,7 @@ impl Collector {
             (_, current) if is_that_program && !current.is_empty() => current,
             _ => vec![program.to_string_lossy().into_owned()],
         };
-        self.add_host(handle, Process { command, untraced: Some(reason), ..known }, None, None);
+        self.add_host(handle, ProcessImage { command, untraced: Some(reason), ..known }, None, None);
     }
 
     /// Records the root as untraced once that is clear. It must be the first process of the trace.
@@ -213,7 +217,7 @@ impl Collector {
             now || root.untraced.is_some() || since.elapsed() > LOAD_TIMEOUT
         };
         if let Some((root, _)) = self.tree.awaited.take_if(is_clear) {
-            let known = Process { command: root.command, ..Process::default() };
+            let known = ProcessImage { command: root.command, ..ProcessImage::default() };
             self.add_untraced(
                 ProcessHandle::of(root.pid),
                 Path::new(""),
@@ -247,7 +251,7 @@ impl Collector {
         traced.pending_exec = own.into_iter().last().or(traced.pending_exec.take());
         let (shares_pids, known) = (
             traced.own_pid == handle.key.pid,
-            Process { parent: Some(*id), rank: *rank, ..Process::default() },
+            ProcessImage { parent: Some(*id), rank: *rank, ..ProcessImage::default() },
         );
         for UntracedExec { pid, program, reason } in children {
             // A pid of another namespace means nothing here. Zero is never alive.
@@ -273,7 +277,7 @@ impl Collector {
             handle,
             &program,
             reason,
-            Process { parent, origin: Origin::Exec(id), rank, ..Process::default() },
+            ProcessImage { parent, origin: Origin::Exec(id), rank, ..ProcessImage::default() },
         );
     }
 

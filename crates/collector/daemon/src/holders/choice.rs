@@ -10,12 +10,12 @@ use crate::host::Image;
 use crate::live_set::LiveBlock;
 
 /// Some of one site's blocks, oldest first.
-pub struct Group {
+pub struct ScanGroup {
     pub site: SiteId,
     blocks: Vec<LiveBlock>,
 }
 
-impl Group {
+impl ScanGroup {
     pub fn requested_blocks(&self) -> BlockGroup {
         let asked = |block: &LiveBlock| RequestedBlock { address: block.address, size: block.size };
         std::array::from_fn(|index| self.blocks.get(index).map(asked).unwrap_or_default())
@@ -43,7 +43,7 @@ pub fn top_sites(growth: &HashMap<SiteId, i64>) -> Vec<SiteId> {
 }
 
 /// A group for each of those sites that has blocks.
-pub fn choose_groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<Group> {
+pub fn choose_groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<ScanGroup> {
     let sites = top_sites(growth);
     let mut blocks: HashMap<_, Vec<_>> = sites.iter().map(|site| (*site, Vec::new())).collect();
     for block in image.blocks.live_blocks().chain(image.mappings.live_blocks()).filter(|block| block.size > 0)
@@ -52,7 +52,7 @@ pub fn choose_groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<Group>
             found.push(block);
         }
     }
-    let group = |site| Some(Group { site, blocks: sample_across_ages(blocks.remove(&site)?) });
+    let group = |site| Some(ScanGroup { site, blocks: sample_across_ages(blocks.remove(&site)?) });
     sites.into_iter().filter_map(group).filter(|group| !group.blocks.is_empty()).collect()
 }
 

@@ -5,12 +5,12 @@ mod schedule;
 
 use foldhash::HashMap;
 use leakscan_protocol::HolderRequest;
-use leakscan_trace::{Holder, HolderState, Kernel, ProcessId, ProcessSlice, Record, SiteId};
+use leakscan_trace::{Holder, HolderState, KernelFigures, ProcessId, ProcessSlice, Record, SiteId};
 
 use crate::host::Image;
 use crate::live_set::RunClock;
 use crate::trace_writer::TraceWriter;
-use choice::Group;
+use choice::ScanGroup;
 use schedule::ScanSchedule;
 
 /// A process whose sites have all grown by less than this is left alone.
@@ -30,10 +30,10 @@ pub struct HolderScans {
     /// By site, with older growth fading at every scan.
     growth: HashMap<SiteId, i64>,
     /// The groups of the scan in progress.
-    asked: Option<Vec<Group>>,
+    asked: Option<Vec<ScanGroup>>,
     /// The kernel's figures from before the scan took its memory.
-    kernel: Option<Kernel>,
-    awaiting_recheck: Vec<(Group, u8, Holder)>,
+    kernel: Option<KernelFigures>,
+    awaiting_recheck: Vec<(ScanGroup, u8, Holder)>,
     /// When to say that the host has not come to scan.
     overdue_ns: Option<u64>,
 }
@@ -84,7 +84,7 @@ impl HolderScans {
     /// Posts the blocks for a host that is waiting to scan.
     pub fn post_request(&mut self, image: &Image, request: &HolderRequest, now: RunClock) {
         let groups = choice::choose_groups(image, &self.growth);
-        request.post(groups.iter().map(Group::requested_blocks));
+        request.post(groups.iter().map(ScanGroup::requested_blocks));
         self.growth.retain(|_, bytes| {
             *bytes /= 4;
             *bytes != 0
@@ -130,7 +130,13 @@ impl HolderScans {
 }
 
 /// A block that was freed during the scan says nothing, whatever has its address now.
-fn write_if_confirmed(group: &Group, agreeing: u8, holder: Holder, image: &Image, writer: &mut TraceWriter) {
+fn write_if_confirmed(
+    group: &ScanGroup,
+    agreeing: u8,
+    holder: Holder,
+    image: &Image,
+    writer: &mut TraceWriter,
+) {
     let live_blocks = group.still_live(image);
     let (examined, confirmed) = (live_blocks.count_ones(), (live_blocks & agreeing).count_ones());
     if confirmed * 2 > agreeing.count_ones() || holder.state.is_none() {

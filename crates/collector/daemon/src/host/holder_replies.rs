@@ -31,18 +31,13 @@ impl Replies {
     }
 }
 
-fn decode_holder(state: protocol::HolderState, length: u64, shape: &[u64], texts: &[u8]) -> Holder {
+fn decode_holder(state: Option<HolderState>, length: u64, shape: &[u64], texts: &[u8]) -> Holder {
     let (texts, cycle) = HolderTexts::unpack(texts);
     let given = |bytes: &[u8]| (!bytes.is_empty()).then(|| decode_text(bytes));
     let length = (length != UNKNOWN_LENGTH).then_some(length);
     let (shape, dtype) = (shape.iter().take(MAX_NAMES).copied().collect(), given(texts.dtype));
     Holder {
-        state: match state {
-            protocol::HolderState::Unknown => None,
-            protocol::HolderState::Reachable => Some(HolderState::Reachable),
-            protocol::HolderState::Garbage => Some(HolderState::Garbage),
-            protocol::HolderState::Unowned => Some(HolderState::Unowned),
-        },
+        state,
         path: given(texts.path),
         container: given(texts.container).map(|type_name| Container { type_name, length }),
         object: given(texts.object).map(|type_name| HeldObject {

@@ -6,14 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leakscan_protocol::{
-    self as protocol, Backing, BlockEvent, CELL_SOURCE_BYTES, Event, MemoryKind, StackId,
-};
-use leakscan_trace::{Cell, Change, Marker, NoticeKind, Peak, ProcessId, Record, SiteId, Untraced};
+use leakscan_protocol::{Backing, BlockEvent, CELL_SOURCE_BYTES, Event, MemoryKind, StackId};
+use leakscan_trace::{Cell, Change, Marker, Peak, ProcessId, Record, SiteId, Untraced};
 
 use super::frames::PythonCode;
 use super::holder_replies::Replies;
-use super::markers::{self, Markers};
+use super::markers::MarkerCounts;
 use super::stacks::{StackDefinition, Stacks};
 use super::work::{WorkCounts, WorkThinning};
 use crate::arch::HUGE_PAGE;
@@ -84,7 +82,7 @@ pub struct Image {
     pub mappings: Mappings,
     pinned: Pinned,
     pub peaks: PeakFilter,
-    pub markers: Markers,
+    pub markers: MarkerCounts,
     pub work: WorkCounts,
     /// The pieces so far of the next cell's source.
     cell_source: Vec<u8>,
@@ -117,7 +115,7 @@ impl Image {
             mappings: forked_from.map(|parent| parent.mappings.for_fork_child()).unwrap_or_default(),
             pinned: Pinned::default(),
             peaks: PeakFilter::default(),
-            markers: Markers::default(),
+            markers: MarkerCounts::default(),
             work: WorkCounts::default(),
             cell_source: Vec::new(),
             replies: Replies::default(),
@@ -260,7 +258,6 @@ impl Image {
                 )?;
             }
             Event::Marker { source, ticket, label } => {
-                let source = markers::epoch_source(source);
                 return match self.markers.count_marker(source, context.now.time_ns, context.period) {
                     Some(number) => request(
                         RequestKind::Marker(Marker {
@@ -321,10 +318,6 @@ impl Image {
                 self.untraced_execs.extend(reason.map(|reason| UntracedExec { pid, program, reason }));
             }
             Event::Notice { kind, text: sentence } => {
-                let kind = match kind {
-                    protocol::NoticeKind::Information => NoticeKind::Information,
-                    protocol::NoticeKind::BlameMayShift => NoticeKind::BlameMayShift,
-                };
                 context.interner.writer.write_notice(Some(self.id), kind, decode_text(sentence));
             }
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leakscan_protocol::MarkerSource;
 use leakscan_trace::{EpochCount, EpochSource, ProcessId};
 
 /// Markers of one source that each end a slice, however fast they come.
@@ -20,9 +19,9 @@ struct SourceCount {
 }
 
 #[derive(Default)]
-pub struct Markers(BTreeMap<EpochSource, SourceCount>);
+pub struct MarkerCounts(BTreeMap<EpochSource, SourceCount>);
 
-impl Markers {
+impl MarkerCounts {
     /// Counts a marker. Gives its number if it is to end a slice.
     pub fn count_marker(&mut self, source: EpochSource, now_ns: u64, period: Duration) -> Option<u64> {
         let counts = self.0.entry(source).or_default();
@@ -45,17 +44,5 @@ impl Markers {
             counts.written = counts.count;
             EpochCount { process, source, count: counts.count }
         })
-    }
-}
-
-pub fn epoch_source(source: MarkerSource) -> EpochSource {
-    match source {
-        MarkerSource::Api => EpochSource::Api,
-        MarkerSource::Function => EpochSource::Function,
-        MarkerSource::Keras => EpochSource::Keras,
-        MarkerSource::Lightning => EpochSource::Lightning,
-        MarkerSource::Transformers => EpochSource::Transformers,
-        MarkerSource::Torch => EpochSource::Torch,
-        MarkerSource::Output => EpochSource::Output,
     }
 }

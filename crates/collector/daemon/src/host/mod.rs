@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use counters::{CounterReading, Counters};
 pub use image::{EventContext, Image, Request, RequestKind, UntracedExec};
-use leakscan_trace::{Kernel, NoticeKind, Peak, ProcessId, ProcessSlice, Record, WorkCount, limits};
+use leakscan_trace::{KernelFigures, NoticeKind, Peak, ProcessId, ProcessSlice, Record, WorkCount, limits};
 pub use ring_reader::RingReader;
 pub use work::WorkThinning;
 
@@ -34,7 +34,7 @@ pub struct HostProcess {
     /// For a fork child, the anonymous memory that it began with.
     pub inherited: Option<u64>,
     /// The kernel's figures at the last measurement.
-    pub kernel: Option<Kernel>,
+    pub kernel: Option<KernelFigures>,
     /// The control group's count of out-of-memory kills when the process was last seen alive.
     pub oom_kills_seen: u64,
     /// The processor time that the trace has accounted for.

@@ -3,7 +3,7 @@
 //! which for most of them is never.
 
 use leakscan_protocol::{MemoryKind, StackId};
-use leakscan_trace::{Memory, NodeId, Site, SiteId, Thread};
+use leakscan_trace::{NodeId, Site, SiteId, Thread};
 
 use super::frames::Frames;
 use super::generation_map::GenerationMap;
@@ -113,7 +113,7 @@ impl Stacks {
         if let Some(site) = sites[which] {
             return site;
         }
-        let (memory, name) = (trace_memory(definition.memory), definition.thread.to_string());
+        let (memory, name) = (definition.memory, definition.thread.to_string());
         let creator = Some(definition.creator)
             .filter(|creator| *creator != StackId::NONE)
             .and_then(|id| self.tally_of(id));
@@ -138,16 +138,5 @@ impl Stacks {
         let node = self.frames.intern_stack(definition.native, definition.python, interner);
         self.entries[tally.0 as usize].node = Some(node);
         node
-    }
-}
-
-fn trace_memory(kind: MemoryKind) -> Memory {
-    match kind {
-        MemoryKind::Heap => Memory::Heap,
-        MemoryKind::Python => Memory::Python,
-        MemoryKind::Mapping => Memory::Mapping,
-        MemoryKind::ThreadStack => Memory::ThreadStack,
-        MemoryKind::Pinned => Memory::Pinned,
-        MemoryKind::Registered => Memory::Registered,
     }
 }

@@ -1,13 +1,15 @@
 //! Checks each record against those before it and against the limits.
 
-use crate::{Holder, Location, NodeId, Origin, Peak, ProcessId, Record, Slice, Symbol, Trace, limits};
+use crate::{
+    EpochSource, Holder, Location, NodeId, Origin, Peak, ProcessId, Record, Slice, Symbol, Trace, limits,
+};
 
-pub enum Fault {
+pub enum CheckError {
     Damage(&'static str),
     OverLimit(&'static str),
 }
 
-type Checked = Result<(), Fault>;
+type Checked = Result<(), CheckError>;
 
 #[derive(Default)]
 pub struct Checker {
@@ -16,18 +18,18 @@ pub struct Checker {
     node_depths: Vec<u16>,
 }
 
-fn within(ok: bool, limit: &'static str) -> Checked {
-    if ok { Ok(()) } else { Err(Fault::OverLimit(limit)) }
+fn check_limit(ok: bool, limit: &'static str) -> Checked {
+    if ok { Ok(()) } else { Err(CheckError::OverLimit(limit)) }
 }
 
-fn defined<T>(index: usize, table: &[T]) -> Checked {
-    if index < table.len() { Ok(()) } else { Err(Fault::Damage("a record refers to an undefined id")) }
+fn check_defined<T>(index: usize, table: &[T]) -> Checked {
+    if index < table.len() { Ok(()) } else { Err(CheckError::Damage("a record refers to an undefined id")) }
 }
 
 impl Checker {
     pub fn check(&mut self, trace: &Trace, record: &Record) -> Checked {
-        let process = |id: ProcessId| defined(id.index(), &trace.processes);
-        let node = |id: Option<NodeId>| id.map_or(Ok(()), |id| defined(id.index(), &trace.nodes));
+        let process = |id: ProcessId| check_defined(id.index(), &trace.processes);
+        let node = |id: Option<NodeId>| id.map_or(Ok(()), |id| check_defined(id.index(), &trace.nodes));
         self.loaded_bytes += match record {
             Record::Node(node) => size_of_val(node),
             _ => size_of::<Record>(),
@@ -51,20 +53,20 @@ impl Checker {
                 self.check_strings([&module.path])
             }
             Record::Location(Location::Native { module, .. }) => {
-                module.map_or(Ok(()), |id| defined(id.index(), &trace.modules))
+                module.map_or(Ok(()), |id| check_defined(id.index(), &trace.modules))
             }
             Record::Location(Location::Python(symbol)) => self.check_symbol(symbol),
             Record::Symbols(location, symbols) => {
-                defined(location.index(), &trace.locations)?;
-                within(symbols.len() <= limits::INLINE_DEPTH, "inlined calls")?;
+                check_defined(location.index(), &trace.locations)?;
+                check_limit(symbols.len() <= limits::INLINE_DEPTH, "inlined calls")?;
                 symbols.iter().try_for_each(|symbol| self.check_symbol(symbol))
             }
             Record::Node(new) => {
                 node(new.caller)?;
-                defined(new.location.index(), &trace.locations)?;
+                check_defined(new.location.index(), &trace.locations)?;
                 let depth = new.caller.map_or(0, |caller| self.node_depths[caller.index()]) + 1;
                 self.node_depths.push(depth);
-                within(depth <= limits::STACK_DEPTH, "stack depth")
+                check_limit(depth <= limits::STACK_DEPTH, "stack depth")
             }
             Record::Site(site) => {
                 node(site.stack)?;
@@ -78,7 +80,7 @@ impl Checker {
                 self.check_strings([&count.unit])
             }
             Record::Activity(activity) => {
-                activity.site.map_or(Ok(()), |site| defined(site.index(), &trace.sites))
+                activity.site.map_or(Ok(()), |site| check_defined(site.index(), &trace.sites))
             }
             Record::Cell(cell) => {
                 process(cell.process)?;
@@ -87,7 +89,7 @@ impl Checker {
             Record::EpochCount(count) => process(count.process),
             Record::Holder(holder) => {
                 process(holder.process)?;
-                defined(holder.site.index(), &trace.sites)?;
+                check_defined(holder.site.index(), &trace.sites)?;
                 self.check_holder(holder)
             }
             Record::Notice(notice) => {
@@ -100,30 +102,33 @@ impl Checker {
 
     fn check_slice(&mut self, trace: &Trace, slice: &Slice) -> Checked {
         if trace.slices.last().is_some_and(|last| last.time_ns > slice.time_ns) {
-            return Err(Fault::Damage("a slice is out of order"));
+            return Err(CheckError::Damage("a slice is out of order"));
         }
         if let Some(marker) = &slice.marker {
-            defined(marker.process.index(), &trace.processes)?;
+            check_defined(marker.process.index(), &trace.processes)?;
+            if marker.source == EpochSource::Time {
+                return Err(CheckError::Damage("a marker has no source"));
+            }
             self.check_strings([&marker.label])?;
         }
         for part in &slice.processes {
-            defined(part.process.index(), &trace.processes)?;
+            check_defined(part.process.index(), &trace.processes)?;
             self.loaded_bytes += (size_of_val(part) + size_of_val(&part.changes[..])) as u64;
-            part.changes.iter().try_for_each(|change| defined(change.site.index(), &trace.sites))?;
-            within(part.largest_amount() <= limits::AMOUNT, "byte counts")?;
+            part.changes.iter().try_for_each(|change| check_defined(change.site.index(), &trace.sites))?;
+            check_limit(part.largest_amount() <= limits::AMOUNT, "byte counts")?;
         }
         Ok(())
     }
 
     fn check_peak(&mut self, trace: &Trace, peak: &Peak) -> Checked {
         if trace.slices.last().is_some_and(|last| last.time_ns > peak.time_ns) {
-            return Err(Fault::Damage("a peak is out of order"));
+            return Err(CheckError::Damage("a peak is out of order"));
         }
-        defined(peak.process.index(), &trace.processes)?;
+        check_defined(peak.process.index(), &trace.processes)?;
         self.loaded_bytes += size_of_val(&peak.changes[..]) as u64;
         peak.changes.iter().try_for_each(|change| {
-            defined(change.site.index(), &trace.sites)?;
-            within(change.largest_amount() <= limits::AMOUNT, "byte counts")
+            check_defined(change.site.index(), &trace.sites)?;
+            check_limit(change.largest_amount() <= limits::AMOUNT, "byte counts")
         })
     }
 
@@ -133,7 +138,7 @@ impl Checker {
         let Some(object) = &holder.object else { return Ok(()) };
         let shape = object.shape.as_deref().unwrap_or_default();
         self.loaded_bytes += size_of_val(shape) as u64;
-        within(shape.len() <= limits::LIST_ITEMS, "list length")?;
+        check_limit(shape.len() <= limits::LIST_ITEMS, "list length")?;
         self.check_strings(object.dtype.iter().chain([&object.type_name]))
     }
 
@@ -143,13 +148,13 @@ impl Checker {
 
     fn check_strings<'a>(&mut self, strings: impl IntoIterator<Item = &'a String>) -> Checked {
         strings.into_iter().enumerate().try_for_each(|(index, string)| {
-            within(index < limits::LIST_ITEMS, "list length")?;
+            check_limit(index < limits::LIST_ITEMS, "list length")?;
             self.check_bytes(string.as_bytes())
         })
     }
 
     fn check_bytes(&mut self, bytes: &[u8]) -> Checked {
         self.loaded_bytes += (size_of::<String>() + bytes.len()) as u64;
-        within(bytes.len() <= limits::STRING_BYTES, "string length")
+        check_limit(bytes.len() <= limits::STRING_BYTES, "string length")
     }
 }

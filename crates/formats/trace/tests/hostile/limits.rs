@@ -56,7 +56,7 @@ fn assert_limit(name: &str, limit: usize, records: impl Fn(usize) -> Vec<Record>
 }
 
 fn process(command: Vec<String>) -> Record {
-    Record::Process(Process { command, ..Process::default() })
+    Record::Process(ProcessImage { command, ..ProcessImage::default() })
 }
 
 fn location() -> Record {

@@ -26,25 +26,25 @@ pub fn records() -> Vec<Record> {
 }
 
 fn processes() -> Vec<Record> {
-    let process = |pid, command: &str, parent, origin| Process {
+    let process = |pid, command: &str, parent, origin| ProcessImage {
         pid,
         parent,
         origin,
         command: command.split(' ').map(Into::into).collect(),
         rank: Some(0),
-        ..Process::default()
+        ..ProcessImage::default()
     };
     let worker = process(101, "python train.py", Some(PARENT), Origin::Fork);
     let mut records = vec![
         Record::Process(process(100, "sh start.sh", None, Origin::Spawn)),
         Record::Exit(Exit { process: ProcessId(0), time_ns: 0, status: ExitStatus::Replaced }),
         Record::Process(process(100, "python train.py", None, Origin::Exec(ProcessId(0)))),
-        Record::Process(Process { allocator: Some("libjemalloc.so.2".into()), ..worker }),
+        Record::Process(ProcessImage { allocator: Some("libjemalloc.so.2".into()), ..worker }),
     ];
     let reasons = [Untraced::Static, Untraced::Privileged, Untraced::EnvironmentCleared, Untraced::Unknown];
     for (reason, id) in reasons.into_iter().zip(3..) {
         let helper = process(100 + id, "helper", Some(PARENT), Origin::Spawn);
-        records.push(Record::Process(Process { untraced: Some(reason), ..helper }));
+        records.push(Record::Process(ProcessImage { untraced: Some(reason), ..helper }));
         records.push(Record::Exit(Exit { process: ProcessId(id), time_ns: 0, status: ExitStatus::Unknown }));
     }
     records
@@ -73,11 +73,11 @@ fn code() -> Vec<Record> {
         node(None, 0),
         node(None, 2),
         node(Some(1), 1),
-        Record::Site(site(0, Memory::Heap)),
-        Record::Site(Site { thread, ..site(2, Memory::Heap) }),
-        Record::Site(Site { touched_later: true, ..site(1, Memory::Mapping) }),
+        Record::Site(site(0, MemoryKind::Heap)),
+        Record::Site(Site { thread, ..site(2, MemoryKind::Heap) }),
+        Record::Site(Site { touched_later: true, ..site(1, MemoryKind::Mapping) }),
     ];
-    let others = [Memory::Python, Memory::ThreadStack, Memory::Pinned, Memory::Registered];
+    let others = [MemoryKind::Python, MemoryKind::ThreadStack, MemoryKind::Pinned, MemoryKind::Registered];
     records.extend(others.map(|memory| Record::Site(site(1, memory))));
     records
 }
@@ -85,7 +85,7 @@ fn code() -> Vec<Record> {
 fn epoch(number: u64) -> Slice {
     let part = |process, site, bytes: i64| {
         let charged = (50 * MIB + bytes * number as i64) as u64;
-        let kernel = Kernel {
+        let kernel = KernelFigures {
             rss: charged + 4096,
             charged,
             overhead: 64,

@@ -11,10 +11,10 @@ pub use calls::{Content, OutputTarget, observe_print_call};
 pub(crate) use python::observe_python_text;
 
 use leakscan_printed_epochs::{Epoch, EpochDetector, Pattern, PrintCall};
-use leakscan_protocol::{FixedText, MarkerSource};
+use leakscan_protocol::{EpochSource, FixedText};
 
 use crate::once::Once;
-use crate::thread::{self, Activity};
+use crate::thread::{self, HookState};
 use crate::{session, sys};
 
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub(crate) fn load_pattern() {
 #[inline(always)]
 fn scan_for_epoch(layer: Layer, stream: Stream, feed: impl FnOnce(&mut PrintCall)) {
     let thread = thread::current();
-    let Some(pattern) = PATTERN.get().filter(|_| thread.activity() == Activity::Outside) else { return };
+    let Some(pattern) = PATTERN.get().filter(|_| thread.activity() == HookState::Outside) else { return };
     let begun = {
         let _muted = thread::mute_recording();
         // SAFETY: the lines are this thread's, and a signal handler that prints finds it muted.
@@ -73,5 +73,5 @@ fn mark_epoch(epoch: Epoch) {
         label.push(b"Epoch ");
         label.push(format::format_decimal(number, &mut [0; _]));
     }
-    session::emit_marker(MarkerSource::Output, label.as_bytes());
+    session::emit_marker(EpochSource::Output, label.as_bytes());
 }

@@ -5,7 +5,7 @@ use core::ptr::{null, null_mut};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use leakscan_protocol::{MarkerSource, NoticeKind};
+use leakscan_protocol::{EpochSource, NoticeKind};
 
 use super::api::{Api, PyMethodDef, PyObject};
 use super::scripts::{self, OwnedRef};
@@ -104,11 +104,11 @@ unsafe extern "C" fn mark_epoch(_: *mut PyObject, source: *mut PyObject) -> *mut
     // SAFETY: Python calls with the GIL and a living argument.
     run_callback(|api| unsafe {
         let source = match utf8_of(api, source)?.to_bytes() {
-            b"keras" => MarkerSource::Keras,
-            b"lightning" => MarkerSource::Lightning,
-            b"transformers" => MarkerSource::Transformers,
-            b"torch" => MarkerSource::Torch,
-            _ => MarkerSource::Function,
+            b"keras" => EpochSource::Keras,
+            b"lightning" => EpochSource::Lightning,
+            b"transformers" => EpochSource::Transformers,
+            b"torch" => EpochSource::Torch,
+            _ => EpochSource::Function,
         };
         session::emit_marker(source, b"");
         super::holder_scan::scan_if_wanted();

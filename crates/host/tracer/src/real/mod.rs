@@ -110,7 +110,7 @@ pub fn resolve_functions() {
 
 #[cold]
 fn resolve_now() {
-    if thread::current().activity() != thread::Activity::Outside {
+    if thread::current().activity() != thread::HookState::Outside {
         return;
     }
     let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());

@@ -114,7 +114,7 @@ pub(crate) fn sampling() -> Sampling {
 fn start_session() -> bool {
     real::resolve_functions();
     let session = &state::current().session;
-    if thread::current().activity() != thread::Activity::Outside
+    if thread::current().activity() != thread::HookState::Outside
         || (RUN.load(Relaxed).is_null() && !environment::is_ready())
         || session.phase.compare_exchange(UNJOINED, JOINING, Relaxed, Relaxed).is_err()
     {
@@ -156,7 +156,7 @@ fn address_and_size<T>(value: &T) -> [u64; 2] {
 pub(crate) fn rejoin_after_fork() {
     state::wipe_now();
     // After a fork from a signal handler, the interrupted hook may still write to the old ring.
-    if thread::current().activity() == thread::Activity::Outside && !CHANNEL.load(Relaxed).is_null() {
+    if thread::current().activity() == thread::HookState::Outside && !CHANNEL.load(Relaxed).is_null() {
         // The old ring is unmapped first, so that the new one fits under any limit on address space.
         let inherited = CHANNEL.swap(core::ptr::null_mut(), Relaxed);
         // SAFETY: this is the only thread, it is outside the hooks, and the phase is wiped.

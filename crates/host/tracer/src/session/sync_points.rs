@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
 
-use leakscan_protocol::{Event, MarkerSource, NoticeKind, futex};
+use leakscan_protocol::{EpochSource, Event, LABEL_BYTES, NoticeKind, futex};
 
 use super::timeout::{Stopwatch, TIMEOUT};
 use super::{connection, emit_event, is_tracing, wake_collector, work};
@@ -21,7 +21,6 @@ const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 /// A child that exits younger than this is too short-lived to show growth, so it does not wait.
 const SHORT_LIFE: Duration = Duration::from_millis(200);
-const LABEL_BYTES: usize = 4096;
 const LABEL_NOTICE: &[u8] = b"An epoch's label was longer than 4,096 bytes, and was cut there.";
 
 /// Valid when zeroed.
@@ -73,7 +72,7 @@ impl WaitAllowance {
 }
 
 /// Begins an epoch.
-pub fn emit_marker(source: MarkerSource, label: &[u8]) {
+pub fn emit_marker(source: EpochSource, label: &[u8]) {
     if !is_tracing() {
         return;
     }

@@ -1,11 +1,11 @@
 //! Brings one trace's sites into the code.
 
 use foldhash::HashMap;
-use leakscan_trace::{Location, LocationId, Memory, NodeId, Site, Symbol, Trace};
+use leakscan_trace::{Location, LocationId, MemoryKind, NodeId, Site, Symbol, Trace};
 
 use super::cells::Cells;
 use super::index::CallId;
-use super::ownership::Ownership;
+use super::ownership::CodeOwners;
 use super::{CodeIndex, FrameId, Source, SourceId, file_name};
 use crate::{Frame, Language, Options, Role};
 
@@ -14,7 +14,7 @@ const MANY_MAPPINGS: u32 = 6;
 
 /// The source of each of the trace's sites.
 pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<SourceId> {
-    let (ownership, cells) = (Ownership::new(trace, options), Cells::new(trace));
+    let (ownership, cells) = (CodeOwners::new(trace, options), Cells::new(trace));
     let mut importer =
         Importer { trace, locations: Vec::new(), calls: Vec::with_capacity(trace.nodes.len()) };
     for location in 0..trace.locations.len() {
@@ -70,7 +70,7 @@ impl Importer<'_> {
         let call = inner_end.iter().rfold(self.call(site.stack), |caller, at| at.called_by(caller, code));
 
         let filled_later = site.touched_later
-            && site.memory == Memory::Mapping
+            && site.memory == MemoryKind::Mapping
             && mappings.get(&site.stack).is_none_or(|&slices| slices < MANY_MAPPINGS);
         let maker = || code.stack(call).find(|&id| code.frame(id).role != Role::Runtime);
         let pool = filled_later.then(maker).flatten().filter(|&id| {
@@ -95,7 +95,7 @@ fn slices_that_map(trace: &Trace) -> HashMap<Option<NodeId>, u32> {
                 slice.processes.iter().flat_map(|part| &part.changes).filter(|change| change.blocks > 0);
             let sites = changes.map(|change| &trace.sites[change.site.index()]);
             let stacks: foldhash::HashSet<_> =
-                sites.filter(|site| site.memory == Memory::Mapping).map(|site| site.stack).collect();
+                sites.filter(|site| site.memory == MemoryKind::Mapping).map(|site| site.stack).collect();
             stacks.into_iter().for_each(|stack| *slices.entry(stack).or_default() += 1);
         }
     }

@@ -1,7 +1,7 @@
 //! Interned frames, calls and sources. Ranks that run the same code share them.
 
 use foldhash::HashMap;
-use leakscan_trace as trace;
+use leakscan_trace::MemoryKind;
 
 use crate::{Frame, Language, Memory, Role, Suppressions};
 
@@ -26,7 +26,7 @@ impl SourceId {
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Source {
     pub call: Option<CallId>,
-    pub memory: trace::Memory,
+    pub memory: MemoryKind,
     /// The library's frame that mapped it, if it is a pool.
     pub pool: Option<FrameId>,
     /// The thread's name and the stack that started it.
@@ -37,11 +37,11 @@ impl Source {
     /// None for registered memory, which is also counted under another kind.
     pub fn kind(&self) -> Option<Memory> {
         match self.memory {
-            trace::Memory::Heap => Some(Memory::Heap),
-            trace::Memory::Python => Some(Memory::Python),
-            trace::Memory::Mapping | trace::Memory::ThreadStack => Some(Memory::Mapping),
-            trace::Memory::Pinned => Some(Memory::Pinned),
-            trace::Memory::Registered => None,
+            MemoryKind::Heap => Some(Memory::Heap),
+            MemoryKind::Python => Some(Memory::Python),
+            MemoryKind::Mapping | MemoryKind::ThreadStack => Some(Memory::Mapping),
+            MemoryKind::Pinned => Some(Memory::Pinned),
+            MemoryKind::Registered => None,
         }
     }
 }

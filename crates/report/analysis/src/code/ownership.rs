@@ -60,7 +60,7 @@ const RUNTIME_FUNCTIONS: &[&str] =
     &["std::", "__gnu_cxx::", "__cxa_", "__libc_", "__rust", "__rdl_", "hashbrown::", "alloc::", "core::"];
 
 /// Sorts the frames of one trace.
-pub struct Ownership<'a> {
+pub struct CodeOwners<'a> {
     options: &'a Options,
     /// The `lib` folders of the Python installations in use, which in conda hold every library.
     environments: Vec<&'a str>,
@@ -68,7 +68,7 @@ pub struct Ownership<'a> {
     inline_program: bool,
 }
 
-impl<'a> Ownership<'a> {
+impl<'a> CodeOwners<'a> {
     pub fn new(trace: &'a Trace, options: &'a Options) -> Self {
         let lib_folder = |path: &'a str| path.find("/lib/python3").map(|at| &path[..at + "/lib/".len()]);
         let mut environments: Vec<_> =
@@ -208,7 +208,7 @@ mod tests {
             language,
             ..Frame::default()
         };
-        Ownership::new(&Trace::default(), options).role(&frame)
+        CodeOwners::new(&Trace::default(), options).role(&frame)
     }
 
     #[test]

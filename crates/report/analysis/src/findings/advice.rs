@@ -28,7 +28,9 @@ struct Pattern {
     lists: Vec<List>,
     cause: Cause,
     memory: Option<Memory>,
+    #[serde(with = "leakscan_trace::named::optional")]
     shape: Option<Shape>,
+    #[serde(with = "leakscan_trace::named::optional")]
     holder: Option<HolderState>,
     held_by: Vec<String>,
     frames: Vec<String>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leakscan_trend::{self as trend, Trend};
+use leakscan_trend::Trend;
 
 use super::groups::{Group, Owner};
 use super::holder;
@@ -52,7 +52,7 @@ impl Describer<'_> {
             noise_bytes: 0,
             blocks_per_epoch: None,
             shape: if group.trend.ended.iter().chain(&group.trend.undecided).any(|rise| rise.steps == 1)
-                && group.trend.shape != trend::Shape::LevelledOff
+                && group.trend.shape != Shape::LevelledOff
             {
                 Shape::Step
             } else {
@@ -125,7 +125,7 @@ impl Describer<'_> {
             bytes_per_epoch: trend.rate.round() as i64,
             error_bytes: trend.error.ceil() as i64,
             noise_bytes: trend.noise.ceil() as i64,
-            shape: trend.shape.into(),
+            shape: trend.shape,
             blocks_per_epoch: Some(hundredths(blocks)),
             block_bytes: (blocks > 0.005).then(|| (bytes / blocks).round() as i64),
             rise_bytes: group.curve.rise_from(self.span.first).round() as i64,
@@ -212,18 +212,5 @@ fn place(frame: &Frame) -> String {
         (Some(file), Some(line), _) => format!("{}:{line} in {function}", file_name(file)),
         (_, _, Some(module)) if !function.contains("+0x") => format!("{function} in {}", file_name(module)),
         _ => function,
-    }
-}
-
-impl From<trend::Shape> for Shape {
-    fn from(shape: trend::Shape) -> Self {
-        match shape {
-            trend::Shape::Steady => Self::Steady,
-            trend::Shape::Pool => Self::Pool,
-            trend::Shape::SawTooth => Self::SawTooth,
-            trend::Shape::LevelledOff => Self::LevelledOff,
-            trend::Shape::Step => Self::Step,
-            trend::Shape::Flat => Self::Flat,
-        }
     }
 }

@@ -2,24 +2,16 @@
 
 use leakscan_trace as trace;
 
-use crate::{Container, HeldObject, Holder, HolderState};
+use crate::{Container, Holder, HolderState};
 
 /// The first scan that showed something, else the first. They come largest stack first.
 pub fn of_largest<'a>(scans: impl Iterator<Item = &'a trace::Holder>) -> Option<Holder> {
     let scan = scans.min_by_key(|scan| scan.state.is_none())?.clone();
     let holder = Holder {
-        state: scan.state.map(|state| match state {
-            trace::HolderState::Reachable => HolderState::Reachable,
-            trace::HolderState::Garbage => HolderState::Garbage,
-            trace::HolderState::Unowned => HolderState::Unowned,
-        }),
+        state: scan.state,
         path: scan.path,
-        container: scan.container.map(|found| Container { type_name: found.type_name, length: found.length }),
-        object: scan.object.map(|found| HeldObject {
-            type_name: found.type_name,
-            shape: found.shape,
-            dtype: found.dtype,
-        }),
+        container: scan.container,
+        object: scan.object,
         cycle: scan.cycle,
         examined: scan.examined,
         agreeing: scan.agreeing,

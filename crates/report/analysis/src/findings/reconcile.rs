@@ -34,7 +34,7 @@ impl KernelCause {
             error_bytes: self.trend.error.ceil() as i64,
             noise_bytes: self.trend.noise.ceil() as i64,
             title: title_of(self.cause).to_owned(),
-            shape: self.trend.shape.into(),
+            shape: self.trend.shape,
             rise_bytes: self.curve.rise_from(span.first).round() as i64,
             curve: self.curve.bytes.iter().map(|bytes| (bytes - floor).round() as i64).collect(),
             ..Finding::default()

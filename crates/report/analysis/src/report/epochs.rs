@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::EpochSource;
+
 /// What an epoch is in a report.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Epochs {
     /// The source in use.
+    #[serde(with = "leakscan_trace::named")]
     pub source: EpochSource,
     /// Epochs begun. With [`EpochSource::Time`], an epoch is a window.
     pub count: u64,
@@ -29,34 +32,12 @@ pub struct Work {
     pub per_epoch: f64,
 }
 
-/// Where epochs come from, best first.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum EpochSource {
-    /// `leakscan_epoch` or `leakscan.epoch`.
-    Api,
-    /// Calls of the Python function that the user named.
-    Function,
-    /// Keras.
-    Keras,
-    /// Lightning.
-    Lightning,
-    /// The Transformers Trainer.
-    Transformers,
-    /// Passes over PyTorch's training loader.
-    Torch,
-    /// Progress lines.
-    Output,
-    /// Equal windows of time.
-    #[default]
-    Time,
-}
-
 /// A source that gave markers.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub struct RecordedSource {
     /// Which one.
+    #[serde(with = "leakscan_trace::named")]
     pub source: EpochSource,
     /// The epochs that it began.
     pub count: u64,
@@ -133,7 +114,7 @@ pub struct Row {
 /// The job's memory at one time.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
-pub struct Moment {
+pub struct HistoryPoint {
     /// The time since the run began.
     pub seconds: f64,
     /// As in [`Row`].

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, Language};
+use crate::{Container, Frame, HeldObject, HolderState, Language, Shape};
 
 /// One line of the user's code, library pool, thread or cause, and how its memory moves.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -32,6 +32,7 @@ pub struct Finding {
     /// A few words for it, such as `train.py:52 in batches` or `freed but resident`.
     pub title: String,
     /// How it moves.
+    #[serde(with = "leakscan_trace::named")]
     pub shape: Shape,
     /// Its part of the job's growth, from 0 to 1.
     pub share: f64,
@@ -69,64 +70,51 @@ impl Finding {
     }
 }
 
-/// Which level of the job's memory a finding is about.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Measure {
-    /// The level where each epoch begins.
-    #[default]
-    Floor,
-    /// The highest point inside each epoch.
-    Peak,
+leakscan_kinds::named_enum! {
+    /// Which level of the job's memory a finding is about.
+    #[derive(Default, Deserialize, Serialize)]
+    #[serde(rename_all = "kebab-case")]
+    Measure {
+        /// The level where each epoch begins.
+        #[default]
+        Floor = "floor",
+        /// The highest point inside each epoch.
+        Peak = "peak",
+    }
 }
 
-/// Why the kernel charges for memory.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Cause {
-    /// It was allocated and not freed.
-    #[default]
-    Retained,
-    /// It was freed, and the allocator keeps it resident.
-    Fragmentation,
-    /// Forked processes copied pages that they shared.
-    CopyOnWrite,
-    /// None of those explains it.
-    Unattributed,
+leakscan_kinds::named_enum! {
+    /// Why the kernel charges for memory.
+    #[derive(Default, Deserialize, Serialize)]
+    #[serde(rename_all = "kebab-case")]
+    Cause {
+        /// It was allocated and not freed.
+        #[default]
+        Retained = "retained",
+        /// It was freed, and the allocator keeps it resident.
+        Fragmentation = "fragmentation",
+        /// Forked processes copied pages that they shared.
+        CopyOnWrite = "copy-on-write",
+        /// None of those explains it.
+        Unattributed = "unattributed",
+    }
 }
 
-/// A kind of memory.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Memory {
-    /// From `malloc` and its family.
-    #[default]
-    Heap,
-    /// Small Python objects.
-    Python,
-    /// Mappings and thread stacks.
-    Mapping,
-    /// Page-locked by CUDA.
-    Pinned,
-}
-
-/// How memory moves over the judged span. The first three are growth.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Shape {
-    /// It keeps rising.
-    #[default]
-    Steady,
-    /// It rises in steps, ever larger and further apart.
-    Pool,
-    /// It rises for several epochs and drops, and has shown no bound yet.
-    SawTooth,
-    /// It rose and then stopped, or its teeth have level peaks.
-    LevelledOff,
-    /// It rose once.
-    Step,
-    /// It does not rise beyond its noise.
-    Flat,
+leakscan_kinds::named_enum! {
+    /// A kind of memory.
+    #[derive(Default, Deserialize, Serialize)]
+    #[serde(rename_all = "kebab-case")]
+    Memory {
+        /// From `malloc` and its family.
+        #[default]
+        Heap = "heap",
+        /// Small Python objects.
+        Python = "python",
+        /// Mappings and thread stacks.
+        Mapping = "mapping",
+        /// Page-locked by CUDA.
+        Pinned = "pinned",
+    }
 }
 
 /// One call stack of a finding.
@@ -164,6 +152,7 @@ pub struct Thread {
 #[serde(default)]
 pub struct Holder {
     /// Null when nothing could be shown; `note` then says why.
+    #[serde(with = "leakscan_trace::named::optional")]
     pub state: Option<HolderState>,
     /// For reachable blocks, the path from a module, class or frame.
     pub path: Option<String>,
@@ -181,40 +170,4 @@ pub struct Holder {
     pub note: Option<String>,
     /// All but the path in a few words, such as `dict of 160 ndarray; gc.collect() will not help`.
     pub summary: String,
-}
-
-/// What keeps a block alive.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HolderState {
-    /// A chain of references from a module, class or running frame.
-    Reachable,
-    /// Only a reference cycle.
-    Garbage,
-    /// No Python reference.
-    Unowned,
-}
-
-/// A Python container.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct Container {
-    /// Its type.
-    #[serde(rename = "type")]
-    pub type_name: String,
-    /// Its length.
-    pub length: Option<u64>,
-}
-
-/// A Python object that is or owns a block.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct HeldObject {
-    /// Its type.
-    #[serde(rename = "type")]
-    pub type_name: String,
-    /// An array's or tensor's dimensions.
-    pub shape: Option<Vec<u64>>,
-    /// An array's or tensor's element type.
-    pub dtype: Option<String>,
 }

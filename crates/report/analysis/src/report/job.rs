@@ -1,6 +1,9 @@
 //! The job: its runs, processes, ranks and limit.
 
+use leakscan_trace::named;
 use serde::{Deserialize, Serialize};
+
+use crate::{NoticeKind, Untraced};
 
 /// What one trace recorded.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -33,7 +36,7 @@ pub struct Process {
     /// The rank that its launcher gave it.
     pub rank: Option<u32>,
     /// How it ended, if known.
-    pub exit: Option<Exit>,
+    pub exit: Option<ProcessEnd>,
     /// Its position in [`Report::runs`](crate::Report::runs).
     pub run: usize,
     /// Its parent's position in [`Report::processes`](crate::Report::processes).
@@ -52,26 +55,11 @@ pub struct Process {
 /// How a process ended.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Exit {
+pub enum ProcessEnd {
     /// With this code.
     Code(i32),
     /// By this signal.
     Signal(i32),
-}
-
-/// Why a process could not be traced.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Untraced {
-    /// It is statically linked.
-    Static,
-    /// It runs as another user or is set-user-id.
-    Privileged,
-    /// The preload was removed from its environment.
-    EnvironmentCleared,
-    /// None of those could be shown.
-    #[serde(other)]
-    Unknown,
 }
 
 /// The processes of one rank, or of one trace that has no ranks.
@@ -88,27 +76,6 @@ pub struct Rank {
     pub stands_out: bool,
     /// The sum of its processes' memory.
     pub curve: Vec<i64>,
-}
-
-/// The most memory that a job may use. With several traces, the sum of theirs, each machine once.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct Limit {
-    /// The limit.
-    pub bytes: u64,
-    /// What sets it.
-    pub source: LimitSource,
-}
-
-/// What sets a [`Limit`].
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum LimitSource {
-    /// The job's control group.
-    Cgroup,
-    /// The machine's memory.
-    #[default]
-    Machine,
 }
 
 /// When the trend reaches a limit. With several machines, on the one that gets there first.
@@ -134,33 +101,8 @@ pub struct Forecast {
 #[serde(default)]
 pub struct Notice {
     /// What it is about.
+    #[serde(serialize_with = "named::serialize", deserialize_with = "named::word_or_default")]
     pub kind: NoticeKind,
     /// A sentence for the user.
     pub text: String,
-}
-
-/// What a [`Notice`] is about.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum NoticeKind {
-    /// The kernel killed a process for lack of memory.
-    OutOfMemory,
-    /// Part of a trace could not be read.
-    Damaged,
-    /// A trace was not closed: it is still being written, or its collector died.
-    Cut,
-    /// Events were lost, and a lost free looks like a leak.
-    LostEvents,
-    /// A process could not be traced.
-    Untraced,
-    /// Small objects may be blamed on the wrong line.
-    BlameMayShift,
-    /// How the epochs were chosen.
-    Epochs,
-    /// `--holders` would say more.
-    SuggestHolders,
-    /// Anything else.
-    #[default]
-    #[serde(other)]
-    Information,
 }

@@ -6,10 +6,10 @@ use leakscan_trend::{Series, Trend, judge, judge_tops};
 use super::extent::Extent;
 use super::markers::Markers;
 use super::overview::{Level, Overview};
-use super::work::WorkCounts;
+use super::work::JobWork;
 use super::{seconds, windows};
 use crate::span::large_rise;
-use crate::{AnalysisError, EpochSource, Notice, NoticeKind, Options, RecordedSource, RunPoint};
+use crate::{AnalysisError, EpochSource, Named, Notice, NoticeKind, Options, RecordedSource, RunPoint};
 
 /// Where an epoch begins.
 #[derive(Clone, Debug, Default)]
@@ -160,7 +160,7 @@ impl Clock {
         let trace = overview.trace;
         let mut marked: Vec<Self> =
             Markers::by_source(trace).iter().map(|markers| markers.clock(trace)).collect();
-        let units = WorkCounts::by_unit(trace);
+        let units = JobWork::by_unit(trace);
         let first_signs = marked.iter().flat_map(|clock| clock.boundaries[0].first().copied());
         let work_began = first_signs.chain(units.iter().map(|work| work.advances[0].0)).min();
         marked.iter_mut().for_each(|clock| clock.keep_rows_within(extent));

@@ -50,16 +50,14 @@ impl<'a> Markers<'a> {
             else {
                 continue;
             };
-            let stream = sources.entry(marker.source.into()).or_default().entry(marker.process).or_default();
+            let stream = sources.entry(marker.source).or_default().entry(marker.process).or_default();
             if stream.markers.is_empty() || marker.number > stream.count {
                 stream.markers.push((index, marker));
                 stream.count = marker.number;
             }
         }
         for counted in &trace.epoch_counts {
-            if let Some(stream) =
-                sources.get_mut(&counted.source.into()).and_then(|b| b.get_mut(&counted.process))
-            {
+            if let Some(stream) = sources.get_mut(&counted.source).and_then(|b| b.get_mut(&counted.process)) {
                 stream.count = stream.count.max(counted.count);
             }
         }
@@ -141,18 +139,4 @@ fn thin<'a, 'b>(markers: &'a [(usize, &'b Marker)]) -> impl Iterator<Item = &'a 
         keep
     });
     kept.map(|(_, marker)| marker)
-}
-
-impl From<trace::EpochSource> for EpochSource {
-    fn from(source: trace::EpochSource) -> Self {
-        match source {
-            trace::EpochSource::Api => Self::Api,
-            trace::EpochSource::Function => Self::Function,
-            trace::EpochSource::Keras => Self::Keras,
-            trace::EpochSource::Lightning => Self::Lightning,
-            trace::EpochSource::Transformers => Self::Transformers,
-            trace::EpochSource::Torch => Self::Torch,
-            trace::EpochSource::Output => Self::Output,
-        }
-    }
 }

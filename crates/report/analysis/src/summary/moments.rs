@@ -6,6 +6,7 @@ use super::clock::{Basis, Clock};
 use super::extent::Extent;
 use super::overview::{Level, Moment, Overview};
 use super::seconds;
+use crate::HistoryPoint;
 
 const HISTORY_POINTS: u64 = 300;
 /// Memory that was freed often stays resident, so the job is at its peak while it is this close to it.
@@ -71,7 +72,7 @@ pub fn changes_until<'a>(overview: &'a Overview, moment: &'a Moment) -> impl Ite
 }
 
 /// The totals at evenly spaced times, up to teardown.
-pub fn history(overview: &Overview, extent: Extent) -> Vec<crate::Moment> {
+pub fn history(overview: &Overview, extent: Extent) -> Vec<HistoryPoint> {
     let spacing = (overview.time_ns(extent.whole_until) - overview.time_ns(extent.first)) / HISTORY_POINTS;
     let (mut history, mut due, mut read) = (Vec::new(), 0, false);
     for (slice, total) in overview.totals[..=extent.whole_until].iter().enumerate() {
@@ -80,7 +81,7 @@ pub fn history(overview: &Overview, extent: Extent) -> Vec<crate::Moment> {
             due = overview.time_ns(slice).saturating_add(spacing + 1);
             let Level { live, charged, rss, .. } = total.level;
             let (charged, rss) = (read.then_some(charged as i64), read.then_some(rss as i64));
-            history.push(crate::Moment {
+            history.push(HistoryPoint {
                 seconds: seconds(overview.time_ns(slice)),
                 live: live as i64,
                 charged,

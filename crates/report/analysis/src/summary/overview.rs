@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use leakscan_trace::{Change, ExitStatus, Kernel, Peak, ProcessSlice, Trace};
+use leakscan_trace::{Change, ExitStatus, KernelFigures, Peak, ProcessSlice, Trace};
 
 use crate::code::{CodeIndex, SourceId};
 
@@ -36,7 +36,7 @@ pub struct ProcessHistory<'a> {
     pub python: bool,
     pub most_memory: f64,
     /// The kernel's latest figures, and the live bytes when they were read.
-    reading: Option<(Kernel, f64)>,
+    reading: Option<(KernelFigures, f64)>,
 }
 
 impl ProcessHistory<'_> {

@@ -1,8 +1,8 @@
 //! The list of processes.
 
-use leakscan_trace::{self as trace, ExitStatus, Origin, Trace};
+use leakscan_trace::{ExitStatus, Origin, Trace};
 
-use crate::{Exit, Process, Untraced};
+use crate::{Process, ProcessEnd};
 
 /// Appends the trace's processes, and returns the position of each of its images. The images that
 /// `exec` joins are one process.
@@ -23,19 +23,14 @@ pub fn list(trace: &Trace, run: usize, processes: &mut Vec<Process>) -> Vec<usiz
         process.command.clone_from(&image.command);
         process.rank = image.rank;
         process.allocator.clone_from(&image.allocator);
-        process.untraced = image.untraced.map(|why| match why {
-            trace::Untraced::Static => Untraced::Static,
-            trace::Untraced::Privileged => Untraced::Privileged,
-            trace::Untraced::EnvironmentCleared => Untraced::EnvironmentCleared,
-            trace::Untraced::Unknown => Untraced::Unknown,
-        });
+        process.untraced = image.untraced;
         positions.push(position);
     }
     for (_, exit) in &trace.exits {
         let ended = &mut processes[positions[exit.process.index()]].exit;
         match exit.status {
-            ExitStatus::Code(code) => *ended = Some(Exit::Code(code)),
-            ExitStatus::Signal(signal) => *ended = Some(Exit::Signal(signal)),
+            ExitStatus::Code(code) => *ended = Some(ProcessEnd::Code(code)),
+            ExitStatus::Signal(signal) => *ended = Some(ProcessEnd::Signal(signal)),
             ExitStatus::Unknown | ExitStatus::Replaced => {}
         }
     }

@@ -1,6 +1,6 @@
 //! The kernel's view of each process at each row.
 
-use leakscan_trace::Kernel;
+use leakscan_trace::KernelFigures;
 
 use super::overview::{Level, Overview, Part, ProcessHistory};
 
@@ -18,7 +18,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    fn read(kernel: Kernel, live: f64) -> Self {
+    fn read(kernel: KernelFigures, live: f64) -> Self {
         let (charged, overhead) = (kernel.charged as f64, kernel.overhead as f64);
         let (fragmentation, copied) = (kernel.freed_resident as f64, kernel.copied as f64);
         let unattributed = charged - live - overhead - fragmentation - copied;

@@ -7,7 +7,7 @@ use super::clock::{Basis, Boundary, Clock, Grid};
 use super::extent::Extent;
 use super::overview::{Overview, Total};
 use super::seconds;
-use super::work::WorkCounts;
+use super::work::JobWork;
 
 const SECOND: u64 = 1_000_000_000;
 const LONGEST_START_UP: u64 = 120 * SECOND;
@@ -15,7 +15,7 @@ const MOST_WINDOWS: u64 = 80;
 /// Less than this in one slice is a stray late import or a stray page, and not a sign of activity.
 const STRAY_BYTES: f64 = (64 << 10) as f64;
 
-pub fn by_work(overview: &Overview, extent: Extent, work: &WorkCounts) -> Clock {
+pub fn by_work(overview: &Overview, extent: Extent, work: &JobWork) -> Clock {
     let mut points = work.advances.clone();
     points.retain(|point| (extent.first..=extent.last).contains(&point.0));
     let range = points.last().map_or(0, |last| last.1 - points[0].1);

@@ -7,13 +7,13 @@ use leakscan_trace::{ProcessId, Trace};
 use super::clock::WorkUnit;
 
 /// The job's count of one unit.
-pub struct WorkCounts {
+pub struct JobWork {
     pub unit: WorkUnit,
     /// Each slice by which the count had risen, with the count then. Never empty.
     pub advances: Vec<(usize, u64)>,
 }
 
-impl WorkCounts {
+impl JobWork {
     /// Each unit that was counted. First comes the one that lasts longest, as requests do beside the
     /// steps of one of them.
     pub fn by_unit(trace: &Trace) -> Vec<Self> {

@@ -1,7 +1,7 @@
 //! The choice of epochs, and runs without enough of them.
 
 use leakscan_analysis::{EpochSource as Source, Options, Report, Verdict, analyze};
-use leakscan_trace::{EpochSource, ExitStatus, Memory, Notice, NoticeKind, Record};
+use leakscan_trace::{EpochSource, ExitStatus, MemoryKind, Notice, NoticeKind, Record};
 
 use crate::recording::*;
 
@@ -127,7 +127,7 @@ fn a_short_run_lists_survivors_at_pythons_teardown_or_a_native_programs_end() {
     for (frame, surviving) in [("train.py:5", 3 * KIB), ("/src/app!main", KIB)] {
         let mut job = Recording::default();
         job.process(Default::default());
-        let site = job.site_of(Memory::Heap, &[frame]);
+        let site = job.site_of(MemoryKind::Heap, &[frame]);
         job.change(ROOT, site, 3 * KIB);
         job.teardown(ROOT);
         job.change(ROOT, site, -2 * KIB);

@@ -3,7 +3,7 @@
 use leakscan_analysis::{
     HolderState, Memory as Kind, NoticeKind, Options, Report, Shape, Suppressions, Verdict,
 };
-use leakscan_trace::{self as trace, Change, Memory, Record, Site, Thread};
+use leakscan_trace::{self as trace, Change, MemoryKind, Record, Site, Thread};
 
 use crate::recording::*;
 
@@ -58,8 +58,12 @@ fn only_what_would_not_matter_in_a_long_run_is_minor() {
 #[test]
 fn objects_and_heap_at_a_line_are_one_finding_and_pinned_memory_is_another() {
     let mut job = Recording::new();
-    let sizes =
-        [(Memory::Heap, 2 * MIB), (Memory::Python, 96), (Memory::Pinned, MIB), (Memory::Registered, 5 * MIB)];
+    let sizes = [
+        (MemoryKind::Heap, 2 * MIB),
+        (MemoryKind::Python, 96),
+        (MemoryKind::Pinned, MIB),
+        (MemoryKind::Registered, 5 * MIB),
+    ];
     let sites = sizes.map(|(memory, bytes)| (job.site_of(memory, &["train.py:5"]), bytes));
     job.epochs(10, |job, _| sites.iter().for_each(|&(site, bytes)| job.change(ROOT, site, bytes)));
     let report = job.report();
@@ -155,7 +159,7 @@ fn a_large_step_at_another_line_in_every_epoch_adds_up() {
 #[test]
 fn a_pool_is_named_by_its_library_unless_the_user_mapped_it() {
     let mut job = Recording::new();
-    let later = || Site { memory: Memory::Mapping, touched_later: true, ..Site::default() };
+    let later = || Site { memory: MemoryKind::Mapping, touched_later: true, ..Site::default() };
     let pool = job.site_like(&["train.py:5", ARROW], later());
     let own =
         job.site_like(&["train.py:6", "/v/lib/python3.11/lib-dynload/mmap.so!new_mmap_object"], later());

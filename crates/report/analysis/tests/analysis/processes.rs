@@ -1,7 +1,7 @@
 //! Workers, ranks and several traces.
 
-use leakscan_analysis::{EpochSource as Source, Exit, NoticeKind, Options, Report, Verdict, analyze};
-use leakscan_trace::{EpochSource, ExitStatus, Origin, Process, Trace, Untraced};
+use leakscan_analysis::{EpochSource as Source, NoticeKind, Options, ProcessEnd, Report, Verdict, analyze};
+use leakscan_trace::{EpochSource, ExitStatus, Origin, ProcessImage, Trace, Untraced};
 
 use crate::recording::*;
 
@@ -97,14 +97,18 @@ fn exec_keeps_one_process_and_an_untraced_one_is_named() {
     job.exit(shell, ExitStatus::Replaced);
     let command = vec!["/bin/helper".into()];
     let untraced = Some(Untraced::Static);
-    let helper =
-        job.process(Process { origin: Origin::Exec(shell), command, untraced, ..Process::default() });
+    let helper = job.process(ProcessImage {
+        origin: Origin::Exec(shell),
+        command,
+        untraced,
+        ..ProcessImage::default()
+    });
     job.epochs(10, |job, _| job.charge(helper).unattributed += MIB);
     job.exit(helper, ExitStatus::Signal(9));
     let report = job.report();
 
     let listed: Vec<_> = report.processes.iter().map(|process| (process.parent, process.exit)).collect();
-    assert_eq!(listed, [(None, Some(Exit::Code(0))), (Some(0), Some(Exit::Signal(9)))]);
+    assert_eq!(listed, [(None, Some(ProcessEnd::Code(0))), (Some(0), Some(ProcessEnd::Signal(9)))]);
     assert_eq!(report.notices[0].kind, NoticeKind::Untraced);
     assert!(report.notices[0].text.starts_with("helper (pid 102)"));
     assert!(report.findings[0].advice[0].contains("could not be traced"));

@@ -37,22 +37,22 @@ impl Recording {
         let mut recording = Self::default();
         let limit = Some(MemoryLimit { bytes: 1 << 30, source: LimitSource::Cgroup });
         recording.trace.add(Record::Run(Run { limit, ..Run::default() }));
-        recording.process(Process::default());
+        recording.process(ProcessImage::default());
         let start_up = recording.site(&["train.py:1"]);
         recording.change(ROOT, start_up, 100 * MIB);
         recording
     }
 
-    pub fn process(&mut self, process: Process) -> ProcessId {
+    pub fn process(&mut self, process: ProcessImage) -> ProcessId {
         let id = ProcessId(self.trace.processes.len() as u32);
         let command = if process.command.is_empty() { vec!["python".into()] } else { process.command };
-        self.trace.add(Record::Process(Process { pid: 100 + id.0, command, ..process }));
+        self.trace.add(Record::Process(ProcessImage { pid: 100 + id.0, command, ..process }));
         self.charges.insert(id, Charge::default());
         id
     }
 
     pub fn child(&mut self, rank: Option<u32>) -> ProcessId {
-        self.process(Process { parent: Some(ROOT), rank, ..Process::default() })
+        self.process(ProcessImage { parent: Some(ROOT), rank, ..ProcessImage::default() })
     }
 
     /// Frames are outermost first: `file:line` or `file:line function` for Python, and
@@ -91,7 +91,7 @@ impl Recording {
         self.site_like(frames, Site::default())
     }
 
-    pub fn site_of(&mut self, memory: Memory, frames: &[&str]) -> SiteId {
+    pub fn site_of(&mut self, memory: MemoryKind, frames: &[&str]) -> SiteId {
         self.site_like(frames, Site { memory, ..Site::default() })
     }
 
@@ -107,7 +107,7 @@ impl Recording {
     }
 
     pub fn record(&mut self, process: ProcessId, change: Change) {
-        if self.trace.sites[change.site.index()].memory != Memory::Registered {
+        if self.trace.sites[change.site.index()].memory != MemoryKind::Registered {
             self.charge(process).live += change.bytes;
         }
         self.pending.entry(process).or_default().changes.push(change);
@@ -122,7 +122,8 @@ impl Recording {
         let parts = self.charges.iter().map(|(&process, charge)| {
             let charged = (charge.live + charge.freed_resident + charge.copied + charge.unattributed) as u64;
             let Charge { freed_resident, copied, threads, .. } = *charge;
-            let kernel = Kernel { rss: charged, charged, overhead: 0, freed_resident, copied, threads };
+            let kernel =
+                KernelFigures { rss: charged, charged, overhead: 0, freed_resident, copied, threads };
             let kernel = (!self.blind).then_some(kernel);
             ProcessSlice { process, kernel, ..self.pending.remove(&process).unwrap_or_default() }
         });

@@ -2,13 +2,21 @@
 
 use fastrand::Rng;
 use leakscan_analysis::{AnalysisError, Options, Report, RunPoint, Verdict, analyze};
-use leakscan_trace::{Change, EpochSource, ExitStatus, Memory, Origin, Process, Site, SiteId, Trace};
+use leakscan_trace::{
+    Change, EpochSource, ExitStatus, MemoryKind, Origin, ProcessImage, Site, SiteId, Trace,
+};
 
 use crate::recording::*;
 
 fn senseless(rng: &mut Rng) -> Trace {
     let mut job = Recording::new();
-    let kinds = [Memory::Heap, Memory::Python, Memory::Mapping, Memory::Pinned, Memory::Registered];
+    let kinds = [
+        MemoryKind::Heap,
+        MemoryKind::Python,
+        MemoryKind::Mapping,
+        MemoryKind::Pinned,
+        MemoryKind::Registered,
+    ];
     let frames = ["a.py:1", "a.py:2", "/lib/l.so!f", "<frozen importlib._bootstrap>:1", "<leakscan>:1"];
     for memory in kinds {
         let stack: Vec<_> = (0..rng.usize(..3)).map(|_| frames[rng.usize(..frames.len())]).collect();
@@ -21,11 +29,11 @@ fn senseless(rng: &mut Rng) -> Trace {
         match rng.u32(..40) {
             0 => {
                 let origin = if rng.bool() { Origin::Exec(process) } else { Origin::Fork };
-                job.process(Process {
+                job.process(ProcessImage {
                     parent: Some(process),
                     origin,
                     rank: rng.bool().then_some(1),
-                    ..Process::default()
+                    ..ProcessImage::default()
                 });
             }
             1 if process != ROOT => job.exit(process, ExitStatus::Unknown),

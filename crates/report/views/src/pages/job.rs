@@ -1,6 +1,6 @@
 //! The sentences about the job as a whole.
 
-use leakscan_analysis::{EpochSource, Exit, Forecast, LimitSource, NoticeKind, Report, Verdict};
+use leakscan_analysis::{EpochSource, Forecast, LimitSource, NoticeKind, ProcessEnd, Report, Verdict};
 
 use super::snapshots;
 use crate::document::{Block, Tone};
@@ -123,9 +123,9 @@ fn is_warning(kind: NoticeKind) -> bool {
 /// How the root process ended, if it failed and [`death_sentences`] does not already say so.
 fn exit_sentence(report: &Report) -> Option<String> {
     match report.processes.first().filter(|_| report.killed.is_none())?.exit? {
-        Exit::Code(0) => None,
-        Exit::Code(code) => Some(format!("the job ended with exit code {code}")),
-        Exit::Signal(signal) => Some(format!("the job was killed by signal {signal}")),
+        ProcessEnd::Code(0) => None,
+        ProcessEnd::Code(code) => Some(format!("the job ended with exit code {code}")),
+        ProcessEnd::Signal(signal) => Some(format!("the job was killed by signal {signal}")),
     }
 }
 
