@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 use leakscan_trend::{Rise, Trend};
 
-pub use describe::name;
+pub use describe::{name, place};
 pub use groups::{Key, partition};
 pub use reconcile::{reconciliation, title_of};
 

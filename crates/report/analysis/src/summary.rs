@@ -8,6 +8,7 @@ mod markers;
 mod moments;
 mod overview;
 mod processes;
+mod recycling;
 mod usage;
 mod windows;
 mod work;
@@ -134,6 +135,11 @@ impl TraceSummary {
             true => overview.highest_level(extent.whole_until.saturating_sub(1)..=extent.last),
             false => end.level,
         };
+        let recycled = clock
+            .grid
+            .unit
+            .as_ref()
+            .and_then(|unit| recycling::notice(&overview, &unit.name, &sources, code));
         Ok(Self {
             process_usages,
             history: moments::history(&overview, extent),
@@ -149,7 +155,7 @@ impl TraceSummary {
                 Basis::Time => loops::active_lines(&overview, &clock.boundaries[0], &sources, code),
                 _ => Vec::new(),
             },
-            notices: clock.notice.into_iter().collect(),
+            notices: clock.notice.into_iter().chain(recycled).collect(),
             grid: clock.grid,
             ..Self::default()
         })

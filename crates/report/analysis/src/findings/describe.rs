@@ -203,7 +203,7 @@ fn hundredths(value: f64) -> f64 {
 }
 
 /// Such as `train.py:52 in batches`.
-fn place(frame: &Frame) -> String {
+pub fn place(frame: &Frame) -> String {
     let function = match frame.language {
         Language::Native => leakscan_symbols::shorten(&frame.function),
         Language::Python => frame.function.clone(),

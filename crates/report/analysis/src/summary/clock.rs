@@ -171,7 +171,13 @@ impl Clock {
 
         let mut by_work = units.iter().map(|work| (work, windows::by_work(overview, extent, work)));
         let (work, by_work) = by_work.find(|(_, clock)| clock.grid.shows_a_trend()).unzip();
+        // Workers that share out the work each mark their own part of it, and not epochs of the job.
+        let is_shared_out = work.is_some_and(|work| work.unit.name == "request");
         let mut chosen = match options.epochs {
+            None if is_shared_out => {
+                marked.retain(|clock| clock.boundaries.len() == 1);
+                best(marked, by_work, overview, extent)
+            }
             None => best(marked, by_work, overview, extent),
             Some(EpochSource::Time) => windows::by_time(overview, extent),
             Some(wanted) => {

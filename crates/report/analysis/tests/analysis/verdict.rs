@@ -230,3 +230,37 @@ fn what_is_minor_in_each_rank_is_minor_in_the_job() {
     };
     assert_eq!([0, 200 * KIB].map(verdict), [Verdict::Stable, Verdict::Growing]);
 }
+
+#[test]
+fn a_marker_for_each_request_in_two_workers_does_not_double_the_rate() {
+    let mut job = Recording::new();
+    let (workers, site) = ([0, 1].map(|_| job.child(None)), job.site(&["serve.py:5"]));
+    for (count, worker) in (1..=30).flat_map(|count| workers.map(|worker| (count, worker))) {
+        job.change(worker, site, 64 * KIB);
+        job.count_work(worker, count, false);
+        job.mark(worker, EpochSource::Api);
+    }
+    let growth = job.report().growth;
+    assert_eq!((growth.bytes_per_epoch, growth.bytes_per_unit), (64 * KIB, Some(65_536.0)));
+}
+
+#[test]
+fn a_leak_that_replacing_workers_keeps_in_bounds_is_named() {
+    let mut job = Recording::new();
+    let site = job.site(&["serve.py:5"]);
+    for _ in 0..6 {
+        let worker = job.child(None);
+        for count in 1..=10 {
+            job.change(worker, site, 10 * 48 * KIB);
+            job.count_work(worker, 10 * count, false);
+            job.tick(50);
+        }
+        job.exit(worker, ExitStatus::Code(0));
+    }
+    let report = job.report();
+    assert_eq!((report.verdict, report.work.unwrap().count), (Verdict::Stable, 600));
+    assert!(
+        report.notices[0].text.contains("5 times")
+            && report.notices[0].text.contains("serve.py:5 in f kept about 48.0 KiB per request")
+    );
+}
