@@ -70,6 +70,18 @@ def test_an_edited_cell_is_one_place():
     assert not re.search(r"ipykernel_\d+", json.dumps(report(edited_notebook(1)[0], "--all")))
 
 
+def test_a_leaking_cell_stays_a_finding_after_other_cells_and_loading_is_none(tmp_path):
+    cells = [{"code": "kept = []\ndef load():\n    return bytearray(b'x') * (9 << 20)", "id": "set-up"}]
+    cells += [{"code": f"data_{n} = load()", "id": f"load {n}"} for n in range(4)]
+    cells += [{"code": f"kept.append({BLOCK})", "id": "leak"}] * 6
+    cells += [{"code": f"plot_{n} = {n}", "id": f"other {n}"} for n in range(12)]
+    run_cells(tmp_path, cells)
+    found = report(tmp_path / "trace.bin")
+    [finding] = large(found["findings"])
+    assert (found["verdict"], place(finding)[0]) == ("growing", "Cell In[11]")
+    assert finding["bytes_per_unit"] == pytest.approx(8 * MIB, rel=0.02)
+
+
 def test_the_magic_shows_the_report_so_far_and_is_no_part_of_the_job():
     trace, (text, as_json, misused) = edited_notebook(1)
     assert text["stdout"].startswith("GROWING") and "scores = bytearray" in text["stdout"]

@@ -51,6 +51,18 @@ def test_an_unchanged_job_passes_a_baseline_of_the_first_release(tmp_path):
     leakscan("check", leaks.sized_trace(tmp_path, 12, 128, 0), "--baseline", baseline, status=1)
 
 
+def test_a_recording_of_the_first_release_gates_as_it_did():
+    """That release recorded a C loop that keeps 1 MiB an epoch, and saved this report of it."""
+    trace, baseline = ROOT / "tests/data/recorded-v1.bin", ROOT / "tests/data/recorded-v1.json"
+    found, saved = report(trace), json.loads(baseline.read_text())
+    for key in ("verdict", "complete", "epochs", "judged", "processes"):
+        assert found[key] == (found[key] | saved[key] if isinstance(saved[key], dict) else saved[key])
+    assert [(blamed(f), f["bytes_per_epoch"]) for f in found["findings"]] == [(("job.c", 9), MIB)]
+    leakscan("check", trace, "--baseline", baseline)
+    leakscan("check", trace, "--max-growth", "1MiB", "--max-peak", "32MiB")
+    leakscan("check", trace, "--max-growth", "1023KiB", status=1)
+
+
 def test_no_key_of_schema_1_is_gone():
     def keys(value):
         if isinstance(value, list):

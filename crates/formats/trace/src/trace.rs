@@ -38,8 +38,8 @@ pub struct Trace {
     pub work: Vec<(usize, WorkCount)>,
     /// Each with the index of the slice that follows it. Empty in a trace from the first release.
     pub activity: Vec<(usize, Activity)>,
-    /// In time order.
-    pub cells: Vec<Cell>,
+    /// Each with the index of the slice that follows it.
+    pub cells: Vec<(usize, Cell)>,
     /// In time order.
     pub epoch_counts: Vec<EpochCount>,
     /// In time order.
@@ -99,7 +99,7 @@ impl Trace {
             Record::Slice(slice) => self.slices.push(slice),
             Record::WorkCount(count) => self.work.push((self.slices.len(), count)),
             Record::Activity(activity) => self.activity.push((self.slices.len(), activity)),
-            Record::Cell(cell) => self.cells.push(cell),
+            Record::Cell(cell) => self.cells.push((self.slices.len(), cell)),
             Record::Peak(peak) => self.peaks.push((self.slices.len(), peak)),
             Record::EpochCount(count) => self.epoch_counts.push(count),
             Record::Holder(holder) => self.holders.push(holder),

@@ -5,6 +5,7 @@ mod import;
 mod index;
 mod ownership;
 
+pub use cells::Cells;
 pub use import::import;
 pub use index::{CallId, CodeIndex, FrameId, Source, SourceId};
 

@@ -135,6 +135,7 @@ impl Findings {
                 .map(|group| advised(list, describer.finding(group, 0.0)))
                 .collect()
         };
+        let remainder = span.judge(&retained.unexplained_live(span));
         let settled = retained.settled(span).into_iter().take(MOST_LISTED);
         Self {
             notices: handover::notice(span, &retained).into_iter().collect(),
@@ -148,8 +149,8 @@ impl Findings {
             by_memory,
             by_process,
             job_grows,
-            undecided: undecided::find_rise(span, &retained, &peaks),
-            noise: retained.remainder.noise,
+            undecided: undecided::find_rise(span, &retained, &remainder, &peaks),
+            noise: remainder.noise,
             peak_scatter: peaks.trend.scatter,
         }
     }

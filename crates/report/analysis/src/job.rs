@@ -56,6 +56,8 @@ pub struct Job {
     pub positions: Vec<f64>,
     /// As in a [`TraceSummary`], in order.
     pub active_lines: Vec<(CallId, usize)>,
+    /// Likewise, by name.
+    pub cells_last_run: foldhash::HashMap<String, usize>,
     /// By source, where its deltas begin. One longer, so that the next is where they end.
     starts: Vec<usize>,
 }
@@ -66,6 +68,7 @@ impl Job {
         let mut grid = common_grid(&mut summaries);
         let mut usage = vec![Usage::default(); grid.rows.len()];
         let (mut row_maps, mut active_lines) = (Vec::new(), Vec::new());
+        let mut cells_last_run = foldhash::HashMap::default();
         for summary in &mut summaries {
             let rows: Vec<usize> =
                 (0..summary.grid.rows.len()).map(|row| job_row(&grid, &summary.grid, row)).collect();
@@ -79,6 +82,8 @@ impl Job {
                 .flat_map(ProcessUsage::rows)
                 .for_each(|(row, own)| usage[row].add(own, 1.0));
             active_lines.extend(summary.active_lines.drain(..).map(|(line, row)| (line, rows[row])));
+            let job_row = |row: usize| rows.get(row).map_or(usage.len(), |&row| row);
+            cells_last_run.extend(summary.cells_last_run.drain(..).map(|(name, row)| (name, job_row(row))));
             row_maps.push(rows);
         }
         sum_peaks_and_work(&mut grid, &summaries, &row_maps);
@@ -93,11 +98,28 @@ impl Job {
         changes.deltas.iter().for_each(|delta| starts[delta.source.index() + 1] += 1);
         (1..starts.len()).for_each(|source| starts[source] += starts[source - 1]);
         let positions = grid.rows.iter().map(|row| row.position).collect();
-        Self { code, changes, processes, summaries, grid, usage, positions, active_lines, starts }
+        Self {
+            code,
+            changes,
+            processes,
+            summaries,
+            grid,
+            usage,
+            positions,
+            active_lines,
+            cells_last_run,
+            starts,
+        }
     }
 
     pub fn rows(&self) -> usize {
         self.usage.len()
+    }
+
+    /// Whether a whole epoch lies between the last row and the job's last moment.
+    pub fn finished_last_epoch(&self) -> bool {
+        matches!(self.grid.basis, Basis::Markers(_))
+            && self.summaries.iter().all(|summary| summary.ran_to_its_end)
     }
 
     pub fn has_notice(&self, kind: NoticeKind) -> bool {

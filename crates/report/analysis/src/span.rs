@@ -45,15 +45,7 @@ impl<'a> Span<'a> {
 
     /// A curve's trend, in the light of what the job did besides.
     pub fn judge(&self, curve: &Curve) -> Trend {
-        let mut trend = judge(self.series(curve), self.first);
-        // The unfinished epoch may show that a rise which had just begun went on.
-        let (last, since) = (self.job.rows() - 1, curve.at_end - curve.bytes[self.job.rows() - 1]);
-        if let Some(rise) =
-            trend.undecided.as_mut().filter(|rise| *rise.points.end() == last && 2.0 * since >= rise.kept)
-        {
-            (rise.bytes, rise.kept, rise.steps) =
-                (rise.bytes + rise.kept.min(since), rise.kept + rise.kept.min(since), rise.steps + 1);
-        }
+        let trend = self.settle_by_last_moment(curve, judge(self.series(curve), self.first));
         if trend.shape == Shape::SawTooth && self.fell_again_from_its_top(curve, &trend) {
             let (bytes, steps) = (trend.rate * trend.steps as f64, trend.steps);
             let rise = Rise { bytes, kept: 0.0, points: trend.measured.0..=trend.measured.1, steps };
@@ -66,6 +58,36 @@ impl<'a> Span<'a> {
             }
             _ => trend,
         }
+    }
+
+    /// The unfinished epoch may show that an undecided rise went on, or be one more that was level.
+    fn settle_by_last_moment(&self, curve: &Curve, mut trend: Trend) -> Trend {
+        let last = self.job.rows() - 1;
+        let since = curve.at_end - curve.bytes[last];
+        let Some(rise) = trend.undecided.as_mut() else { return trend };
+        if *rise.points.end() == last && 2.0 * since >= rise.kept {
+            let more = rise.kept.min(since);
+            (rise.bytes, rise.kept, rise.steps) = (rise.bytes + more, rise.kept + more, rise.steps + 1);
+        } else if COMPARABLE * since < rise.kept && self.job.finished_last_epoch() {
+            let Series { epochs, bytes, variance } = self.series(curve);
+            let longer = |values: &[f64], more: f64| [values, &[values[last] + more]].concat();
+            let (epochs, bytes, variance) = (longer(epochs, 1.0), longer(bytes, 0.0), longer(variance, 0.0));
+            let level = judge(Series { epochs: &epochs, bytes: &bytes, variance: &variance }, self.first);
+            if level.undecided.is_none()
+                && level.ended.as_ref().is_some_and(|ended| *ended.points.end() < last)
+            {
+                let shape = if trend.grows() { trend.shape } else { level.shape };
+                (trend.shape, trend.undecided, trend.ended) = (shape, None, level.ended);
+            }
+        }
+        trend
+    }
+
+    /// The trend up to a row, as if the run had ended there.
+    pub fn judge_until(&self, curve: &Curve, last: usize) -> Trend {
+        let Series { epochs, bytes, variance } = self.series(curve);
+        let variance: Vec<f64> = variance[..=last].iter().map(|to_end| to_end - variance[last]).collect();
+        judge(Series { epochs: &epochs[..=last], bytes: &bytes[..=last], variance: &variance }, self.first)
     }
 
     /// Whether the last tooth came as high as the one before, and was freed after the last row.
@@ -98,10 +120,7 @@ impl<'a> Span<'a> {
         if !was_work && rest >= WORK_AFTER_START_UP * length {
             return trend;
         }
-        let Series { epochs, bytes, variance } = self.series(curve);
-        let variance: Vec<f64> = variance[..=to].iter().map(|to_end| to_end - variance[to]).collect();
-        let in_loop =
-            judge(Series { epochs: &epochs[..=to], bytes: &bytes[..=to], variance: &variance }, self.first);
+        let in_loop = self.judge_until(curve, to);
         match in_loop.grows() && (was_work || length >= WORK_AFTER_START_UP * rest) {
             true => in_loop,
             false if trend.rate >= self.threshold_rate() => trend,

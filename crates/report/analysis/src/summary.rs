@@ -21,7 +21,7 @@ pub use moments::Reading;
 pub use overview::Level;
 pub use usage::{ProcessUsage, Usage};
 
-use crate::code::{CallId, CodeIndex, import};
+use crate::code::{CallId, Cells, CodeIndex, import};
 use crate::{AnalysisError, HistoryPoint, Killed, MemoryLimit, Notice, Options, Process, Run, notices};
 use clock::Clock;
 use overview::Overview;
@@ -39,7 +39,11 @@ pub struct TraceSummary {
     /// The memory in use at the end. If the job was interrupted, the most in its last two slices, since
     /// a dying process may already have lost some.
     pub last_in_use: f64,
+    /// It was not killed or cut short, and no part of its end was left out.
+    pub ran_to_its_end: bool,
     pub killed: Option<Killed>,
+    /// For a notebook, each cell's name with the row that follows its latest execution.
+    pub cells_last_run: Vec<(String, usize)>,
     /// For windows of time, the rows in which each line allocated.
     pub active_lines: Vec<(CallId, usize)>,
     pub limit: Option<MemoryLimit>,
@@ -140,11 +144,19 @@ impl TraceSummary {
             .unit
             .as_ref()
             .and_then(|unit| recycling::notice(&overview, &unit.name, &sources, code));
+        let row_of = |slice: usize| clock.boundaries[0].partition_point(|&boundary| boundary < slice);
         Ok(Self {
             process_usages,
             history: moments::history(&overview, extent),
             peak: Some(Reading::new(&peak, floor.as_ref(), &clock)),
             end: Some(Reading::new(&end, None, &clock)),
+            ran_to_its_end: !extent.is_interrupted && options.to.is_none(),
+            cells_last_run: match clock.grid.basis {
+                Basis::Work => {
+                    Cells::new(trace).latest_runs().map(|(name, slice)| (name, row_of(slice))).collect()
+                }
+                _ => Vec::new(),
+            },
             last_in_use: last_level.in_use(),
             killed: extent.killed.map(|(image, signal)| Killed {
                 signal,

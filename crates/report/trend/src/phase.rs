@@ -92,7 +92,8 @@ fn state_of(epochs: &[f64], runs: &[Run], counted: &[usize]) -> State {
     let recurs = runs.len() >= MIN_STEPS && rest <= pause.min(period) * REST_AFTER_PERIODS / 2.0;
     // A last run that outlasts all before it is a new phase, and they were one-offs.
     let is_like_the_others = runs[..runs.len() - 1].iter().any(|run| 2.0 * length(run) >= length(last_run));
-    let has_rested = last_point - last_run.end() >= MIN_STEPS.min(last_point - 1)
+    let has_rested = last_point - last_run.end()
+        >= if steps == 1 { MIN_STEPS - 1 } else { MIN_STEPS.min(last_point - 1) }
         && epochs[last_point] - epochs[*last_run.end()] >= longest_rise * REST_AFTER_RISE
         && epochs[last_point] - epochs[*last_run.end()] >= pause * REST_AFTER_PERIODS;
     match continuous_from {

@@ -116,7 +116,7 @@ fn what_stops_for_long_enough_has_ended() {
         let trend = trend(&curve(10, |k| 100 * k.min(full)));
         assert_eq!((trend.shape, trend.ended.unwrap().points), (Shape::LevelledOff, 1..=full as usize));
     }
-    for at in 2..7 {
+    for at in 2..8 {
         let trend = trend(&curve(10, |k| 100 * u32::from(k >= at)));
         assert_eq!((trend.shape, trend.ended.unwrap().points), (Shape::Step, at as usize - 1..=at as usize));
     }

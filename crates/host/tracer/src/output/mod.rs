@@ -62,6 +62,10 @@ fn scan_for_epoch(layer: Layer, stream: Stream, feed: impl FnOnce(&mut PrintCall
     };
     if let Some(epoch) = begun {
         mark_epoch(epoch);
+        if layer == Layer::Python {
+            // SAFETY: Python's `write` method is called with the GIL, and may itself run any Python code.
+            unsafe { crate::python::scan_if_wanted() };
+        }
     }
 }
 

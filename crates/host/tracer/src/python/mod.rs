@@ -21,7 +21,7 @@ mod teardown;
 mod text_streams;
 
 pub use frames::{MAX_WORDS, PythonWorkspace, python_stack};
-pub use holder_scan::after_marker;
+pub use holder_scan::{after_marker, scan_if_wanted};
 pub use injection::is_starting;
 use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::{Event, FixedText, NoticeKind};

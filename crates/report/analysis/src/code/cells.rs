@@ -47,6 +47,8 @@ struct CellFile<'a> {
 pub struct Cells<'a> {
     lines: Vec<LatestLine<'a>>,
     files: HashMap<&'a str, CellFile<'a>>,
+    /// Every execution, with the slice that follows its start.
+    runs: Vec<(usize, &'a Cell)>,
     /// By process, where there are several kernels to tell apart.
     pids: HashMap<ProcessId, u32>,
 }
@@ -56,7 +58,8 @@ impl<'a> Cells<'a> {
         let mut cells = Self::default();
         let mut kernels: HashMap<ProcessId, Vec<LatestCell>> = HashMap::default();
         let mut ambiguous = HashSet::default();
-        for record in &trace.cells {
+        for (slice, record) in &trace.cells {
+            cells.runs.push((*slice, record));
             let lines = match record.number {
                 0 => Vec::new(),
                 _ => cells.add_execution(record, kernels.entry(record.process).or_default()),
@@ -138,12 +141,22 @@ impl<'a> Cells<'a> {
         Some(self.frame_at(*line, function.clone()))
     }
 
+    /// The file name that frames get for each execution, with the slice that follows its start. A frame is
+    /// named after the latest execution of its line.
+    pub fn latest_runs(&self) -> impl Iterator<Item = (String, usize)> {
+        self.runs.iter().map(|&(slice, cell)| (self.name_of(cell), slice))
+    }
+
+    fn name_of(&self, cell: &Cell) -> String {
+        let kernel = self.pids.get(&cell.process).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+        format!("Cell In[{}]{kernel}", cell.number)
+    }
+
     fn frame_at(&self, line: LineId, function: String) -> Frame {
         let LatestLine { cell, number, text } = self.lines[line];
-        let kernel = self.pids.get(&cell.process).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
         Frame {
             function,
-            file: Some(format!("Cell In[{}]{kernel}", cell.number)),
+            file: Some(self.name_of(cell)),
             line: Some(number),
             module: None,
             language: Language::Python,

@@ -117,8 +117,12 @@ impl Describer<'_> {
             true => (bytes, blocks),
             false => (trend.rate, parts.iter().map(|part| part.blocks).sum()),
         };
-        // A far smaller stack of the same line may be kept by something else.
-        let largest_stacks = parts.iter().take_while(|part| part.bytes * 16.0 >= parts[0].bytes);
+        // A far smaller stack of the same line may be kept by something else. One whose block has since
+        // been reallocated from another stack still counts.
+        let gained = |part: &Part| -> f64 {
+            job.deltas(part.source).iter().map(|delta| rate(delta, trend, group.quantity).max(0.0)).sum()
+        };
+        let largest_stacks = parts.iter().filter(|part| gained(part) * 16.0 >= parts[0].bytes);
         let mut finding = Finding {
             cause: Cause::Retained,
             memory: Some(self.main_kind(&parts)),

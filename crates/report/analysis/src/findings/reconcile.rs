@@ -71,10 +71,8 @@ pub fn title_of(cause: Cause) -> &'static str {
 /// which then joins them, or else by the causes. A heap also grows to hold peaks, which grow by `peak_rate`.
 pub fn explain_kernel_growth(span: Span, retained: &mut Retained, peak_rate: f64) -> Vec<KernelCause> {
     let job = span.job;
-    let mut unexplained = retained.take_from(job.usage_curve(|usage| usage.charged - usage.overhead));
-    let has_settled =
-        |group: &&Group| group.trend.ended.as_ref().is_some_and(|rise| rise.kept >= PAGE_NOISE_BYTES);
-    retained.level.iter().filter(has_settled).for_each(|group| unexplained.add(&group.curve, -1.0));
+    let unexplained =
+        retained.take_all_explained_from(job.usage_curve(|usage| usage.charged - usage.overhead));
     let whole = span.judge(&unexplained);
     // Memory that is freed or changes hands raises one cause, and costs the job nothing.
     let rate = whole.rate.min(whole.rate_of(&job.usage_curve(|usage| usage.charged).bytes));

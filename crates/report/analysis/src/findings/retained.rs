@@ -1,6 +1,5 @@
 //! Sorts the groups of live memory by what they do.
 
-use leakscan_trend::Trend;
 use leakscan_trend::constants::{COMPARABLE, PAGE_NOISE_BYTES, SMALL_BYTES};
 
 use super::groups::{Group, Key, by_key, explain, partition};
@@ -19,8 +18,6 @@ pub struct Retained {
     suppressed: Vec<(u32, f64)>,
     /// The sum of what is no part of the job's growth: suppressed lines and late imports.
     pub excused: Curve,
-    /// The trend of the sum of the lines that do not grow alone.
-    pub remainder: Trend,
 }
 
 impl Retained {
@@ -33,12 +30,12 @@ impl Retained {
             registered: Vec::new(),
             suppressed: Vec::new(),
             excused: nothing.clone(),
-            remainder: Trend::default(),
         };
         for (key, sources) in by_key(span.job) {
             all.note_reserved(span, &key, &sources);
             let group = Group::judge(span, key, sources, BYTES);
-            let group = hidden_by_noise(span, &group).unwrap_or(group);
+            let group =
+                hidden_by_noise(span, &group).or_else(|| in_its_own_cell(span, &group)).unwrap_or(group);
             let grows = group.trend.rate >= 1.0;
             match (group.key.memory, group.key.rule) {
                 (None, rule) => all.registered.extend((grows && rule.is_none()).then_some(group)),
@@ -58,9 +55,9 @@ impl Retained {
         let mut rest: Vec<Group> = creeping.chain(all.level.drain(..)).collect();
         let mut sum = nothing;
         rest.iter().for_each(|group| sum.add(&group.curve, 1.0));
-        all.remainder = span.judge(&sum);
-        if span.matters(&all.remainder) {
-            all.growing.extend(explain(span, &all.remainder, &mut rest));
+        let remainder = span.judge(&sum);
+        if span.matters(&remainder) {
+            all.growing.extend(explain(span, &remainder, &mut rest));
         }
         all.growing.extend(rest.extract_if(.., |group| group.trend.rate >= 1.0));
         all.level = rest;
@@ -80,6 +77,19 @@ impl Retained {
         curve.add(&self.excused, -1.0);
         self.growing.iter().for_each(|group| curve.add(&group.curve, -1.0));
         curve
+    }
+
+    /// The same, also less the lines that rose by a notable amount and were shown to have stopped.
+    pub fn take_all_explained_from(&self, curve: Curve) -> Curve {
+        let mut curve = self.take_from(curve);
+        self.level.iter().filter(|group| has_settled(group)).for_each(|group| curve.add(&group.curve, -1.0));
+        curve
+    }
+
+    /// The sum of the lines that neither grow nor have settled.
+    pub fn unexplained_live(&self, span: Span) -> Curve {
+        let lines = self.level.iter().filter(|group| !has_settled(group));
+        span.job.curve(lines.flat_map(|group| group.sources.iter().copied()), BYTES)
     }
 
     /// The lines that rose by a notable amount and then stayed, largest first.
@@ -107,6 +117,11 @@ impl Retained {
         }
         rules.rules().next().map(|_| suppressed)
     }
+}
+
+fn has_settled(group: &Group) -> bool {
+    group.trend.undecided.is_none()
+        && group.trend.ended.as_ref().is_some_and(|rise| rise.kept >= PAGE_NOISE_BYTES)
 }
 
 /// Whether it rose by a notable amount that is not growth, and kept it.
@@ -141,4 +156,32 @@ fn hidden_by_noise(span: Span, line: &Group) -> Option<Group> {
     }
     let shrinking = span.judge(&span.job.curve(rest, |amount| -amount.bytes));
     (shrinking.rate < part.trend.rate / 2.0).then_some(part)
+}
+
+/// In a notebook, other cells are other work: a line has levelled off only if its own cell was run again.
+fn in_its_own_cell(span: Span, line: &Group) -> Option<Group> {
+    let (job, last_runs) = (span.job, &span.job.cells_last_run);
+    if last_runs.is_empty() || span.matters(&line.trend) {
+        return None;
+    }
+    let last_run_of_cell = |id: SourceId| {
+        let files =
+            job.code.stack(job.code.source(id).call).filter_map(|frame| job.code.frame(frame).file.as_ref());
+        files.filter_map(|file| last_runs.get(file).copied()).last()
+    };
+    let by_cell =
+        partition(line.sources.iter().copied(), last_run_of_cell).into_iter().filter_map(|(row, sources)| {
+            let curve = job.curve(sources.iter().copied(), BYTES);
+            let trend = span.judge_until(&curve, row.filter(|&row| row < job.rows())?);
+            // What has been freed since is no leak.
+            let is_kept = 2.0 * curve.rise_from(trend.measured.0) >= span.rise_of(&trend);
+            (span.matters(&trend) && is_kept).then(|| Group {
+                key: line.key.clone(),
+                sources,
+                quantity: BYTES,
+                curve,
+                trend,
+            })
+        });
+    by_cell.max_by(|a, b| a.trend.rate.total_cmp(&b.trend.rate))
 }

@@ -1,22 +1,24 @@
 //! A rise that is not shown to be growth, nor to have ended. It stands in the way of `stable`.
 
-use leakscan_trend::Rise;
 use leakscan_trend::constants::SMALL_BYTES;
+use leakscan_trend::{Rise, Trend};
 
 use super::peaks::Peaks;
 use super::retained::Retained;
 use crate::span::Span;
 use crate::summary::{Basis, Usage};
 
-/// The largest one that matters.
-pub fn find_rise(span: Span, retained: &Retained, peaks: &Peaks) -> Option<Rise> {
+/// The largest one that matters. `remainder` is the trend of the live bytes that no line explains.
+pub fn find_rise(span: Span, retained: &Retained, remainder: &Trend, peaks: &Peaks) -> Option<Rise> {
     let (job, large) = (span.job, span.large_rise());
     let memory = job.usage_curve(Usage::memory);
-    let of_job = span.judge(&retained.take_from(memory.clone())).undecided.filter(|rise| rise.kept >= large);
+    let of_job = span
+        .judge(&retained.take_all_explained_from(memory.clone()))
+        .undecided
+        .filter(|rise| rise.kept >= large);
 
     // Lines are less noisy than the job, but count only as far as the job's memory rose with them.
-    let in_lines =
-        retained.level.iter().chain(&retained.growing).map(|line| &line.trend).chain([&retained.remainder]);
+    let in_lines = retained.level.iter().chain(&retained.growing).map(|line| &line.trend).chain([remainder]);
     let in_lines = in_lines.filter_map(|trend| trend.undecided.clone()).filter(|rise| {
         let from = *rise.points.start();
         let slow = span.threshold_rate() * (span.ends().1.position - job.positions[from]);

@@ -7,6 +7,7 @@ use super::extent::Extent;
 use super::overview::{Level, Moment, Overview};
 use super::seconds;
 use crate::HistoryPoint;
+use crate::span::large_rise;
 
 const HISTORY_POINTS: u64 = 300;
 /// Memory that was freed often stays resident, so the job is at its peak while it is this close to it.
@@ -58,7 +59,12 @@ pub fn find_peak<'a>(
         &clock.boundaries[0][..clock.boundaries[0].partition_point(|&boundary| boundary < peak.slice)];
     // A rise may span many windows, but it begins after their first, which is warm-up.
     let lowest = earlier.iter().skip(1).rev().min_by_key(|&&slice| overview.totals[slice].level.live as i64);
-    let floor = lowest.filter(|_| clock.grid.basis == Basis::Time).or(earlier.last());
+    let is_spike = earlier.last().is_some_and(|&slice| {
+        let floor = overview.totals[slice].level.memory;
+        most - floor >= large_rise(floor)
+    });
+    let spans_rows = clock.grid.basis == Basis::Time || clock.grid.basis == Basis::Work && !is_spike;
+    let floor = lowest.filter(|_| spans_rows).or(earlier.last());
     (peak, floor.map(|&slice| overview.moment_after(slice)))
 }
 

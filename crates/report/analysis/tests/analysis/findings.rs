@@ -82,7 +82,7 @@ fn objects_and_heap_at_a_line_are_one_finding_and_pinned_memory_is_another() {
 fn a_cache_that_fills_in_the_first_epoch_and_a_late_step_are_shown_as_settled() {
     let mut job = Recording::new();
     let (cache, step) = (job.site(&["train.py:5"]), job.site(&["train.py:6"]));
-    job.epochs(12, |job, epoch| match epoch {
+    job.epochs(10, |job, epoch| match epoch {
         1 => job.change(ROOT, cache, 500 * MIB),
         8 => job.change(ROOT, step, 50 * MIB),
         _ => {}

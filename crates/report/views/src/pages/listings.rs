@@ -80,6 +80,13 @@ pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
     let heading =
         format!("Large, but no longer growing{}", shown_of_total(settled.len(), report.settled.len()));
     let mut document = table_section(heading, Table::with_prose(&["size", "", "", "where"], settled));
+    let held = report.settled.iter().take(count).filter_map(|found| {
+        let holder = found.holder.as_ref()?;
+        let advice = found.advice.first().map_or("", String::as_str);
+        let title = finding::finding_title(report, found);
+        Some(format!("{title} is held by {} ({}). {advice}", holder.path.as_ref()?, holder.summary))
+    });
+    document.extend(Some(held.collect::<Vec<_>>()).filter(|held| !held.is_empty()).map(Block::Sentences));
     let row = |found: &Finding| {
         vec![rate_unit.format_rate(found.bytes_per_epoch), finding::finding_title(report, found)]
     };
