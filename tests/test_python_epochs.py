@@ -234,3 +234,42 @@ def test_hooks_do_not_depend_on_a_sample_firing(tmp_path):
     argv = [sys.executable, "-S", script(tmp_path, "def f(): pass\nf(); f()")]
     recording = record(tmp_path, argv, ["--sample", "1GiB"], env={"LEAKSCAN_EPOCH_FUNCTION": "f"})
     assert counts(recording.report())["function"] == 2
+
+
+def test_hooking_a_function_does_not_run_its_annotations(tmp_path):
+    source = """
+        def train(model: DefinedLater): ...
+        for _ in range(3):
+            train(None)
+        DefinedLater = int
+        assert train.__annotations__ == {"model": int}
+        """
+    argv = [pythons.interpreter("3.14"), script(tmp_path, source)]
+    assert counts(record(tmp_path, argv, ["--epoch-function", "train"]).report())["function"] == 3
+
+
+@pytest.mark.parametrize("version", ["3.6", "3.14"])
+def test_what_a_signal_handler_raises_inside_a_hook_reaches_the_job(tmp_path, version):
+    source = """
+        import signal
+
+        def time_out(*arguments):
+            if arguments[1].f_code.co_filename.startswith("<leakscan"):
+                raised.append(True)
+                raise TimeoutError
+            signal.setitimer(signal.ITIMER_REAL, 0.0001)
+
+        def train(): ...
+
+        raised = []
+        signal.signal(signal.SIGALRM, time_out)
+        for _ in range(20):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0001)
+                while not raised:
+                    train()
+            except TimeoutError:
+                raised.clear()
+            assert not raised
+        """
+    record(tmp_path, [pythons.interpreter(version), script(tmp_path, source)], ["--epoch-function", "train"])

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import pythons
-from support.product import KIB, LEAKSCAN, PROGRAMS, blamed, line_of, report, user_env, work_of
+from support.product import KIB, LEAKSCAN, PROGRAMS, blamed, line_of, record, report, user_env, work_of
 
 HERE = PROGRAMS / "work"
 ADDRESS = "127.0.0.1"
@@ -142,3 +142,7 @@ def test_other_servers_count_each_request_once(tmp_path, command):
         # These servers count just after they answer, and two of them die at once of SIGTERM.
         time.sleep(0.5)
     service.report()
+
+
+def test_watched_methods_can_be_mocked_and_patched_as_before(tmp_path):
+    assert work_of(record(tmp_path, [pythons.servers(), HERE / "patching.py"]).report()) == ("request", 1)

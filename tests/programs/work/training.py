@@ -156,9 +156,13 @@ def keras_around_an_optimizer():
     os.environ["KERAS_BACKEND"] = "torch"
     import keras
 
-    optimizer = new_optimizer()
+    optimizer, synced_by = new_optimizer(), set()
 
     class Custom(keras.Sequential):
+        def state_sync(self):
+            """Costly with JAX. Keras calls it whenever a callback is asked for its model."""
+            synced_by.update(frame.filename for frame in traceback.extract_stack(limit=3))
+
         def train_step(self, data):
             optimizer.step()
             return super().train_step(data)
@@ -173,6 +177,7 @@ def keras_around_an_optimizer():
     failing = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: 1 / 0)
     with raises_without_our_frames():
         model.fit(*data, callbacks=[failing], verbose=0)
+    assert synced_by and "<leakscan steps>" not in synced_by
     return 12
 
 

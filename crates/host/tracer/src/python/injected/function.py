@@ -74,10 +74,8 @@ class NamedFunction:
         if name in namespace or not is_lazy(owner):
             return namespace.get(name)
         self.lazy_packages.add(namespace["__name__"].partition(".")[0])
-        try:
-            return getattr(owner, name) if is_loaded(name, owner) else None
-        except Exception:  # Its module is still being imported, and this is tried again after that.
-            return None
+        # This fails while its module is still being imported, and is tried again after that.
+        return self.hooks.guard(getattr)(owner, name) if is_loaded(name, owner) else None
 
     def try_to_hook(self, owner: "Any", namespace: "dict[str, Any]", path: "list[str]") -> None:
         """`namespace` is that of `owner`, which is None for the script."""
@@ -134,7 +132,8 @@ class NamedFunction:
             self.try_to_hook(None, frame.f_globals, path)
             if path[0] not in frame.f_globals:
                 return self.on_line
-        except Exception:
-            pass
+        except Exception as error:
+            if self.hooks.is_from_signal_handler(error):
+                raise
         self.stop_tracing()
         return None

@@ -17,9 +17,24 @@ HOOKS = (
 LOADERS = {"torch.utils.data.dataloader": "DataLoader", "torchdata.stateful_dataloader": "StatefulDataLoader"}
 # By module, the script whose `install` is given that module.
 SCRIPTS = {"_pytest.mark": "marked_tests", "IPython.core.interactiveshell": "notebooks"}
-COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+COPIED = ("__module__", "__name__", "__qualname__", "__doc__")
 SERVERS = ("uvicorn.", "gunicorn.", "werkzeug.", "django.")
-IS_COROUTINE = 0x80
+IS_FUNCTION, IS_COROUTINE = 0x1, 0x80
+
+
+def is_from_signal_handler(error: Exception) -> bool:
+    """A handler may run inside any hook, and what it raises, such as a timeout, must reach the host.
+
+    It is known by its arguments, which include the frame that it interrupted.
+    """
+    entry: "Any" = error.__traceback__
+    while entry.tb_next is not None:
+        interrupted, entry = entry.tb_frame, entry.tb_next
+        if entry.tb_frame.f_code.co_flags & IS_FUNCTION:
+            for value in entry.tb_frame.f_locals.values():
+                if value is interrupted or type(value) is tuple and value and value[-1] is interrupted:
+                    return True
+    return False
 
 
 class GuardedCall:
@@ -31,7 +46,9 @@ class GuardedCall:
     def __call__(self, *args: "Any") -> "Any":
         try:
             return self.function(*args)
-        except Exception:
+        except Exception as error:
+            if is_from_signal_handler(error):
+                raise
             return None
 
     def __reduce__(self) -> "Any":
@@ -60,7 +77,9 @@ class NotifyingLoader:
 
 def copy_metadata(hook: "Any", original: "Any") -> "Any":
     """Does what `functools.wraps` does, without importing it."""
-    for attribute in COPIED:
+    # From Python 3.14, reading `__annotations__` runs them, and they may name what does not exist.
+    annotations = "__annotate__" if getattr(original, "__annotate__", None) else "__annotations__"
+    for attribute in (*COPIED, annotations):
         setattr(hook, attribute, getattr(original, attribute))
     vars(hook).update(vars(original), __wrapped__=original)
     return hook
@@ -70,6 +89,7 @@ class Hooks:
     # For the other scripts, which cannot import this one.
     guard = GuardedCall
     copy_metadata = staticmethod(copy_metadata)
+    is_from_signal_handler = staticmethod(is_from_signal_handler)
 
     def __init__(self, watcher: "Any") -> None:
         self.watcher, self.shim = watcher, watcher.shim
@@ -111,7 +131,7 @@ class Hooks:
         """Counts the steps or the requests that the module handles, if any."""
         script = "servers" if name.startswith(SERVERS) else "steps"
         if script not in self.counters:
-            self.counters[script] = self.shim.load(script).Counter(self.shim)
+            self.counters[script] = self.shim.load(script).Counter(self)
         self.counters[script].on_import(name, vars(sys.modules[name]))
 
     def hook_method(self, owner: type, method: str, source: str) -> None:

@@ -68,8 +68,10 @@ class ImportWatcher:
         try:
             self.follow_objects_after_site()
             return self.load_hooks().find_spec(name, path, target) if self.wants_module(name) else None
-        except Exception:  # The other finders now get their turn, and raise it again if it is theirs.
-            return None
+        except Exception as error:
+            if self.hooks is not None and self.hooks.is_from_signal_handler(error):
+                raise
+            return None  # The other finders now get their turn, and raise it again if it is theirs.
 
     def find_module(self, name: str, path: "Any" = None) -> None:
         """Old libraries call this on every finder."""

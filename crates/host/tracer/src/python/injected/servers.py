@@ -19,8 +19,8 @@ METHODS = {
 
 
 class Counter:
-    def __init__(self, shim: "Any") -> None:
-        self.shim, self.lookups = shim, shim.load("lookups")
+    def __init__(self, hooks: "Any") -> None:
+        self.shim, self.lookups = hooks.shim, hooks.shim.load("lookups").LookupWatcher(hooks)
 
     def on_import(self, name: str, namespace: "dict[str, Any]") -> None:
         if name.startswith("uvicorn."):
@@ -50,4 +50,4 @@ class Counter:
                 self.count_request()
 
         setting = property(lambda settings: settings.__getattr__("post_request"))
-        config.post_request = self.lookups.WatchedAttribute(setting, end_request)
+        self.lookups.watch_descriptor(config, "post_request", setting, end_request)

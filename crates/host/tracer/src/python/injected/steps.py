@@ -35,8 +35,9 @@ class OptimizerRounds:
 
 
 class Counter:
-    def __init__(self, shim: "Any") -> None:
-        self.shim, self.watch_method = shim, shim.load("lookups").watch_method
+    def __init__(self, hooks: "Any") -> None:
+        self.shim, self.is_from_signal_handler = hooks.shim, hooks.is_from_signal_handler
+        self.watch_method = self.shim.load("lookups").LookupWatcher(hooks).watch_method
         self.rounds = OptimizerRounds()
         # By id, the code of the functions in which frameworks loop over their steps.
         self.loops: "dict[int, Any]" = {}
@@ -84,8 +85,10 @@ class Counter:
 
         def end_batch(callbacks: "Any", caller: "Any") -> None:
             if caller.f_globals is not namespace:
+                # In Keras 3 `model` is a property, which copies JAX's state back into the model.
+                model = vars(callbacks).get("_model")
                 # Keras 2 keeps this in a variable, and reading that could wait for a GPU.
-                steps = getattr(callbacks.model, "__dict__", {}).get("steps_per_execution")
+                steps = getattr(model, "__dict__", {}).get("steps_per_execution")
                 self.end_step(steps if isinstance(steps, int) else 1)
 
         self.watch_method(namespace.get("CallbackList"), "on_train_batch_begin", begin_batch)
@@ -93,7 +96,7 @@ class Counter:
 
     def hook_optimizers(self, namespace: "dict[str, Any]") -> None:
         torch, older_check = namespace["torch"], namespace.get("is_compiling")
-        end_optimizer_step = self.end_optimizer_step
+        end_optimizer_step, is_from_signal_handler = self.end_optimizer_step, self.is_from_signal_handler
 
         # torch.compile traces this too. It must find no call that it cannot follow, which would break the
         # graph, and no global name, for which it would try to import this module.
@@ -101,8 +104,9 @@ class Counter:
             try:
                 if not (older_check or torch.compiler.is_compiling)():
                     end_optimizer_step(optimizer)
-            except Exception:
-                pass
+            except Exception as error:
+                if is_from_signal_handler(error):
+                    raise
 
         if "register_optimizer_step_post_hook" in namespace:
             namespace["register_optimizer_step_post_hook"](after_step)
