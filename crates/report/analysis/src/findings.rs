@@ -62,7 +62,8 @@ pub struct Findings {
     pub by_process: Vec<f64>,
     /// Together, the findings are more than minor.
     pub job_grows: bool,
-    pub undecided: Option<Rise>,
+    /// A rise that stands in the way of `stable`, and the title of its line if it has one.
+    pub undecided: Option<(Rise, Option<String>)>,
     /// The growth per epoch that the ups and downs of the other lines could hide.
     pub noise: f64,
     /// The standard deviation of the epochs' peaks.
@@ -136,7 +137,11 @@ impl Findings {
                 .collect()
         };
         let remainder = span.judge(&retained.unexplained_live(span));
-        let settled = retained.settled(span).into_iter().take(MOST_LISTED);
+        let undecided = undecided::find_rise(span, &retained, &remainder, &peaks);
+        let undecided_line = undecided.as_ref().and_then(|rise| undecided::find_line(rise, &retained));
+        let has_settled =
+            |line: &&Group| job_grows || undecided_line.is_none_or(|other| other.key != line.key);
+        let settled = retained.settled(span).into_iter().filter(has_settled).take(MOST_LISTED);
         Self {
             notices: handover::notice(span, &retained).into_iter().collect(),
             common_callers: callers::link(&mut growing),
@@ -149,7 +154,7 @@ impl Findings {
             by_memory,
             by_process,
             job_grows,
-            undecided: undecided::find_rise(span, &retained, &remainder, &peaks),
+            undecided: undecided.map(|rise| (rise, undecided_line.map(|line| describer.settled(line).title))),
             noise: remainder.noise,
             peak_scatter: peaks.trend.scatter,
         }

@@ -52,7 +52,14 @@ impl<'a> Span<'a> {
             return trend.into_undecided(rise);
         }
         let is_a_loop = |rise: &Rise| rise.steps >= MIN_STEPS && rise.bytes >= self.large_rise();
-        match trend.ended.clone().filter(is_a_loop) {
+        let has_stopped = |rise: &Rise| rise.points.end() + MIN_STEPS < self.job.rows();
+        match trend
+            .undecided
+            .iter()
+            .chain(&trend.ended)
+            .find(|rise| is_a_loop(rise) && has_stopped(rise))
+            .cloned()
+        {
             Some(rise) if self.job.grid.basis == Basis::Time && !self.loop_goes_on(&rise) => {
                 self.judge_ended_loop(curve, trend, rise)
             }
@@ -104,6 +111,7 @@ impl<'a> Span<'a> {
     fn loop_goes_on(&self, rise: &Rise) -> bool {
         let (from, to) = (*rise.points.start(), *rise.points.end());
         let rested = to + ((to - from) as f64 * REST_AFTER_RISE).max(MIN_STEPS as f64) as usize;
+        let rested = rested.min(self.job.rows() - 2);
         self.job.active_lines.chunk_by(|a, b| a.0 == b.0).any(|line| {
             // The rows at either end of the rise may hold some of the work before and after it.
             let during = line.iter().filter(|(_, row)| (from + 2..to).contains(row)).count();

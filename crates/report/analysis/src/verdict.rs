@@ -40,7 +40,10 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
             "The job ran out of memory, though no steady growth was seen. Look at its peak.".to_owned()
         );
     }
-    findings.undecided.as_ref().map_or(Ok(Verdict::Stable), |rise| Err(undecided(job, rise)))
+    findings
+        .undecided
+        .as_ref()
+        .map_or(Ok(Verdict::Stable), |(rise, line)| Err(undecided(job, rise, line.as_deref())))
 }
 
 /// How far the job ended above its peaks since the row `first`, if that is far. It takes less to have
@@ -61,7 +64,7 @@ fn rise_at_the_end(job: &Job, first: usize) -> Option<f64> {
     job.summaries.iter().filter_map(of_trace).reduce(|sum, rise| sum + rise)
 }
 
-fn undecided(job: &Job, rise: &Rise) -> String {
+fn undecided(job: &Job, rise: &Rise, line: Option<&str>) -> String {
     let (from, to) = (&job.grid.rows[*rise.points.start()], &job.grid.rows[*rise.points.end()]);
     let when = match (job.grid.basis, &job.grid.unit) {
         (Basis::Markers(_), _) if to.epoch == from.epoch + 1 => format!("in epoch {}", from.epoch),
@@ -69,9 +72,10 @@ fn undecided(job: &Job, rise: &Rise) -> String {
         (Basis::Work, Some(unit)) => format!("between {0} {1} and {0} {2}", unit.name, from.work, to.work),
         _ => format!("between {:.1} s and {:.1} s", from.seconds, to.seconds),
     };
+    let line = line.map(|title| format!(", at {title}")).unwrap_or_default();
     let remedy = if job.grid.basis == Basis::Time { ", or mark its epochs or steps" } else { "" };
     format!(
-        "Memory rose by {:.0} MiB {when}, and the run does not show whether that goes on. Run the job for longer{remedy}.",
+        "Memory rose by {:.0} MiB {when}{line}, and the run does not show whether that goes on. Run the job for longer{remedy}.",
         mebibytes(rise.bytes)
     )
 }

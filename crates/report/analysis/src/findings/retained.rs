@@ -131,7 +131,14 @@ pub fn has_stepped(group: &Group) -> bool {
 
 /// How far a group that does not grow has risen since the first row, and stayed.
 pub fn settled_rise(span: Span, group: &Group) -> f64 {
-    let from = group.trend.ended.as_ref().map_or(span.first, |rise| *rise.points.end());
+    let from = group
+        .trend
+        .ended
+        .iter()
+        .chain(&group.trend.undecided)
+        .map(|rise| *rise.points.end())
+        .max()
+        .unwrap_or(span.first);
     let mut sizes = group.curve.bytes[from..].to_vec();
     sizes.sort_by(f64::total_cmp);
     let rise = sizes[sizes.len() / 2] - group.curve.bytes[0];

@@ -3,6 +3,7 @@
 use leakscan_trend::constants::SMALL_BYTES;
 use leakscan_trend::{Rise, Trend};
 
+use super::groups::Group;
 use super::peaks::Peaks;
 use super::retained::Retained;
 use crate::span::Span;
@@ -34,4 +35,11 @@ pub fn find_rise(span: Span, retained: &Retained, remainder: &Trend, peaks: &Pea
         is_new && if rise.steps > 1 { rise.bytes >= large } else { has_epochs && rise.kept >= large }
     });
     of_job.into_iter().chain(in_lines).chain(of_peak).max_by(|a, b| a.bytes.total_cmp(&b.bytes))
+}
+
+/// The line that makes up most of a rise, if one does.
+pub fn find_line<'a>(rise: &Rise, retained: &'a Retained) -> Option<&'a Group> {
+    let gain = |line: &Group| line.curve.bytes[*rise.points.end()] - line.curve.bytes[*rise.points.start()];
+    let lines = retained.level.iter().chain(&retained.growing);
+    lines.max_by(|a, b| gain(a).total_cmp(&gain(b))).filter(|line| 2.0 * gain(line) >= rise.bytes)
 }

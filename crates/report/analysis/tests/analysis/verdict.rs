@@ -133,7 +133,9 @@ fn idle_time_is_no_evidence() {
 fn a_rise_has_levelled_off_only_if_its_loop_goes_on() {
     let verdict = |slices, line, marked| rise_and_then(slices, Some(line), marked).verdict;
     assert_eq!(verdict(40, "train.py:6", false), Verdict::Stable);
-    assert_eq!(verdict(25, "evaluate.py:9", false), Verdict::Growing);
+    for slices in 1..28 {
+        assert_eq!(verdict(slices, "evaluate.py:9", false), Verdict::Growing, "{slices}");
+    }
     assert_eq!(verdict(60, "evaluate.py:9", false), Verdict::Inconclusive);
     // Before long work it is the loading of data, unless the work had begun.
     assert_eq!(verdict(200, "evaluate.py:9", false), Verdict::Stable);
@@ -263,4 +265,16 @@ fn a_leak_that_replacing_workers_keeps_in_bounds_is_named() {
         report.notices[0].text.contains("5 times")
             && report.notices[0].text.contains("serve.py:5 in f kept about 48.0 KiB per request")
     );
+}
+
+#[test]
+fn an_undecided_rise_is_named_by_its_line_and_is_not_called_settled() {
+    let mut job = Recording::new();
+    let site = job.site(&["train.py:5"]);
+    job.epochs(28, |job, epoch| job.change(ROOT, site, if epoch % 10 == 0 { 100 * MIB } else { 0 }));
+    let report = job.report();
+    assert!(
+        report.reason.unwrap().starts_with("Memory rose by 200 MiB in epochs 10 to 20, at train.py:5 in f,")
+    );
+    assert_eq!(report.settled, []);
 }
