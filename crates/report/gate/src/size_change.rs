@@ -1,4 +1,4 @@
-//! Compares how large two runs are: at their peak, and in the level that they end at.
+//! Compares how large two runs are: at their peak, and in their level between epochs.
 
 use leakscan_analysis::{HistoryPoint, Report};
 
@@ -70,8 +70,7 @@ impl Comparison<'_> {
                 size_change(earlier, later, later as f64 - highest_held(after, 2).unwrap_or(later) as f64)
             }),
         };
-        let spans = before.judged.as_ref().zip(after.judged.as_ref());
-        (peak, spans.map(|(earlier, later)| size_change(earlier.end_bytes, later.end_bytes, 0.0)))
+        (peak, level_of(before).zip(level_of(after)).map(|(earlier, later)| size_change(earlier, later, 0.0)))
     }
 
     /// What the earlier run's growth would have added, had it been as long as the later one.
@@ -83,6 +82,14 @@ impl Comparison<'_> {
         let rate = before.growth.bytes_per_epoch.max(0) as f64 + noise as f64;
         rate * extra_length / self.unit.per_epoch(before)
     }
+}
+
+/// The most that the job held where a judged epoch began. Its last figure alone would depend on where in a
+/// saw-tooth the run happened to end.
+fn level_of(report: &Report) -> Option<i64> {
+    let judged = report.judged.as_ref()?;
+    let rows = report.timeline.iter().skip(judged.first_row);
+    Some(rows.map(|row| row.charged.unwrap_or(row.live)).fold(judged.end_bytes, i64::max))
 }
 
 fn suppressed_rate(report: &Report) -> f64 {

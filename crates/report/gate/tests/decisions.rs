@@ -223,3 +223,11 @@ fn a_finding_is_fixed_only_where_the_later_run_would_have_shown_it() {
     ];
     assert_eq!(weaker.map(after_change), [(ChangeStatus::Unknown, JobChange::Unknown); 4]);
 }
+
+#[test]
+fn a_baseline_that_ended_in_a_trough_has_the_level_of_its_tooth() {
+    let mut baseline = with_size(report_of(&[]), 300, 560);
+    baseline.timeline = [300, 550, 300].map(|level| Row { live: level * MIB, ..Row::default() }).to_vec();
+    let results = check_baseline(&with_size(report_of(&[]), 550, 560), &baseline, &Default::default());
+    assert_eq!(worst_outcome(&results), Pass);
+}
