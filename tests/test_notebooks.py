@@ -158,13 +158,12 @@ def test_two_kernels_of_one_job_keep_their_own_cells(tmp_path):
     (tmp_path / "cells.json").write_text(json.dumps(cells))
     twice = 'for kernel in 1 2; do "$@" <cells.json & done; wait'
     argv = ["sh", "-c", twice, "sh", python(), PROGRAMS / "notebooks/front_end.py", "python3"]
-    found = record(tmp_path, argv, env=private_folders(tmp_path)).report()
+    found = record(tmp_path, argv, env=private_folders(tmp_path)).report("--all")
     kernels = [process["pid"] for process in found["processes"] if "ipykernel_launcher" in process["command"]]
     places = {(f"Cell In[{len(cells)}] (pid {pid})", 3, f"kept.append({BLOCK})") for pid in kernels}
     assert len(places) == 2 and cells_in(found) == 2 * len(cells)
-    assert places <= {
-        place(it) for it in found["findings"] + found["settled"] if blamed(it)[0].startswith("Cell")
-    }
+    # One kernel may have ended before the other began, and then its memory is only among the survivors.
+    assert places <= {place(it) for it in found["survivors"] if blamed(it)[0].startswith("Cell")}
 
 
 def test_tracebacks_are_unchanged_and_an_untraced_kernel_says_what_to_do(tmp_path):

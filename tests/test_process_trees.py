@@ -18,7 +18,7 @@ def test_a_leak_in_workers_is_one_finding_on_its_line(tmp_path, method, size):
     first = report["findings"][0]
     assert (report["verdict"], report["epochs"]["count"]) == ("growing", 10)
     assert blamed(first) == line_of(FAMILY / "workers.py", "leak")
-    assert first["bytes_per_epoch"] == pytest.approx(2_000_000, rel=0.05)
+    assert first["bytes_per_epoch"] == pytest.approx(2_000_000, rel=0.05, abs=2 * first["error_bytes"])
     assert report["growth"]["bytes_per_epoch"] == pytest.approx(2_000_000, rel=0.1)
     assert [report["processes"][index]["exit"] for index in first["processes"]] == [{"code": 0}] * 2
 

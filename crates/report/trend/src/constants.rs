@@ -23,9 +23,9 @@ pub const SLOWING: f64 = 2.0 / 3.0;
 /// A rise has ended once the level after it has lasted this part of the rise's own length. It still
 /// goes on while the level has lasted half of that or less.
 pub const REST_AFTER_RISE: f64 = 1.0 / 3.0;
-/// A rise that recurs has ended once the level after it has lasted this many of its longest periods.
+/// A rise that recurs has ended once the level after it has lasted this many of its longest pauses.
 /// It still goes on while the level has lasted half of that or less.
-pub const REST_AFTER_PERIODS: f64 = 3.0;
+pub const REST_AFTER_PAUSES: f64 = 3.0;
 /// Where nothing marks the work, a rise that ends with its own loop is start-up only if the work after
 /// it lasts this many times as long. It is growth if it lasted this many times as long as that work.
 pub const WORK_AFTER_START_UP: f64 = 2.0;

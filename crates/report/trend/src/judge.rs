@@ -1,6 +1,6 @@
 //! The entry points, which choose the points that the model is fitted to.
 
-use crate::constants::{COMPARABLE, MIN_STEPS, REST_AFTER_PERIODS, SAME_RATE, SLOWING};
+use crate::constants::{COMPARABLE, MIN_STEPS, REST_AFTER_PAUSES, SAME_RATE, SLOWING};
 use crate::measure::Measurer;
 use crate::series::{largest_fall, running_max};
 use crate::{Rise, Series, Shape, Trend};
@@ -41,7 +41,7 @@ pub fn judge_tops(series: Series, first: usize) -> Trend {
         return trend;
     }
     let period = tops.windows(2).map(|pair| epochs[pair[1]] - epochs[pair[0]]).fold(0.0, f64::max);
-    if epochs[epochs.len() - 1] - epochs[tops[tops.len() - 1]] > period * REST_AFTER_PERIODS / 2.0 {
+    if epochs[epochs.len() - 1] - epochs[tops[tops.len() - 1]] > period * REST_AFTER_PAUSES / 2.0 {
         return trend;
     }
     let weights =

@@ -71,7 +71,7 @@ impl<'a> Measurer<'a> {
         for phase in &find_phases(self.series.epochs, heights) {
             let mut rise = self.rise_of(phase);
             let mut has_ended = phase.state == State::Ended && self.rest_shows_an_end(phase);
-            if let Some((growth, chance)) = self.measure(phase, heights, &one_offs) {
+            if let Some((growth, chance)) = self.measure_phase(phase, heights, &one_offs) {
                 if chance < CHANCE_OF_GROWTH {
                     return Trend {
                         steps: rise.steps,
@@ -162,7 +162,7 @@ impl<'a> Measurer<'a> {
     }
 
     /// For a phase that goes on, its trend and the chance that noise gave it.
-    fn measure(&self, phase: &Phase, heights: &[f64], one_offs: &[bool]) -> Option<(Trend, f64)> {
+    fn measure_phase(&self, phase: &Phase, heights: &[f64], one_offs: &[bool]) -> Option<(Trend, f64)> {
         let Series { epochs, bytes, .. } = self.series;
         // A rate is measured between points of the envelope, and not from a dip or to a spike.
         let is_on_it = |point: &usize| self.fit.smooth[*point] == heights[*point];
@@ -184,13 +184,14 @@ impl<'a> Measurer<'a> {
                 let is_late = epochs[self.last_point()] - epochs[to] > period && is_on_it(&self.last_point());
                 let until = if is_late { self.last_point() } else { to };
                 let trend = Trend::weighted(self.series, from, until, |step| f64::from(!one_offs[step]));
-                let (trend, chance) = self.tested(Trend { shape: self.shape_of_recurring(phase), ..trend });
+                let (trend, chance) =
+                    self.test_against_noise(Trend { shape: self.shape_of_recurring(phase), ..trend });
                 (trend, chance, tops)
             }
             State::Undecided | State::Ended => return None,
         };
-        // The fit takes a few points, or the tops of a saw-tooth, at face value, though they may have
-        // come in rising order by chance. That they also lie on a line is no chance.
+        // The points of a short series, or the tops of a saw-tooth, may be in rising order by chance, and
+        // the fit would not know. So they must also lie on a line.
         if self.last_point() >= 2 * MIN_STEPS && trend.shape != Shape::SawTooth {
             return Some((trend, chance));
         }
@@ -252,18 +253,18 @@ impl<'a> Measurer<'a> {
             (_, false) => 1.0,
             (_, true) => (epochs[alike[step]] - epochs[from]) * (epochs[to] - epochs[alike[step] - 1]),
         };
-        self.tested(Trend::weighted(self.series, from, to, emphasis))
+        self.test_against_noise(Trend::weighted(self.series, from, to, emphasis))
     }
 
     /// Adds the noise to a trend, and gives the chance that noise or sampling alone made it.
-    fn tested(&self, trend: Trend) -> (Trend, f64) {
+    fn test_against_noise(&self, trend: Trend) -> (Trend, f64) {
         let (z, scatter) = (deviations(CHANCE_OF_DOUBT), self.fit.standard_error(&trend.weights));
         let chance = chance_by_noise(trend.rate, scatter, self.fit.freedom).max(chance_by_noise(
             trend.rate,
             trend.error / z,
             f64::INFINITY,
         ));
-        // Another run takes other steps, however exactly this one's are known.
+        // Uneven steps would come out differently in another run, even if this run's are known exactly.
         let Series { epochs, bytes, .. } = self.series;
         let surprise = |k: usize| {
             trend.weights[k] * (bytes[k] - bytes[k - 1] - trend.rate * (epochs[k] - epochs[k - 1]))

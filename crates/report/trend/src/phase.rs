@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::constants::{COMPARABLE, MIN_STEPS, REST_AFTER_PERIODS, REST_AFTER_RISE};
+use crate::constants::{COMPARABLE, MIN_STEPS, REST_AFTER_PAUSES, REST_AFTER_RISE};
 
 /// Consecutive steps of one phase. Step `k` leads from point `k - 1` to `k`.
 pub(crate) type Run = RangeInclusive<usize>;
@@ -66,38 +66,38 @@ pub(crate) fn find_phases(epochs: &[f64], heights: &[f64]) -> Vec<Phase> {
 fn state_of(epochs: &[f64], runs: &[Run], counted: &[usize]) -> State {
     let length = |run: &Run| epochs[*run.end()] - epochs[run.start() - 1];
     let (last_point, last_run) = (epochs.len() - 1, &runs[runs.len() - 1]);
-
-    // From the last step backwards: how long it rose, and how long it did not.
-    let (mut rising, mut resting, mut steps, mut continuous_from) = (0.0, 0.0, 0, None);
-    let mut longest_rise: f64 = 0.0;
     let rest: f64 = counted.iter().filter(|&step| step > last_run.end()).map(|&k| length(&(k..=k))).sum();
+
+    // Going back from the last step, add up how long the curve rose and how long it did not.
+    let (mut rising, mut resting, mut steps) = (0.0, 0.0, 0);
+    // The earliest step from which it rose nearly all the time: up to the end, and up to its last rise.
+    let (mut continuous_from, mut length_of_last_rise) = (None, 0.0);
     for &step in counted.iter().rev() {
-        if runs.iter().any(|run| run.contains(&step)) {
-            (rising, steps) = (rising + length(&(step..=step)), steps + 1);
-            if steps >= MIN_STEPS && resting <= rising * REST_AFTER_RISE / 2.0 {
-                continuous_from = Some(step - 1);
-            }
-            if resting - rest <= rising * REST_AFTER_RISE / 2.0 {
-                longest_rise = rising;
-            }
-        } else {
+        if !runs.iter().any(|run| run.contains(&step)) {
             resting += length(&(step..=step));
+            continue;
+        }
+        (rising, steps) = (rising + length(&(step..=step)), steps + 1);
+        let allowed_rest = rising * REST_AFTER_RISE / 2.0;
+        if steps >= MIN_STEPS && resting <= allowed_rest {
+            continuous_from = Some(step);
+        }
+        if resting - rest <= allowed_rest {
+            length_of_last_rise = rising;
         }
     }
 
-    let period =
-        runs.windows(2).map(|pair| epochs[*pair[1].end()] - epochs[*pair[0].end()]).fold(0.0, f64::max);
-    let pause =
-        runs.windows(2).map(|pair| epochs[*pair[1].start()] - epochs[*pair[0].end()]).fold(0.0, f64::max);
-    let recurs = runs.len() >= MIN_STEPS && rest <= pause.min(period) * REST_AFTER_PERIODS / 2.0;
+    let pauses = runs.windows(2).map(|pair| epochs[*pair[1].start()] - epochs[*pair[0].end()]);
+    let overdue_after = REST_AFTER_PAUSES * pauses.fold(0.0, f64::max);
+    let recurs = runs.len() >= MIN_STEPS && rest <= overdue_after / 2.0;
     // A last run that outlasts all before it is a new phase, and they were one-offs.
     let is_like_the_others = runs[..runs.len() - 1].iter().any(|run| 2.0 * length(run) >= length(last_run));
-    let has_rested = last_point - last_run.end()
-        >= if steps == 1 { MIN_STEPS - 1 } else { MIN_STEPS.min(last_point - 1) }
-        && epochs[last_point] - epochs[*last_run.end()] >= longest_rise * REST_AFTER_RISE
-        && epochs[last_point] - epochs[*last_run.end()] >= pause * REST_AFTER_PERIODS;
+    let level_steps_needed = if steps == 1 { MIN_STEPS - 1 } else { MIN_STEPS.min(last_point - 1) };
+    let level_needed = overdue_after.max(length_of_last_rise * REST_AFTER_RISE);
+    let has_rested = last_point - last_run.end() >= level_steps_needed
+        && epochs[last_point] - epochs[*last_run.end()] >= level_needed;
     match continuous_from {
-        Some(point) if point < *runs[0].start() || !(recurs && is_like_the_others) => State::Continuous,
+        Some(step) if step == *runs[0].start() || !(recurs && is_like_the_others) => State::Continuous,
         _ if recurs => State::Recurring,
         _ if has_rested => State::Ended,
         _ => State::Undecided,

@@ -84,10 +84,15 @@ pub(crate) fn change_of_mean(values: &[f64]) -> Option<usize> {
     let splits = (1..(values.len() + 1).saturating_sub(MIN_STEPS)).map(|index| {
         before += values[index - 1];
         let (early, late) = (index as f64, count - index as f64);
-        let (difference, latest) = ((total - before) / late - before / early, (total - before) / late);
-        (index, difference.powi(2) * early * late / count, difference.abs() > SAME_RATE * latest)
+        let difference = (total - before) / late - before / early;
+        (index, difference.powi(2) * early * late / count, before / early)
     });
-    let (index, explained, matters) = splits.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let (index, explained, earlier_mean) = splits.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    // One odd value among the last few is no new mean.
+    let mut later = values[index..].to_vec();
+    later.sort_by(f64::total_cmp);
+    let median = later[later.len() / 2];
+    let matters = (median - earlier_mean).abs() > SAME_RATE * median;
     let scatter = ((squares - explained).max(0.0) / (count - 2.0)).sqrt();
     (matters && chance_by_noise(explained.sqrt(), scatter, count - 2.0) < CHANCE_OF_GROWTH).then_some(index)
 }

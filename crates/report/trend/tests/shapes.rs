@@ -165,3 +165,8 @@ fn spikes_grow_by_their_tops() {
         assert_eq!([rate(|k| 1000 * k), rate(|_| 9000)], [1000.0, 0.0], "{period}");
     }
 }
+
+#[test]
+fn one_odd_step_at_the_end_is_no_new_rate() {
+    assert_grows(&curve(62, |k| 600 * (k + u32::from(k == 61))), Shape::Steady, 610.0);
+}

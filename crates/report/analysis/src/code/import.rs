@@ -1,4 +1,4 @@
-//! Brings one trace's sites into the code.
+//! Brings one trace's sites into the index of all code.
 
 use foldhash::HashMap;
 use leakscan_trace::{Location, LocationId, MemoryKind, NodeId, Site, Symbol, Trace};

@@ -91,7 +91,7 @@ impl ChangeTable {
         }
     }
 
-    /// Lengthens the tables to hold every source of the code.
+    /// Lengthens the tables to hold every source in the index.
     pub fn make_room(&mut self, code: &CodeIndex) {
         let sources = code.source_ids().len();
         for table in [&mut self.base, &mut self.survivors, &mut self.at_peak, &mut self.at_end] {
