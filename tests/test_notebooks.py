@@ -10,6 +10,10 @@ from support.product import MIB, PROGRAMS, ROOT, SHIM, blamed, execute, leakscan
 BLOCK = "bytearray(b'x') * (8 << 20)"
 FAILING = {"code": "def fail():\n    raise KeyError('on purpose')\nfail()"}
 RUNS = 12
+# A kernel that ended before the other began would leave nothing to find.
+WAIT_FOR_BOTH = """import glob, os, time
+open(f"done-{os.getpid()}", "w").close()
+while len(glob.glob("done-*")) < 2: time.sleep(0.01)"""
 
 
 def python():
@@ -155,15 +159,16 @@ def test_rebinding_a_variable_in_the_terminal_is_stable(tmp_path):
 
 def test_two_kernels_of_one_job_keep_their_own_cells(tmp_path):
     cells = [{"code": "kept = []"}] + [{"code": f"%%timeit -n1 -r1\npass\nkept.append({BLOCK})"}] * RUNS
-    (tmp_path / "cells.json").write_text(json.dumps(cells))
+    (tmp_path / "cells.json").write_text(json.dumps([*cells, {"code": WAIT_FOR_BOTH}]))
     twice = 'for kernel in 1 2; do "$@" <cells.json & done; wait'
     argv = ["sh", "-c", twice, "sh", python(), PROGRAMS / "notebooks/front_end.py", "python3"]
-    found = record(tmp_path, argv, env=private_folders(tmp_path)).report("--all")
+    found = record(tmp_path, argv, env=private_folders(tmp_path)).report()
     kernels = [process["pid"] for process in found["processes"] if "ipykernel_launcher" in process["command"]]
     places = {(f"Cell In[{len(cells)}] (pid {pid})", 3, f"kept.append({BLOCK})") for pid in kernels}
-    assert len(places) == 2 and cells_in(found) == 2 * len(cells)
-    # One kernel may have ended before the other began, and then its memory is only among the survivors.
-    assert places <= {place(it) for it in found["survivors"] if blamed(it)[0].startswith("Cell")}
+    assert len(places) == 2 and cells_in(found) == 2 * (len(cells) + 1)
+    assert places <= {
+        place(it) for it in found["findings"] + found["settled"] if blamed(it)[0].startswith("Cell")
+    }
 
 
 def test_tracebacks_are_unchanged_and_an_untraced_kernel_says_what_to_do(tmp_path):

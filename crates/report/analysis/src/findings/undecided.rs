@@ -13,10 +13,10 @@ use crate::summary::{Basis, Usage};
 pub fn find_rise(span: Span, retained: &Retained, remainder: &Trend, peaks: &Peaks) -> Option<Rise> {
     let (job, large) = (span.job, span.large_rise());
     let memory = job.usage_curve(Usage::memory);
-    let of_job = span
-        .judge(&retained.take_all_explained_from(memory.clone()))
-        .undecided
-        .filter(|rise| rise.kept >= large);
+    // A heap takes a large step as it warms up, so the later half of the rise must be large by itself.
+    let of_job = span.judge(&retained.take_all_explained_from(memory.clone())).undecided.filter(|rise| {
+        rise.kept >= large && memory.rise_from(rise.points.start().midpoint(*rise.points.end())) >= large
+    });
 
     // Lines are less noisy than the job, but count only as far as the job's memory rose with them.
     let in_lines = retained.level.iter().chain(&retained.growing).map(|line| &line.trend).chain([remainder]);

@@ -110,3 +110,16 @@ fn markers_without_the_kernels_figures_borrow_them_from_either_side() {
     assert_eq!(cause, Cause::Fragmentation);
     assert!((rate - MIB).abs() < MIB / 20, "{rate}");
 }
+
+#[test]
+fn a_batch_that_comes_and_goes_in_a_heap_that_has_warmed_up_is_stable() {
+    let mut job = Recording::new();
+    let (site, mut held) = (job.site(&["train.py:5"]), 0);
+    job.epochs(10, |job, epoch| {
+        let change = [0, 6, 6, 6, 0, 0, 0, 0, 6, 0][epoch as usize - 1] * MIB - held;
+        job.change(ROOT, site, change);
+        job.charge(ROOT).freed_resident += if epoch == 2 { 18 * MIB } else { 0 } - change;
+        held += change;
+    });
+    assert_eq!(job.report().verdict, Verdict::Stable);
+}
