@@ -98,3 +98,9 @@ def test_bad_pointers_odd_formats_and_cancellation(tmp_path):
     usual = execute([program]).stdout
     assert "Bad address" in usual and "cleaned up: 1" in usual
     assert record(tmp_path, [program]).host.stdout == usual
+
+
+def test_an_unfinished_line_outlasts_many_threads_that_print(tmp_path):
+    program = build(PROGRAMS / "platforms/many_printers.c", tmp_path)
+    epochs = record(tmp_path, [program]).report()["epochs"]
+    assert (epochs["source"], epochs["count"]) == ("output", 6)

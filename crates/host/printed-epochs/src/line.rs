@@ -53,6 +53,16 @@ impl LineBuffer {
         }
     }
 
+    /// Whether the next text depends on what it holds.
+    pub fn is_unfinished(&self) -> bool {
+        self.len > 0 || self.state != AnsiState::Text || self.is_redrawn_epoch
+    }
+
+    /// Makes it an empty line.
+    pub fn clear(&mut self) {
+        self.start_next_line(b'\n');
+    }
+
     #[inline]
     pub(crate) fn text(&self) -> &[u8] {
         self.bytes.get(..self.len).unwrap_or_default()

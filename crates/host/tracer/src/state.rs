@@ -2,13 +2,14 @@
 
 use crate::arch::PAGE;
 use crate::sys::syscall;
-use crate::{arch, generation, modules, python, sampled_blocks, session, stacks};
+use crate::{arch, generation, modules, output, python, sampled_blocks, session, stacks};
 
 /// Valid when zeroed. Its alignment keeps it in anonymous pages of its own.
 #[repr(C, align(4096))]
 pub(crate) struct State {
     pub session: session::Session,
     pub announced: modules::SentModules,
+    pub lines: output::LinePool,
     pub python: python::PerProcess,
     pub sampled: sampled_blocks::SampledBlocks,
     pub sent_stacks: generation::SentStacks,

@@ -1,16 +1,16 @@
 //! What the shim keeps for each thread. It has no destructor, so it is valid to the thread's end.
 
-use core::cell::{Cell, UnsafeCell};
+use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use leakscan_printed_epochs::LineBuffer;
 use leakscan_protocol::StackId;
 use leakscan_unwind::StackBounds;
 
 use crate::arch;
 use crate::sampler::Countdowns;
 
-/// Valid when zeroed.
+/// Valid when zeroed. It must stay small: glibc puts it at the top of each thread's stack, so it adds to what
+/// a leaked thread keeps.
 #[repr(C)]
 pub(crate) struct ThreadState {
     pub countdowns: Countdowns,
@@ -25,9 +25,11 @@ pub(crate) struct ThreadState {
     pub workspace: Cell<usize>,
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
-    /// The unfinished lines of standard output and error: as libc gets them, and as Python's streams do.
-    pub output_lines: UnsafeCell<[[LineBuffer; 2]; 2]>,
+    /// One more than the index of the slot that has its unfinished lines of output.
+    pub line_slot: Cell<u8>,
 }
+
+const _: () = assert!(size_of::<ThreadState>() <= 1280);
 
 arch::define_thread_slot!(ThreadState);
 

@@ -5,9 +5,11 @@
 
 mod calls;
 mod format;
+mod lines;
 mod python;
 
 pub use calls::{Content, OutputTarget, observe_print_call};
+pub(crate) use lines::LinePool;
 pub(crate) use python::observe_python_text;
 
 use leakscan_printed_epochs::{Epoch, EpochDetector, Pattern, PrintCall};
@@ -48,10 +50,7 @@ pub(crate) fn load_pattern() {
 fn scan_for_epoch(layer: Layer, stream: Stream, feed: impl FnOnce(&mut PrintCall)) {
     let thread = thread::current();
     let Some(pattern) = PATTERN.get().filter(|_| thread.activity() == HookState::Outside) else { return };
-    let begun = {
-        let _muted = thread::mute_recording();
-        // SAFETY: the lines are this thread's, and a signal handler that prints finds it muted.
-        let lines = unsafe { &mut *thread.output_lines.get() };
+    let search = |lines: &mut lines::Lines| {
         let mut write = DETECTOR.write(&mut lines[layer as usize][stream as usize], pattern.as_ref());
         feed(&mut write);
         let begun = write.finish();
@@ -59,6 +58,11 @@ fn scan_for_epoch(layer: Layer, stream: Stream, feed: impl FnOnce(&mut PrintCall
             python::note_epoch_line(stream);
         }
         begun
+    };
+    let begun = {
+        let _muted = thread::mute_recording();
+        // SAFETY: the thread was outside the hooks.
+        unsafe { lines::with_own_lines(thread, search) }.flatten()
     };
     if let Some(epoch) = begun {
         mark_epoch(epoch);
