@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from support.hosts import MODES, NAMES, Host
-from support.product import SHIM, execute, user_env
+from support.native import build
+from support.product import PROGRAMS, SHIM, execute, preload, user_env
 from support.sharing import once_per_run
 
 
@@ -59,3 +60,21 @@ def test_library_brings_no_runtime_of_its_own():
     needed = set(re.findall(r"NEEDED.*\[(.*)\]", execute(["readelf", "-d", SHIM]).stdout))
     assert "libc.so.6" in needed
     assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
+
+
+def test_library_has_no_floating_point_arithmetic():
+    """Any such instruction can set the host's flags, or trap. Moves and bitwise operations cannot."""
+    listing = execute(["objdump", "--disassemble", "--no-show-raw-insn", SHIM]).stdout
+    instructions = set(re.findall(r"^ *\w+:\t(\w+)", listing, re.MULTILINE))
+    assert "movups" in instructions
+    arithmetic = r"v?(add|sub|mul|div|sqrt|min|max|round|u?comi|cmp[a-z]*|hadd|hsub|addsub|dp)[sp][sd]"
+    assert {
+        name for name in instructions if re.fullmatch(rf"{arithmetic}|v?(cvt|f|ldmxcsr).*", name)
+    } == set()
+
+
+def test_a_thread_that_is_never_joined_keeps_little_more(tmp_path):
+    """The shim's thread-local data lies in each thread's stack, and so adds to the leak under study."""
+    program = build(PROGRAMS / "platforms/unjoined.c", tmp_path, "-Wl,-z,now")
+    alone, traced = int(execute([program]).stdout), int(preload(tmp_path, [program]).host.stdout)
+    assert alone > 4096 and traced - alone <= 1400

@@ -8,6 +8,7 @@ from support.product import PROGRAMS, execute, preload, record
 HOSTS = PROGRAMS / "hosts"
 SENTINEL_BYTES = 314159
 FLAGS = {
+    "float_traps": ["-lm"],
     "loader_races": ["-Wl,-rpath,$ORIGIN"],
     "sanitized": ["-fsanitize=address"],
 }

@@ -86,7 +86,7 @@ unsafe fn render_conversion(
                 emit_signed((arguments.next_integer() << unused_bits) as i64 >> unused_bits, emit)
             }
             (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', b"" | b"l") => {
-                emit_signed(arguments.next_double() as i64, emit);
+                emit_signed(whole_part(arguments.next_double_bits()), emit);
                 emit(b".");
             }
             (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', _) => arguments.skip_long_double(),
@@ -104,6 +104,20 @@ unsafe fn render_conversion(
         }
     }
     Some(())
+}
+
+/// What `as i64` makes of the `double` with these bits, except that a NaN is as large as infinity. The
+/// conversion itself would set the host's floating-point flags, or trap.
+fn whole_part(bits: u64) -> i64 {
+    const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+    const BIAS: u64 = f64::MAX_EXP as u64 - 1;
+    let (exponent, mantissa) = (bits << 1 >> (FRACTION_BITS + 1), bits << (63 - FRACTION_BITS) | 1 << 63);
+    let magnitude = match exponent.checked_sub(BIAS) {
+        None => 0,
+        Some(power @ ..63) => (mantissa >> (63 - power)) as i64,
+        Some(_) => i64::MAX,
+    };
+    if bits >> 63 == 0 { magnitude } else { -magnitude }
 }
 
 fn emit_signed(number: i64, emit: &mut impl FnMut(&[u8])) {

@@ -33,11 +33,11 @@ impl VaList {
 
     /// # Safety
     /// The next argument must be a `double`.
-    pub unsafe fn next_double(&mut self) -> f64 {
+    pub unsafe fn next_double_bits(&mut self) -> u64 {
         let offset = self.next_vector;
         self.next_vector = VECTORS_END.min(offset + 16);
         // SAFETY: the caller's promise.
-        f64::from_bits(unsafe { self.read_argument(offset, VECTORS_END) })
+        unsafe { self.read_argument(offset, VECTORS_END) }
     }
 
     pub fn skip_long_double(&mut self) {
