@@ -2,13 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from support import pythons
+from support import glibc, pythons
 
 
 def fetch_from_conda() -> None:
     for version in (*pythons.VERSIONS, "2.7"):
         pythons.interpreter(version)
     pythons.go()
+    for version in ("2.17", glibc.OLD):
+        glibc.sysroot(version)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 //! `exec` and `posix_spawn`, so that a program which the shim cannot follow is at least named.
 //! These may run in a vfork child, which shares its parent's memory and ring.
 
-use core::ffi::{c_char, c_int};
+use core::ffi::{CStr, c_char, c_int};
 
 use leakscan_tracer::arch::{SavedCall, observe_then_jump};
-use leakscan_tracer::real::{self, Pointer, Strings};
+use leakscan_tracer::real::{self, Strings};
 use leakscan_tracer::{exec, sys};
 use libc::pid_t;
 
@@ -37,32 +37,39 @@ executors! {
 }
 
 macro_rules! spawners {
-    ($($name:ident = $real:ident, search: $search:literal;)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(
-            pid: *mut pid_t,
-            file: *const c_char,
-            actions: Pointer,
-            attributes: Pointer,
-            arguments: Strings,
-            environment: Strings,
-        ) -> c_int {
+    ($($name:ident = $real:ident, $symbol:literal, $observer:ident, search: $search:literal;)*) => {$(
+        observe_then_jump!(#[unsafe(no_mangle)] fn $name, $observer);
+
+        unsafe extern "C" fn $observer(call: &mut SavedCall) -> usize {
             real::resolve_functions();
-            let mut unwanted = 0;
-            let pid = if pid.is_null() { &raw mut unwanted } else { pid };
-            // SAFETY: the arguments are the caller's, and on success the pid is set.
-            unsafe {
-                let error = real::$real.get()(pid, file, actions, attributes, arguments, environment);
-                if error == 0 {
-                    exec::report_exec(*pid as u32, file, $search, Some(environment));
-                }
-                error
-            }
+            // SAFETY: the stub saved a call of this function.
+            let error = unsafe { spawn_and_report(call, $symbol, real::$real.address(), $search) };
+            call.answer_with(error)
         }
     )*};
 }
 
 spawners! {
-    posix_spawn = POSIX_SPAWN, search: false;
-    posix_spawnp = POSIX_SPAWNP, search: true;
+    posix_spawn = POSIX_SPAWN, c"posix_spawn", on_posix_spawn, search: false;
+    posix_spawnp = POSIX_SPAWNP, c"posix_spawnp", on_posix_spawnp, search: true;
+}
+
+/// # Safety
+/// `call` is a call of `name`, and `next` is the next definition of that.
+unsafe fn spawn_and_report(call: &SavedCall, name: &CStr, next: usize, search: bool) -> c_int {
+    type Spawn = unsafe extern "C" fn(*mut pid_t, usize, usize, usize, usize, usize) -> c_int;
+    let [pid, file, actions, attributes, arguments, environment] = call.arguments;
+    let mut unwanted = 0;
+    let pid = if pid == 0 { &raw mut unwanted } else { pid as *mut pid_t };
+    // SAFETY: the arguments are the caller's, and on success the pid is set.
+    unsafe {
+        // The old version runs a script that has no `#!` line, and the new one refuses it.
+        let spawn =
+            core::mem::transmute::<usize, Spawn>(real::version_for_caller(name, next, call.return_address));
+        let error = spawn(pid, file, actions, attributes, arguments, environment);
+        if error == 0 {
+            exec::report_exec(*pid as u32, file as *const c_char, search, Some(environment as Strings));
+        }
+        error
+    }
 }

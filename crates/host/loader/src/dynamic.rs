@@ -7,6 +7,9 @@ use core::slice;
 
 use libc::Elf64_Sym;
 
+use crate::headers::ProgramHeaders;
+use crate::probe::Probed;
+
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
@@ -16,8 +19,10 @@ const STT_FUNC: u8 = 2;
 /// The dynamic section of a module that stays loaded while this, or anything read through it, is used.
 #[derive(Clone, Copy)]
 pub struct DynamicSection {
-    bias: usize,
+    headers: ProgramHeaders,
     entries: *const [usize; 2],
+    /// What must still be added to the addresses in the entries.
+    missing_bias: usize,
 }
 
 // SAFETY: the section is the whole process's, and is only read.
@@ -31,6 +36,7 @@ pub struct DynamicSymbol {
     pub addresses: Range<usize>,
     /// A pointer, since the entry may be rewritten.
     pub(crate) entry: *const Elf64_Sym,
+    pub(crate) index: u32,
     is_defined: bool,
     /// False for a variable.
     pub is_function: bool,
@@ -46,6 +52,13 @@ pub(crate) struct SymbolTables {
 
 impl SymbolTables {
     /// # Safety
+    /// `offset` comes from one of the module's own tables.
+    pub unsafe fn name_at(self, offset: u32) -> &'static CStr {
+        // SAFETY: the name table holds C strings.
+        unsafe { CStr::from_ptr(self.names.add(offset as usize)) }
+    }
+
+    /// # Safety
     /// `index` comes from one of the module's own tables, which the loader trusts too.
     pub unsafe fn symbol_at(self, index: u32) -> DynamicSymbol {
         let entry = self.entries.wrapping_add(index as usize);
@@ -53,21 +66,44 @@ impl SymbolTables {
         let symbol = unsafe { entry.read() };
         let start = self.bias.wrapping_add(symbol.st_value as usize);
         DynamicSymbol {
-            // SAFETY: a symbol's name is a C string in the name table.
-            name: unsafe { CStr::from_ptr(self.names.add(symbol.st_name as usize)) }.to_bytes(),
+            // SAFETY: the offset is the symbol's own.
+            name: unsafe { self.name_at(symbol.st_name) }.to_bytes(),
             addresses: start..start.wrapping_add(symbol.st_size as usize),
             entry,
+            index,
             is_defined: symbol.st_shndx != 0,
             is_function: symbol.st_info & 0xf == STT_FUNC,
         }
     }
 }
 
+/// The addresses of the hash and symbol tables as a dynamic section has them, with or without the bias.
+/// Another thread may be unloading it.
+pub(crate) fn probed_table_addresses(section: u64) -> impl Iterator<Item = u64> {
+    let mut memory = Probed::default();
+    let entries = (section..).step_by(size_of::<[u64; 2]>()).map_while(move |entry| {
+        Some((memory.read_word(entry).filter(|&tag| tag != 0)? as usize, memory.read_word(entry + 8)?))
+    });
+    entries.filter(|(tag, _)| [DT_HASH, DT_GNU_HASH, DT_SYMTAB].contains(tag)).map(|(_, address)| address)
+}
+
 impl DynamicSection {
     /// # Safety
-    /// These are the load bias and dynamic section of a module that outlives the result.
-    pub unsafe fn new(bias: usize, section: usize) -> Self {
-        Self { bias, entries: section as _ }
+    /// These are the headers of a module that outlives the result.
+    pub(crate) unsafe fn of_object(headers: ProgramHeaders) -> Option<Self> {
+        let (section, header) = headers.segments_of(libc::PT_DYNAMIC).next()?;
+        // The loader adds the bias in place, unless the section is read-only as the vDSO's is.
+        let missing_bias = if header.p_flags & libc::PF_W == 0 { headers.bias as usize } else { 0 };
+        Some(Self { headers, entries: section.start as _, missing_bias })
+    }
+
+    /// That of the module with this load bias and address of its section.
+    ///
+    /// # Safety
+    /// The module outlives the result.
+    pub unsafe fn at(bias: u64, section: u64) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::of_object(ProgramHeaders::find_in_memory(bias, None, section)?) }
     }
 
     /// The number that goes with a tag.
@@ -77,39 +113,60 @@ impl DynamicSection {
         entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
     }
 
-    /// The address that goes with a tag.
+    /// The address that goes with a tag, if it lies in the module.
     pub(crate) fn table_of_tag<T>(self, tag: usize) -> Option<*const T> {
-        // The loader has added the bias already, unless the section is read-only.
-        self.value_of_tag(tag)
-            .map(|value| if value < self.bias { value + self.bias } else { value } as *const T)
+        let address = self.value_of_tag(tag)?.wrapping_add(self.missing_bias);
+        self.headers.rest_of_segment(address as u64).map(|_| address as *const T)
+    }
+
+    /// The same for the lists of versions, to whose addresses the loader never adds the bias.
+    pub(crate) fn version_list_of_tag<T>(self, tag: usize) -> Option<*const T> {
+        Self { missing_bias: self.bias(), ..self }.table_of_tag(tag)
+    }
+
+    fn bias(self) -> usize {
+        self.headers.bias as usize
     }
 
     pub(crate) fn symbol_tables(self) -> Option<SymbolTables> {
         Some(SymbolTables {
-            bias: self.bias,
+            bias: self.bias(),
             entries: self.table_of_tag(DT_SYMTAB)?,
             names: self.table_of_tag(DT_STRTAB)?,
         })
     }
 
-    /// Everything that the module defines.
-    pub fn defined_symbols(self) -> impl Iterator<Item = DynamicSymbol> {
+    /// Everything that the module defines or refers to.
+    pub(crate) fn symbols(self) -> impl Iterator<Item = DynamicSymbol> {
         let symbols = self.symbol_tables();
         // Only a hash table says how many symbols there are.
         let count = self.sysv_hash().map(|table| table.links.len() as u32);
-        let count = count.or_else(|| self.gnu_hash()?.symbol_count()).unwrap_or(0);
+        let count = count.or_else(|| Some(self.gnu_hash()?.symbol_count())).unwrap_or(0);
         // SAFETY: the index is below that count.
-        (0..count)
-            .filter_map(move |index| Some(unsafe { symbols?.symbol_at(index) }))
-            .filter(|it| it.is_defined)
+        (0..count).filter_map(move |index| Some(unsafe { symbols?.symbol_at(index) }))
+    }
+
+    /// Everything that the module defines.
+    pub fn defined_symbols(self) -> impl Iterator<Item = DynamicSymbol> {
+        self.symbols().filter(|it| it.is_defined)
     }
 
     /// What the module defines under that name.
     pub fn find_symbol(self, name: &CStr) -> Option<DynamicSymbol> {
+        self.find_symbol_where(name, |_| true)
+    }
+
+    pub(crate) fn find_symbol_where(
+        self,
+        name: &CStr,
+        is_wanted: impl Fn(&DynamicSymbol) -> bool,
+    ) -> Option<DynamicSymbol> {
         let (symbols, name) = (self.symbol_tables()?, name.to_bytes());
-        // SAFETY: the index comes from a hash table.
-        let definition =
-            |index| Some(unsafe { symbols.symbol_at(index) }).filter(|it| it.is_defined && it.name == name);
+        let definition = |index| {
+            // SAFETY: the index comes from a hash table.
+            Some(unsafe { symbols.symbol_at(index) })
+                .filter(|it| it.is_defined && it.name == name && is_wanted(it))
+        };
         match self.gnu_hash() {
             Some(table) => table.find_by_name(name, definition),
             None => self.sysv_hash()?.find_by_name(name, definition),
@@ -162,8 +219,9 @@ impl GnuHash {
         core::iter::successors(link(first), move |&(index, hash)| (hash & 1 == 0).then(|| link(index + 1))?)
     }
 
-    fn symbol_count(&self) -> Option<u32> {
-        Some(self.chain_from(*self.buckets.iter().max()?).last()?.0 + 1)
+    fn symbol_count(&self) -> u32 {
+        let last = self.buckets.iter().max().and_then(|&first| self.chain_from(first).last());
+        last.map_or(self.first_hashed, |(index, _)| index + 1)
     }
 
     fn find_by_name(

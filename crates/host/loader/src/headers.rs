@@ -5,6 +5,8 @@ use core::slice;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
+use crate::arch::PAGE;
+use crate::dynamic::probed_table_addresses;
 use crate::probe::probed_slice;
 
 const NT_GNU_BUILD_ID: u32 = 3;
@@ -12,7 +14,7 @@ const NT_GNU_BUILD_ID: u32 = 3;
 /// An object's program headers. They, and every slice that they give, last only while it is loaded.
 #[derive(Clone, Copy)]
 pub struct ProgramHeaders {
-    bias: u64,
+    pub(crate) bias: u64,
     headers: &'static [Elf64_Phdr],
 }
 
@@ -24,9 +26,14 @@ impl ProgramHeaders {
             let found = Self { bias, headers };
             found.segments_of(libc::PT_DYNAMIC).any(|(range, _)| range.start == dynamic).then_some(found)
         };
-        (start.and_then(headers_of_file_at).and_then(checked))
-            .or_else(|| headers_of_file_at(bias).and_then(checked))
+        let at = |address| headers_of_file_at(address).and_then(checked);
+        // An object that was linked for an address of its own, as some vDSOs are, does not start at its
+        // bias. But linkers put its first table on the page of its header.
+        let beside_table =
+            |table: u64| at(table / PAGE * PAGE).or_else(|| at(table.wrapping_add(bias) / PAGE * PAGE));
+        (start.and_then(at).or_else(|| at(bias)))
             .or_else(|| headers_of_program().and_then(checked))
+            .or_else(|| probed_table_addresses(dynamic).find_map(beside_table))
     }
 
     /// The addresses and the header of each segment of one `PT_` type.

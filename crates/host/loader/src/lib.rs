@@ -16,6 +16,7 @@ mod headers;
 mod linkage;
 mod list;
 mod probe;
+mod versions;
 
 pub use dynamic::{DynamicSection, DynamicSymbol};
 pub use headers::ProgramHeaders;

@@ -7,7 +7,6 @@ use libc::{Elf64_Rela, Elf64_Sym};
 
 use crate::arch::{self, ADDRESS_RELOCATIONS};
 use crate::dynamic::{DynamicSection, DynamicSymbol};
-use crate::headers::ProgramHeaders;
 use crate::list::{LoadedObject, loaded_objects};
 
 const PAGE: usize = arch::PAGE as usize;
@@ -47,21 +46,6 @@ impl PinnedObject {
     /// No object is unloaded while the results are in use, as none is that was loaded at start-up.
     pub unsafe fn all() -> impl Iterator<Item = Self> {
         loaded_objects().map(|loaded| Self { bias: loaded.bias as usize, loaded })
-    }
-
-    /// Takes the loader's lock for an object that was linked to start at an address other than zero.
-    fn program_headers(self) -> Option<ProgramHeaders> {
-        self.loaded.program_headers().or_else(|| {
-            // SAFETY: `dladdr1` only compares the address, and fills in `info`, which is valid when zeroed.
-            let start = unsafe {
-                let mut info = core::mem::zeroed::<libc::Dl_info>();
-                libc::dladdr1(self.loaded.dynamic as _, &mut info, core::ptr::null_mut(), 0);
-                info.dli_fbase as u64
-            };
-            let mut located = self.loaded;
-            located.start = Some(start);
-            located.program_headers()
-        })
     }
 
     /// None for an object that has no dynamic section.
@@ -118,7 +102,7 @@ impl PinnedObject {
     }
 
     unsafe fn overwrite_word(self, word: usize, value: usize) -> bool {
-        let Some(headers) = self.program_headers() else { return false };
+        let Some(headers) = self.loaded.program_headers() else { return false };
         let page = word / PAGE * PAGE;
         let segment = headers.segments_of(libc::PT_LOAD).find(|(range, _)| range.contains(&(word as u64)));
         let Some(flags) = segment.map(|(_, header)| header.p_flags) else { return false };

@@ -78,16 +78,17 @@ impl ObjectFinder {
         self.find_object.store(function as usize, Relaxed);
     }
 
-    /// What `read` makes of the object that holds `address`. Without `_dl_find_object` it is given
-    /// the nearest object below, so it must return none for one that ends too soon.
+    /// What `read` makes of the object that holds `address`. Without `_dl_find_object` it is given the
+    /// objects on either side, so it must return none for one that does not hold the address.
     pub fn find_object<T>(&self, address: u64, read: impl Fn(LoadedObject) -> Option<T>) -> Option<T> {
         // SAFETY: the value is null or `_dl_find_object`, which has this type.
         let find_object =
             unsafe { core::mem::transmute::<usize, Option<FindObject>>(self.find_object.load(Relaxed)) };
         let Some(find_object) = find_object else {
-            let below = || loaded_objects().filter(|object| object.bias <= address);
-            return (0..LIST_SEARCHES)
-                .find_map(|_| read(below().min_by_key(|object| address - object.bias)?));
+            // The bias does not say where an object is, but its dynamic section lies inside it.
+            let above = || loaded_objects().min_by_key(|object| object.dynamic.wrapping_sub(address));
+            let below = || loaded_objects().min_by_key(|object| address.wrapping_sub(object.dynamic));
+            return (0..LIST_SEARCHES).find_map(|_| above().and_then(&read).or_else(|| read(below()?)));
         };
         let mut found = FoundObject::default();
         // SAFETY: `found` is as large as the function expects. The address is only compared.
@@ -141,7 +142,7 @@ impl LoadedObject {
     /// The object stays loaded while the result is in use.
     pub unsafe fn dynamic_section(self) -> Option<DynamicSection> {
         // SAFETY: the caller's promise.
-        (self.dynamic != 0).then(|| unsafe { DynamicSection::new(self.bias as usize, self.dynamic as usize) })
+        unsafe { DynamicSection::of_object(self.program_headers()?) }
     }
 }
 

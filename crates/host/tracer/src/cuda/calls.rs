@@ -148,15 +148,10 @@ fn is_reset(device: u32) -> bool {
 /// # Safety
 /// `call` was saved by the stub of `function`.
 pub unsafe fn handle_exported_call(function: CudaFunction, call: &mut SavedCall) -> usize {
-    extern "C" fn first_argument(status: CudaStatus) -> CudaStatus {
-        status
-    }
-
     let status = match providers::linked_address(function, call.return_address) {
         // SAFETY: the provider defines this function, and the arguments are the caller's.
         Some(real) => unsafe { call_and_report(function, real, call.arguments) },
         None => function.status_without_driver(),
     };
-    call.arguments[0] = status as usize;
-    first_argument as *const () as usize
+    call.answer_with(status)
 }

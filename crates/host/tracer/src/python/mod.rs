@@ -54,8 +54,9 @@ pub fn is_present() -> bool {
 /// Looks for an interpreter in a module of the calling thread's stack.
 pub fn module_seen(module: &ModuleInfo) {
     // SAFETY: a module that is running is loaded.
-    let exports = unsafe { DynamicSection::new(module.bias as usize, module.dynamic as usize) };
-    interpreter::detect_in_module(exports, false);
+    if let Some(exports) = unsafe { DynamicSection::at(module.bias, module.dynamic) } {
+        interpreter::detect_in_module(exports, false);
+    }
 }
 
 /// Whether an anonymous private mapping that this module made is a region of CPython's allocator,

@@ -1,6 +1,7 @@
 //! The real functions that the hooks call: for each name, the next definition after the shim's.
 
 mod bootstrap;
+mod versions;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 
@@ -9,7 +10,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicUsize};
 
 use leakscan_protocol::{Event, FixedText, NoticeKind};
-use libc::{off_t, pid_t, pthread_attr_t, pthread_t};
+use libc::{off_t, pthread_attr_t, pthread_t};
+pub use versions::version_for_caller;
 
 use crate::modules::{self, UNWINDER};
 use crate::{arch, session, sys, thread};
@@ -79,11 +81,9 @@ real! {
     DLCLOSE = c"dlclose": fn(Pointer) -> c_int, bootstrap::failure;
     PTHREAD_CREATE = c"pthread_create": fn(*mut pthread_t, *const pthread_attr_t, usize, usize) -> c_int,
         bootstrap::out_of_memory;
-    POSIX_SPAWN = c"posix_spawn": fn(*mut pid_t, *const c_char, Pointer, Pointer, Strings, Strings) -> c_int,
-        bootstrap::out_of_memory;
-    POSIX_SPAWNP = c"posix_spawnp": fn(*mut pid_t, *const c_char, Pointer, Pointer, Strings, Strings) -> c_int,
-        bootstrap::out_of_memory;
-    // These are only jumped to.
+    // The hooks only ask for the addresses of these.
+    POSIX_SPAWN = c"posix_spawn": fn(), bootstrap::out_of_memory;
+    POSIX_SPAWNP = c"posix_spawnp": fn(), bootstrap::out_of_memory;
     EXECVE = c"execve": fn(), bootstrap::failure;
     EXECV = c"execv": fn(), bootstrap::failure;
     EXECVP = c"execvp": fn(), bootstrap::failure;

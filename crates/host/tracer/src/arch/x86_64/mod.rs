@@ -109,6 +109,18 @@ pub struct SavedCall {
     pub return_address: usize,
 }
 
+impl SavedCall {
+    /// For an observer that has made the call itself: the address to jump to, so that it returns `status`.
+    pub fn answer_with(&mut self, status: libc::c_int) -> usize {
+        extern "C" fn first_argument(status: libc::c_int) -> libc::c_int {
+            status
+        }
+
+        self.arguments[0] = status as usize;
+        first_argument as *const () as usize
+    }
+}
+
 /// Defines a function that calls `observer: unsafe extern "C" fn(&mut SavedCall) -> usize`, and
 /// then jumps to the address that it returns. No frame of the shim stays on the stack, so variadic
 /// arguments, the caller's identity, exceptions and cancellation all pass through untouched.
