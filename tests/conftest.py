@@ -3,6 +3,9 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import sharing  # noqa: E402
+from support.product import execute  # noqa: E402
+from support.pythons import unavailable  # noqa: E402
+from support.suites import UNSHARE  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -10,3 +13,10 @@ def folder_of_the_run(tmp_path_factory, worker_id):
     own = tmp_path_factory.getbasetemp()
     sharing.run_folder = (own if worker_id == "master" else own.parent) / "shared"
     sharing.run_folder.mkdir(exist_ok=True)
+
+
+@pytest.fixture
+def unshare():
+    if execute([*UNSHARE, "--mount", "--pid", "--fork", "--mount-proc", "true"], status=None).returncode:
+        unavailable("namespaces from unshare")
+    return UNSHARE

@@ -13,8 +13,6 @@ from pathlib import Path
 import pytest
 from support.jobs import STATUS, Job, build_steered, has_ended, kill_both_at_random, wait_until
 from support.product import LEAKSCAN, MIB, SHIM, execute, report
-from support.pythons import unavailable
-from support.suites import UNSHARE
 
 EPOCHS = ["epoch"] * 6
 EVERYTHING = ["flood", "fork", "spawn", "fork-and-exec", "epoch"]
@@ -24,13 +22,6 @@ preload_and_run = pytest.mark.parametrize("bare", [True, False], ids=["preload",
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     return build_steered(tmp_path_factory.mktemp("steered"))
-
-
-@pytest.fixture
-def unshare():
-    if execute([*UNSHARE, "--mount", "--pid", "--fork", "--mount-proc", "true"], status=None).returncode:
-        unavailable("namespaces from unshare")
-    return UNSHARE
 
 
 def assert_incomplete_with_first_epochs(found):

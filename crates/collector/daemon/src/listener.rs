@@ -19,6 +19,7 @@ use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, Se
 
 use crate::host::CounterReading;
 use crate::shared_memory::SharedChannel;
+use crate::system::descriptors;
 use crate::system::identity::ProcessIdentity;
 use crate::system::memory_status::MemoryStatus;
 use crate::system::page_faults::MachineFaults;
@@ -117,7 +118,10 @@ impl Acceptor {
     fn accept_connection(&self, epoll: &OwnedFd) -> Option<(u64, OwnedFd)> {
         let accepted = net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
         // Out of descriptors, the listener stays ready.
-        let socket = accepted.inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()?;
+        let Some(socket) = descriptors::checked(accepted) else {
+            std::thread::sleep(Duration::from_millis(10));
+            return None;
+        };
         // At once, so that another user cannot tie descriptors up.
         own_users_pid(&socket)?;
         let key = socket.as_raw_fd() as u64;
@@ -161,6 +165,7 @@ impl Acceptor {
 
     fn admit_process(&self, pid: u32, hello: &Hello) -> io::Result<(OwnedFd, JoinedProcess)> {
         let (file, channel) = SharedChannel::create(self.sampling)?;
+        descriptors::check_room(&file)?;
         channel.header().is_root.store((pid == self.root).into(), Relaxed);
         let allocator = String::from_utf8_lossy(hello.allocator.as_bytes()).into_owned();
         let handle = ProcessHandle::of(pid);

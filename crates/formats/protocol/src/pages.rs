@@ -80,6 +80,7 @@ pub struct RunPage {
     heartbeat: AtomicU32,
     ended: AtomicU32,
     user_was_told: AtomicU32,
+    misses_process: AtomicU32,
     failure: [AtomicU8; 512],
 }
 
@@ -156,6 +157,16 @@ impl RunPage {
         let bytes = self.failure.iter().map(|byte| byte.load(Relaxed));
         bytes.take_while(|byte| *byte != 0).for_each(|byte| text.push(&[byte]));
         text
+    }
+
+    /// Says that a process of the job runs on without having joined.
+    pub fn note_missing_process(&self) {
+        self.misses_process.store(1, Relaxed);
+    }
+
+    /// Whether one has said so.
+    pub fn misses_process(&self) -> bool {
+        self.misses_process.load(Relaxed) != 0
     }
 
     /// True for the first caller in the run, who then tells the user that tracing stopped.

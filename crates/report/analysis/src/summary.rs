@@ -51,6 +51,8 @@ pub struct TraceSummary {
     pub settings: Vec<String>,
     pub notices: Vec<Notice>,
     pub complete: bool,
+    /// Some process was neither traced nor measured, so even the kernel's figures are too low.
+    pub misses_processes: bool,
     pub exact: bool,
 }
 
@@ -98,6 +100,8 @@ impl TraceSummary {
             settings: trace.run.settings.iter().map(|(name, _)| name.clone()).collect(),
             notices: [notices::of_trace(trace), timeline.notices].concat(),
             complete: trace.is_complete(),
+            misses_processes: (trace.notices.iter())
+                .any(|notice| notice.kind == trace::NoticeKind::LostEvents && notice.process.is_none()),
             exact: !sampled && !matches!(trace.run.mode, trace::Mode::Fixed(_)),
             ..timeline
         })

@@ -23,6 +23,11 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
     if findings.job_grows {
         return Ok(Verdict::Growing);
     }
+    if job.summaries.iter().any(|summary| summary.misses_processes) {
+        return Err(
+            "What was recorded does not grow, but a part of the job is missing. Record again.".to_owned()
+        );
+    }
     if let Some(bytes) = rise_at_the_end(job, span.first) {
         let rise = format!("{:.0} MiB above its usual peak", mebibytes(bytes));
         return Err(match job.summaries.iter().any(|summary| summary.killed.is_some()) {

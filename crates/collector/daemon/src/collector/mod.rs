@@ -262,6 +262,7 @@ impl Collector {
             }
             self.write_slice(marker, parts);
         }
+        self.notice_missing_processes();
         self.plan_holder_scans();
         if measure {
             self.timer.note_measurement(cost, idle);

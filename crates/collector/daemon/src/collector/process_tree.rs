@@ -13,6 +13,7 @@ use crate::host::{Counters, HostProcess, Image, RingReader, Traced, UntracedExec
 use crate::listener::{self, JoinedProcess, Listener, ListenerEvent};
 use crate::system::cgroup::Cgroup;
 use crate::system::cpu_clock::cpu_time;
+use crate::system::descriptors;
 use crate::system::identity::ProcessIdentity;
 use crate::system::process_handle::{ProcessHandle, ProcessKey};
 use crate::untraced::untraced_reason;
@@ -122,6 +123,15 @@ impl Collector {
             }
         }
         any_exit
+    }
+
+    /// Marks the trace as incomplete if a part of the job is not in it at all.
+    pub(super) fn notice_missing_processes(&mut self) {
+        let not_joined = "A forked process could not reach the collector, so its memory was not recorded.";
+        let text = descriptors::shortage().or_else(|| self.page.misses_process().then(|| not_joined.into()));
+        if let Some(text) = text {
+            self.interner.writer.write_notice(None, NoticeKind::LostEvents, text);
+        }
     }
 
     fn host_index(&self, key: ProcessKey) -> Option<usize> {

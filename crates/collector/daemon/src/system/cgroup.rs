@@ -1,6 +1,5 @@
 //! The memory that the job may use, and the kernel's count of kills for lack of it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use leakscan_trace::{LimitSource, MemoryLimit};
@@ -14,7 +13,7 @@ pub struct Cgroup {
 }
 
 fn read(path: impl AsRef<Path>) -> String {
-    fs::read_to_string(path).unwrap_or_default()
+    super::read_text(path).unwrap_or_default()
 }
 
 impl Cgroup {
@@ -44,12 +43,15 @@ impl Cgroup {
     }
 
     pub fn memory_limit(&self) -> Option<MemoryLimit> {
+        let own_stat = self.folders.first().map(|own| read(own.join("memory.stat"))).unwrap_or_default();
         let files = self
             .folders
             .iter()
             .flat_map(|folder| ["memory.max", "memory.limit_in_bytes"].map(|name| folder.join(name)));
-        let of_groups =
-            files.filter_map(|file| read(file).trim().parse().ok()).map(|bytes| (bytes, LimitSource::Cgroup));
+        // Version 1 gives the limit that applies, even from a parent that the mount does not show.
+        let of_groups = parse_field(&own_stat, "hierarchical_memory_limit ")
+            .or_else(|| files.filter_map(|file| read(file).trim().parse().ok()).min())
+            .map(|bytes| (bytes, LimitSource::Cgroup));
         let of_machine =
             parse_field(&read("/proc/meminfo"), "MemTotal:").map(|bytes| (bytes, LimitSource::Machine));
         let (bytes, source) = of_machine.into_iter().chain(of_groups).min_by_key(|(bytes, _)| *bytes)?;
@@ -69,6 +71,8 @@ impl Cgroup {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn tree(files: &[(&str, &str)]) -> tempfile::TempDir {
@@ -86,6 +90,18 @@ mod tests {
         let group = Cgroup::find_group("0::/job/step\n", &mounts);
         assert_eq!(group.memory_limit(), Some(MemoryLimit { bytes: 1 << 20, source: LimitSource::Cgroup }));
         assert_eq!(group.out_of_memory_kills(), 2);
+    }
+
+    #[test]
+    fn version_1_takes_the_limit_of_a_parent_that_the_mount_hides() {
+        let stat = "cache 0\nrss 4096\nhierarchical_memory_limit 2097152\nhierarchical_memsw_limit 4194304\n";
+        let mount = tree(&[("memory.limit_in_bytes", "9223372036854771712\n"), ("memory.stat", stat)]);
+        let mounts = format!(
+            "30 1 0:26 /slurm/job_7/step_0 {} rw - cgroup cgroup rw,memory\n",
+            mount.path().display()
+        );
+        let group = Cgroup::find_group("4:memory:/slurm/job_7/step_0\n", &mounts);
+        assert_eq!(group.memory_limit(), Some(MemoryLimit { bytes: 2 << 20, source: LimitSource::Cgroup }));
     }
 
     #[test]

@@ -24,7 +24,7 @@ pub struct ProcessIdentity {
 impl ProcessIdentity {
     pub fn of(pid: u32) -> Self {
         let link = |name: &str| fs::read_link(procfs::path(pid, name)).unwrap_or_default();
-        let list = |name: &str| fs::read(procfs::path(pid, name)).unwrap_or_default();
+        let list = |name: &str| super::read_bytes(procfs::path(pid, name)).unwrap_or_default();
         let (mut command, environment) = (list("cmdline"), list("environ"));
         command.truncate(COMMAND_BYTES);
         let words = command.split_inclusive(|byte| *byte == 0).take(limits::LIST_ITEMS);

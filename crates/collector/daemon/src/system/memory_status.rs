@@ -1,6 +1,5 @@
 //! A process's memory as the kernel totals it. Swapped pages count as anonymous ones.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
@@ -70,7 +69,7 @@ pub struct Area {
 }
 
 pub fn mapped_areas(pid: u32) -> impl Iterator<Item = Area> {
-    let file = File::open(super::procfs::path(pid, "maps")).ok();
+    let file = super::procfs::open(pid, "maps");
     file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok)).filter_map(
         |line| {
             let line = String::from_utf8_lossy(&line);

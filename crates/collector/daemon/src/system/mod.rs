@@ -3,6 +3,7 @@
 pub mod cgroup;
 #[allow(unsafe_code)]
 pub mod cpu_clock;
+pub mod descriptors;
 pub mod identity;
 #[allow(unsafe_code)]
 mod ioctl;
@@ -12,9 +13,26 @@ pub mod process_handle;
 mod procfs;
 pub mod residency;
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// The bytes of one of the kernel's files, or none if it is gone or hidden.
+fn read_bytes(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    // Such files have no size. `take` keeps `read_to_end` from asking for it, and most fit one read.
+    let mut bytes = Vec::with_capacity(8 << 10);
+    descriptors::checked(File::open(path))?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+fn read_text(path: impl AsRef<Path>) -> Option<String> {
+    let text = String::from_utf8(read_bytes(path)?);
+    Some(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+}
+
 /// A file of `/proc/<pid>`, or none if the process is gone or hides it.
 fn read_proc_file(pid: u32, name: &str) -> Option<String> {
-    std::fs::read(procfs::path(pid, name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    read_text(procfs::path(pid, name))
 }
 
 /// The number on the line that begins with `name`, in bytes if its unit is kB.

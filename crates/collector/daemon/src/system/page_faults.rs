@@ -27,7 +27,7 @@ pub struct MachineFaults {
 impl MachineFaults {
     /// None where the counts set no limit.
     pub fn read() -> Option<Self> {
-        let counters = fs::read_to_string("/proc/vmstat").ok().filter(|_| !*HAS_MID_SIZED_PAGES)?;
+        let counters = super::read_text("/proc/vmstat").filter(|_| !*HAS_MID_SIZED_PAGES)?;
         let count = |name| parse_field(&counters, name);
         let huge = count("thp_fault_alloc ").unwrap_or(0) + count("thp_file_alloc ").unwrap_or(0);
         Some(Self { all: count("pgfault ").filter(|all| *all > 0)?, huge })

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use leakscan_trace::ExitStatus;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, pidfd_open, test_kill_process, waitid};
 
 use super::{ioctl, procfs};
 
@@ -78,8 +78,20 @@ impl ProcessHandle {
             Some(pidfd) => {
                 poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
             }
-            None => self.stat().is_none_or(|stat| stat.ended),
+            None => match Stat::read(self.key.pid) {
+                Some(stat) => stat.ended || self.key.started.is_some_and(|started| started != stat.started),
+                None => self.is_gone(),
+            },
         }
+    }
+
+    /// Needs neither `/proc` nor a descriptor. Another's child counts as there until it has been reaped.
+    fn is_gone(&self) -> bool {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        Pid::from_raw(self.key.pid as i32).is_none_or(|pid| {
+            test_kill_process(pid) == Err(rustix::io::Errno::SRCH)
+                || waitid(WaitId::Pid(pid), peek).is_ok_and(|status| status.is_some())
+        })
     }
 
     /// Known while it is a zombie, and on recent kernels afterwards.

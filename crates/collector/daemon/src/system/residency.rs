@@ -46,7 +46,7 @@ pub struct Pagemap {
 
 impl Pagemap {
     pub fn open(pid: u32) -> Option<Self> {
-        Some(Self { pid, file: File::open(super::procfs::path(pid, "pagemap")).ok()? })
+        Some(Self { pid, file: super::procfs::open(pid, "pagemap")? })
     }
 
     /// Whether the image is still there.

@@ -33,6 +33,7 @@ pub fn join_run(inherited: Option<&'static RunPage>) -> Option<SharedMemory> {
         Ok(shared) => return Some(shared),
         Err(join_error) => join_error,
     };
+    inherited.inspect(|run| run.note_missing_process());
     if !join_error.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_warning) {
         sys::print_warning(&[b"not tracing: ", join_error.as_bytes()]);
     }
