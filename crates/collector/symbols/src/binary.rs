@@ -9,7 +9,7 @@ use crate::demangle::{demangle, is_mangled};
 use crate::dwarf::Dwarf;
 use crate::elf::Elf;
 use crate::file::UnchangedFile;
-use crate::symbol_table::SymbolTable;
+use crate::symbol_table::{SymbolKind, SymbolTable};
 
 pub struct Binary {
     /// The binary, then its debug files.
@@ -23,11 +23,10 @@ impl Binary {
         let debug = if elf.has_dwarf() { None } else { debug_file::find(elf, debug_root) };
         let fullest = debug.as_ref().unwrap_or(elf);
         let shared = debug_file::find_shared(fullest, debug_root);
-        let tables = [(fullest, ".symtab"), (elf, ".symtab"), (elf, ".dynsym")];
         let all = [Some(elf), debug.as_ref(), shared.as_ref()];
         Self {
             files: all.into_iter().flatten().map(|elf| elf.file.clone()).collect(),
-            symbols: tables.into_iter().find_map(|(elf, name)| SymbolTable::read(elf, name)),
+            symbols: SymbolTable::find(elf, debug.as_ref(), SymbolKind::Function),
             dwarf: fullest.has_dwarf().then(|| Dwarf::read(fullest, shared.as_ref())).flatten(),
         }
     }
@@ -54,7 +53,7 @@ impl Binary {
     /// Innermost first. Empty if nothing covers the address.
     pub fn frames_at(&mut self, address: u64) -> Vec<Symbol> {
         let mut frames = self.dwarf.as_mut().and_then(|dwarf| dwarf.frames_at(address)).unwrap_or_default();
-        if let Some(name) = self.symbols.as_ref().and_then(|symbols| symbols.name_at(address)) {
+        if let Some((name, _)) = self.symbols.as_ref().and_then(|symbols| symbols.symbol_at(address)) {
             match frames.last_mut() {
                 None => frames.push(Symbol { function: name, ..Symbol::default() }),
                 // DWARF gives a C++ function with internal linkage only its bare name.

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use crate::elf::Elf;
 
+/// The system's folder of debug files.
+pub const SYSTEM_ROOT: &str = "/usr/lib/debug";
+
 /// The debug file of a stripped binary. `root` is the system's folder of them.
 pub fn find(binary: &Elf, root: &Path) -> Option<Elf> {
     by_build_id(&binary.build_id, root).or_else(|| by_debug_link(binary, root))

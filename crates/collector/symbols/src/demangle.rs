@@ -23,6 +23,13 @@ pub fn demangle(name: &str) -> String {
     output.0
 }
 
+/// The C++ type whose run-time type information has that name.
+pub fn demangle_type(name: &str) -> Option<String> {
+    // GCC marks a type with internal linkage by a star.
+    let symbol = demangle(&format!("_ZTS{}", name.trim_start_matches('*')));
+    symbol.strip_prefix("typeinfo name for ").map(str::to_owned)
+}
+
 /// Rust's older scheme is a subset of C++'s, told apart by the hash at its end.
 fn only_rust(name: rustc_demangle::Demangle<'_>) -> Result<rustc_demangle::Demangle<'_>, ()> {
     let mangled = name.as_str();

@@ -25,6 +25,7 @@ pub struct Elf {
 
 pub struct Section {
     name: Vec<u8>,
+    pub address: u64,
     pub offset: u64,
     pub size: u64,
     link: usize,
@@ -41,6 +42,14 @@ impl Elf {
         }
         let (build_id, sections) = parse_headers(&file)?;
         Some(Self { path: path.into(), file, build_id, sections })
+    }
+
+    /// The file, if it begins with those bytes. They are a loaded module's first page, which holds its
+    /// headers and its build id.
+    pub fn open_loaded(path: &Path, first_bytes: &[u8]) -> Option<Self> {
+        let (elf, mut stored) = (Self::open(path)?, Vec::new());
+        elf.file.stream(0, first_bytes.len() as u64).read_to_end(&mut stored).ok()?;
+        first_bytes.starts_with(&stored).then_some(elf)
     }
 
     /// A section that has contents in this file.
@@ -128,6 +137,7 @@ fn parse_headers(file: &UnchangedFile) -> Option<(Vec<u8>, Vec<Section>)> {
         let (offset, size) = section.file_range(endian).unwrap_or_default();
         (offset.checked_add(size)? <= file.size()).then(|| Section {
             name: table.section_name(endian, section).unwrap_or_default().to_vec(),
+            address: section.sh_addr(endian),
             offset,
             size,
             link: section.sh_link(endian) as usize,

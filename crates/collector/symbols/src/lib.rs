@@ -14,6 +14,9 @@
 //! assert_eq!(shorten("void std::vector<int>::resize(unsigned long)"), "std::vector<…>::resize");
 //! ```
 //!
+//! The scan for holders also needs to know what a binary keeps where. [`DataNames`] gives its variables
+//! and their types, and [`CallFrames`] the layout of its functions' frames.
+//!
 //! It runs beside the job, on files that the job's owner may rebuild at any moment. So it never maps
 //! a file, since truncation would then raise SIGBUS, and it keeps only a few pages of each in memory.
 //! An answer counts only if the file is the one that ran and stayed the same while it was read.
@@ -21,6 +24,8 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+mod call_frames;
+mod data;
 mod debug_file;
 mod demangle;
 mod dwarf;
@@ -31,6 +36,9 @@ mod resolver;
 mod shorten;
 mod symbol_table;
 
+pub use call_frames::{CallFrames, FrameRule};
+pub use data::{DataNames, Global, Local, Member, Piece, Place, Type, TypeId, TypeKind};
+pub use demangle::demangle_type;
 pub use file::UnchangedFile;
 pub use resolver::{Resolver, is_this_machine, resolve_missing};
 pub use shorten::shorten;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use leakscan_trace::{Location, Module, Run, Symbol, Trace};
 
 use crate::binary::Binary;
+use crate::debug_file::SYSTEM_ROOT;
 use crate::elf::Elf;
 use crate::file::UnchangedFile;
 
@@ -32,7 +33,7 @@ impl Default for Resolver {
 impl Resolver {
     /// A resolver for a run that starts now.
     pub fn new() -> Self {
-        Self { created: SystemTime::now(), debug_root: "/usr/lib/debug".into(), cache: VecDeque::new() }
+        Self { created: SystemTime::now(), debug_root: SYSTEM_ROOT.into(), cache: VecDeque::new() }
     }
 
     /// Looks for separate debug files under another folder than `/usr/lib/debug`.

@@ -1,0 +1,63 @@
+//! Where a function's frame ends, and where it saves registers, from `.eh_frame`.
+
+use std::path::Path;
+
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, ParsedEhFrameHdr, RegisterRule, UnwindContext, UnwindSection,
+};
+
+use crate::elf::Elf;
+use crate::paged::PagedReader;
+
+/// The layout of a frame at one instruction. Registers have their DWARF numbers.
+#[derive(Clone, Debug)]
+pub struct FrameRule {
+    /// The frame's top, which is the caller's stack pointer, is this register plus this offset.
+    pub top: (u16, i64),
+    /// Where the return address is, from the top. None in a thread's outermost frame.
+    pub return_address: Option<i64>,
+    /// The caller's registers that are saved in the frame, and where, from the top.
+    pub saved: Vec<(u16, i64)>,
+}
+
+/// One binary's unwind tables.
+pub struct CallFrames {
+    bases: BaseAddresses,
+    index: ParsedEhFrameHdr<PagedReader>,
+    frames: EhFrame<PagedReader>,
+    context: Box<UnwindContext<usize>>,
+}
+
+impl CallFrames {
+    /// None unless the file has unwind tables, and begins with the loaded module's `first_bytes`.
+    pub fn open(path: &Path, first_bytes: &[u8]) -> Option<Self> {
+        let elf = Elf::open_loaded(path, first_bytes)?;
+        let (index, frames) = (elf.section(".eh_frame_hdr")?, elf.section(".eh_frame")?);
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index.address).set_eh_frame(frames.address);
+        Some(Self {
+            index: EhFrameHdr::from(elf.stored_bytes(index)).parse(&bases, size_of::<u64>() as u8).ok()?,
+            frames: EhFrame::from(elf.stored_bytes(frames)),
+            bases,
+            context: Box::default(),
+        })
+    }
+
+    /// The rule at an ELF virtual address. None also where it takes an expression, as in a signal's frame.
+    pub fn rule_at(&mut self, address: u64) -> Option<FrameRule> {
+        let (frames, bases) = (&self.frames, &self.bases);
+        let entry =
+            self.index.table()?.fde_for_address(frames, bases, address, EhFrame::cie_from_offset).ok()?;
+        let row = entry.unwind_info_for_address(frames, bases, &mut self.context, address).ok()?;
+        let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
+        let return_address = match row.register(entry.cie().return_address_register()) {
+            Some(RegisterRule::Offset(offset)) => Some(offset),
+            Some(RegisterRule::Undefined) | None => None,
+            Some(_) => return None,
+        };
+        let saved = row.registers().filter_map(|(register, rule)| match rule {
+            RegisterRule::Offset(offset) => Some((register.0, *offset)),
+            _ => None,
+        });
+        Some(FrameRule { top: (register.0, offset), return_address, saved: saved.collect() })
+    }
+}
