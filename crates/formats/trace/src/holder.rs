@@ -31,6 +31,20 @@ pub struct Holder {
     pub agreeing: u32,
     /// A limit on what was shown.
     pub note: Option<String>,
+    /// Whether the scan for C and C++ gave it. Stored as a [`NativeHolder`] after this record.
+    #[serde(skip)]
+    pub native: bool,
+    /// The site whose blocks have these as members. Stored likewise.
+    #[serde(skip)]
+    pub owner: Option<SiteId>,
+}
+
+/// Says that the [`Holder`] before it is about C or C++ objects. The writer adds it, and a
+/// [`Trace`](crate::Trace) has it folded into that holder.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct NativeHolder {
+    /// See [`Holder::owner`].
+    pub owner: Option<SiteId>,
 }
 
 /// A Python container.

@@ -35,7 +35,7 @@ mod work;
 mod writer;
 
 pub use chunk::VERSION;
-pub use holder::{Container, HeldObject, Holder};
+pub use holder::{Container, HeldObject, Holder, NativeHolder};
 pub use ids::{LocationId, ModuleId, NodeId, ProcessId, SiteId};
 pub use leakscan_kinds::{EpochSource, HolderState, MemoryKind, NoticeKind};
 pub use process::{Exit, ExitStatus, Origin, ProcessImage, Untraced};

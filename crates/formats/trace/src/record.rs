@@ -43,11 +43,13 @@ pub enum Record {
     Activity(Activity),
     /// A notebook's cell is about to run.
     Cell(Cell),
+    /// More about the preceding [`Holder`].
+    NativeHolder(crate::NativeHolder),
 }
 
 impl Record {
     /// How many variants this release knows. It skips later ones.
-    pub(crate) const KINDS: u32 = 17;
+    pub(crate) const KINDS: u32 = 18;
 }
 
 /// What was run, where and how.

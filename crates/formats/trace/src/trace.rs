@@ -103,6 +103,11 @@ impl Trace {
             Record::Peak(peak) => self.peaks.push((self.slices.len(), peak)),
             Record::EpochCount(count) => self.epoch_counts.push(count),
             Record::Holder(holder) => self.holders.push(holder),
+            Record::NativeHolder(more) => {
+                if let Some(holder) = self.holders.last_mut() {
+                    (holder.native, holder.owner) = (true, more.owner);
+                }
+            }
             Record::Notice(notice) => self.notices.push(notice),
             Record::End => self.ending = Ending::Closed,
         }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::chunk::{ChunkHeader, MAGIC, VERSION};
-use crate::{Record, limits};
+use crate::{NativeHolder, Record, limits};
 
 /// A chunk is written early once it holds this much.
 const CHUNK_TARGET_BYTES: usize = 1 << 20;
@@ -34,7 +34,12 @@ impl<W: Write> Writer<W> {
         }
         postcard::to_io(&self.encoded.len(), &mut self.pending).map_err(io::Error::other)?;
         self.pending.extend_from_slice(&self.encoded);
-        Ok(())
+        match record {
+            Record::Holder(holder) if holder.native => {
+                self.push(&Record::NativeHolder(NativeHolder { owner: holder.owner }))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Appends the records gathered so far as one chunk.

@@ -9,6 +9,8 @@ mod describe;
 mod groups;
 mod handover;
 mod holder;
+mod native_holder;
+mod owners;
 mod peaks;
 mod reconcile;
 mod retained;
@@ -95,10 +97,11 @@ impl Findings {
             if measure == Measure::Peak {
                 (finding.blocks_per_epoch, finding.block_bytes) = (None, None);
             }
-            described.push((finding, &group.trend, describer.by_process(group)));
+            described.push((finding, &group.trend, Some(group), describer.by_process(group)));
         }
-        described
-            .extend(causes.iter().map(|cause| (cause.finding(span), &cause.trend, cause.by_process(span))));
+        described.extend(
+            causes.iter().map(|cause| (cause.finding(span), &cause.trend, None, cause.by_process(span))),
+        );
         described.sort_by_key(|(finding, ..)| std::cmp::Reverse(finding.bytes_per_epoch));
 
         let mut by_process = vec![0.0; span.job.processes.len()];
@@ -107,23 +110,28 @@ impl Findings {
             .flat_map(|(.., processes)| processes)
             .for_each(|&(process, rate)| by_process[process] += rate);
         let ranks = sharing_ranks(span, &by_process);
-        let trends: Vec<&Trend> = described.iter().map(|&(_, trend, _)| trend).collect();
+        let trends: Vec<&Trend> = described.iter().map(|&(_, trend, ..)| trend).collect();
         let job_grows = span.matter(trends.iter().copied(), ranks);
         // The fewest of the largest findings that make the job grow.
         let counts: Vec<usize> = (0..trends.len()).collect();
         let needed = counts
             .partition_point(|&count| job_grows && !span.matter(trends[..count].iter().copied(), ranks));
 
+        let groups: Vec<Option<&Group>> = described.iter().map(|&(_, _, group, _)| group).collect();
         let mut growing = Vec::new();
-        for (position, (mut finding, trend, mut processes)) in described.into_iter().enumerate() {
+        for (position, (mut finding, trend, _, mut processes)) in described.into_iter().enumerate() {
             finding.share = (trend.rate / total.bytes).min(1.0);
             finding.minor = position >= needed && !(job_grows && span.matters(trend));
             processes.retain(|&(_, own)| own > trend.rate / 1000.0);
             processes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
             (finding.processes, finding.process_bytes_per_epoch) =
                 processes.into_iter().map(|(process, own)| (process, own.round() as i64)).unzip();
-            finding.advice = adviser.on_growth(&finding);
             growing.push(finding);
+        }
+        let mut growing = owners::rank(growing, &groups, &describer);
+        // A member goes when its owner does.
+        for finding in growing.iter_mut().filter(|finding| finding.owner.is_none()) {
+            finding.advice = adviser.on_growth(finding);
         }
 
         let advised = |list, finding: Finding| Finding { advice: adviser.on_list(list, &finding), ..finding };

@@ -92,6 +92,9 @@ impl Checker {
                 check_defined(holder.site.index(), &trace.sites)?;
                 self.check_holder(holder)
             }
+            Record::NativeHolder(more) => {
+                more.owner.map_or(Ok(()), |site| check_defined(site.index(), &trace.sites))
+            }
             Record::Notice(notice) => {
                 notice.process.map_or(Ok(()), process)?;
                 self.check_strings([&notice.text])

@@ -29,7 +29,7 @@ pub fn link(findings: &mut [Finding]) -> Vec<CommonCaller> {
             frame: frame.clone(),
             bytes_per_epoch: members
                 .iter()
-                .map(|&member| findings[member].bytes_per_epoch)
+                .map(|&member| findings[member].rate_with_members())
                 .fold(0, i64::saturating_add),
             findings: members,
         })
@@ -46,7 +46,13 @@ pub fn link(findings: &mut [Finding]) -> Vec<CommonCaller> {
 fn own_lines(finding: &Finding) -> Vec<&Frame> {
     let blamed =
         finding.share >= LEAST_SHARE && finding.blame.as_ref().is_some_and(|frame| frame.role == Role::Own);
-    let frames = finding.stacks.first().filter(|_| blamed).into_iter().flat_map(|stack| &stack.frames);
+    // A member is listed under its owner.
+    let frames = finding
+        .stacks
+        .first()
+        .filter(|_| blamed && finding.owner.is_none())
+        .into_iter()
+        .flat_map(|stack| &stack.frames);
     let mut lines: Vec<&Frame> = frames.filter(|frame| frame.role == Role::Own).collect();
     if let Some(main) = lines.iter().rposition(|frame| frame.function == "main") {
         lines.truncate(main + 1);

@@ -68,6 +68,10 @@ impl Describer<'_> {
         self.kinds(&self.parts(group, &group.trend))
     }
 
+    pub fn by_source(&self, group: &Group) -> impl Iterator<Item = (SourceId, f64)> {
+        self.parts(group, &group.trend).into_iter().map(|part| (part.source, part.bytes))
+    }
+
     pub fn by_process(&self, group: &Group) -> Vec<(usize, f64)> {
         let mut rates = BTreeMap::<usize, f64>::new();
         for delta in group.sources.iter().flat_map(|&source| self.span.job.deltas(source)) {

@@ -16,12 +16,16 @@ pub fn of_largest<'a>(scans: impl Iterator<Item = &'a trace::Holder>) -> Option<
         examined: scan.examined,
         agreeing: scan.agreeing,
         note: scan.note,
+        native: scan.native,
         summary: String::new(),
     };
     Some(Holder { summary: summary(&holder), ..holder })
 }
 
 fn summary(holder: &Holder) -> String {
+    if holder.native {
+        return super::native_holder::summary(holder);
+    }
     let object = holder.object.as_ref().map(|object| {
         let sides = object.shape.iter().flatten().map(u64::to_string).collect::<Vec<_>>().join("x");
         let words = [object.type_name.as_str(), sides.as_str(), object.dtype.as_deref().unwrap_or("")];

@@ -54,6 +54,10 @@ pub struct Finding {
     pub thread: Option<Thread>,
     /// Its position in [`Report::common_callers`](crate::Report::common_callers).
     pub common_caller: Option<usize>,
+    /// The position of the finding whose objects have these blocks as members. This one follows it.
+    pub owner: Option<usize>,
+    /// Its growth and that of its members, by which it is ranked. Null if it has none.
+    pub bytes_per_epoch_with_members: Option<i64>,
     /// The positions in [`Report::processes`](crate::Report::processes) where it grows, most first.
     pub processes: Vec<usize>,
     /// Its growth in each of `processes`.
@@ -65,6 +69,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Its growth, with that of its members if it has any.
+    pub fn rate_with_members(&self) -> i64 {
+        self.bytes_per_epoch_with_members.unwrap_or(self.bytes_per_epoch)
+    }
+
     pub(crate) fn has_python_frames(&self) -> bool {
         self.stacks.iter().flat_map(|stack| &stack.frames).any(|frame| frame.language == Language::Python)
     }
@@ -168,6 +177,8 @@ pub struct Holder {
     pub agreeing: u32,
     /// A limit on what was shown.
     pub note: Option<String>,
+    /// Whether the scan for C and C++ gave it, and not that of Python's objects.
+    pub native: bool,
     /// All but the path in a few words, such as `dict of 160 ndarray; gc.collect() will not help`.
     pub summary: String,
 }

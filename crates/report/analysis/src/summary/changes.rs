@@ -66,6 +66,8 @@ pub struct ChangeTable {
     pub at_end: Vec<Amount>,
     /// The latest scan that showed something.
     pub holders: HashMap<SourceId, trace::Holder>,
+    /// The source whose blocks have this one's as members.
+    pub owners: HashMap<SourceId, SourceId>,
     /// By source, where its latest entry may be in the list being built.
     slots: Vec<usize>,
 }
@@ -87,6 +89,9 @@ impl ChangeTable {
             let is_same_scan = holder.time_ns > 0 && holder.time_ns == known.time_ns;
             if known.state.is_none() || holder.state.is_some() && !is_same_scan {
                 known.clone_from(holder);
+                // The owner's blocks are a sample, so one scan may miss what an earlier one showed.
+                let owner = holder.owner.map(|owner| (sources[holder.site.index()], sources[owner.index()]));
+                self.owners.extend(owner);
             }
         }
     }

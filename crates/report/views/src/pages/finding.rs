@@ -10,6 +10,7 @@ use crate::units::{count_with_noun, format_number, format_size, sparkline};
 use crate::{names, sources};
 
 const CALLERS_SHOWN: usize = 3;
+const MEMBERS_SHOWN: usize = 4;
 const PROCESSES_SHOWN: usize = 3;
 
 /// The finding at that position, in full.
@@ -23,7 +24,7 @@ pub fn finding_entry(report: &Report, position: usize, with_stack: bool) -> Entr
         tag: format!("#{}", position + 1),
         tone: if finding.minor { Tone::Plain } else { Tone::Bad },
         figures: vec![
-            format_in_both_units(report, finding.bytes_per_epoch, finding.error_bytes),
+            format_in_both_units(report, finding.rate_with_members(), error_with_members(report, finding)),
             sparkline(&finding.curve),
             describe_growth(report, finding),
         ],
@@ -64,6 +65,9 @@ pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     }
     facts.extend(process_fact(report, finding));
     facts.extend(finding.holder.iter().map(holder_fact));
+    facts.extend(label_first("members", member_facts(report, finding)));
+    let owner = finding.owner.and_then(|position| report.findings.get(position));
+    facts.extend(owner.map(|owner| Fact::subject("member of", finding_title(report, owner))));
     facts.extend(label_first("try", finding.advice.iter().map(|advice| Fact::remark("", advice))));
     facts
 }
@@ -107,7 +111,9 @@ pub fn quoted_frame(report: &Report, label: &'static str, frame: &Frame) -> Fact
 
 /// `85% of the growth, steady, 16 blocks of 864 KiB an epoch`.
 fn describe_growth(report: &Report, finding: &Finding) -> String {
-    let mut parts = vec![format!("{:.0}% of the growth", finding.share * 100.0)];
+    let share = finding.share + members_of(report, finding).map(|(_, member)| member.share).sum::<f64>();
+    let whose = if finding.bytes_per_epoch_with_members.is_some() { " with its members" } else { "" };
+    let mut parts = vec![format!("{:.0}% of the growth{whose}", share.min(1.0) * 100.0)];
     parts.push(match finding.shape {
         Shape::Pool => "in ever larger steps".to_owned(),
         shape => shape.to_string(),
@@ -130,6 +136,31 @@ fn describe_growth(report: &Report, finding: &Finding) -> String {
         ));
     }
     parts.join(", ")
+}
+
+/// The findings whose blocks are members of this one's objects, with their positions.
+fn members_of<'a>(report: &'a Report, owner: &'a Finding) -> impl Iterator<Item = (usize, &'a Finding)> {
+    let is_owner =
+        |position: usize| report.findings.get(position).is_some_and(|found| std::ptr::eq(found, owner));
+    let candidates = if owner.bytes_per_epoch_with_members.is_some() { &report.findings[..] } else { &[] };
+    candidates.iter().enumerate().filter(move |(_, member)| member.owner.is_some_and(is_owner))
+}
+
+fn error_with_members(report: &Report, finding: &Finding) -> i64 {
+    let errors = members_of(report, finding).map(|(_, member)| member.error_bytes as f64);
+    errors.fold(finding.error_bytes as f64, f64::hypot) as i64
+}
+
+fn member_facts(report: &Report, owner: &Finding) -> Vec<Fact> {
+    let rate_unit = RateUnit::for_report(report);
+    let fact = |(position, member): (usize, &Finding)| Fact {
+        remark: format!("#{}, {}", position + 1, rate_unit.format_rate(member.bytes_per_epoch)),
+        ..Fact::subject("", finding_title(report, member))
+    };
+    let mut facts: Vec<Fact> = members_of(report, owner).take(MEMBERS_SHOWN).map(fact).collect();
+    let more = members_of(report, owner).count() - facts.len();
+    facts.extend((more > 0).then(|| Fact::remark("", format!("and {more} more (--all shows each)"))));
+    facts
 }
 
 /// The user's lines above the blamed one. When the blamed line is a constructor or helper that

@@ -35,7 +35,12 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
     let in_full = match report.verdict {
         _ if detail.all => report.findings.len(),
         Verdict::Stable => 0,
-        _ => report.findings.iter().take(IN_FULL).filter(|finding| !finding.minor).count(),
+        _ => {
+            let mut heads =
+                report.findings.iter().enumerate().filter(|(_, found)| found.owner.is_none()).enumerate();
+            let first_brief = heads.find(|(rank, (_, found))| *rank >= IN_FULL || found.minor);
+            first_brief.map_or(report.findings.len(), |(_, (position, _))| position)
+        }
     };
     document.extend(grouped_findings(report, in_full, detail));
     document.extend(brief_findings(report, in_full));
@@ -63,7 +68,7 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
 pub fn summary_page(report: &Report, trace: &Path) -> Document {
     let mut lead = job::death_sentences(report);
     if let Some(first) = report.findings.first().filter(|_| report.verdict == Verdict::Growing) {
-        let rate = format_in_both_units(report, first.bytes_per_epoch, 0);
+        let rate = format_in_both_units(report, first.rate_with_members(), 0);
         lead.push(format!("largest: {}, {rate}", finding::finding_title(report, first)));
     }
     let mut verdict = job::verdict_block(report, lead);
@@ -94,6 +99,8 @@ fn grouped_findings(report: &Report, count: usize, detail: Detail) -> Document {
                 document.extend(members.map(entry));
             }
             Some(_) => {}
+            // Its owner's entry lists it.
+            None if found.owner.is_some() && !detail.all => {}
             None => document.push(entry(position)),
         }
     }

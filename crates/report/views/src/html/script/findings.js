@@ -38,7 +38,9 @@ function findingCard(finding, index, total) {
   const share = total > 0 ? Math.max(growth, 0) / total : 0;
   const bar = element("i", { style: `width: ${share * 100}%; background: var(--${colourName(finding)})` });
   const peak = finding.measure === "peak" && "only at the peak";
-  const tags = [finding.minor && "minor", peak, MEMORY_NAMES[finding.memory], finding.shape];
+  const together = finding.bytes_per_epoch_with_members;
+  const kin = together ? `${rate(together)} with its members` : finding.owner != null && `member of #${finding.owner + 1}`;
+  const tags = [finding.minor && "minor", kin, peak, MEMORY_NAMES[finding.memory], finding.shape];
   const summary = [
     element("span", { class: "muted" }, `#${index + 1}`),
     element("span", { class: "rate" }, rate(growth)),
@@ -67,6 +69,9 @@ function findingFacts(finding, index) {
   const { blame, allocated, starter, stacks } = page.findings[index];
   const caller = report.common_callers[finding.common_caller];
   const others = caller && count(caller.findings.length - 1, "other finding");
+  const owner = report.findings[finding.owner];
+  const members = report.findings.flatMap((member, position) =>
+    (member.owner === index ? [`#${position + 1}, ${member.title}, ${rate(member.bytes_per_epoch)}`] : []));
   const amount = [
     `${change(finding.rise_bytes)} over the judged span`,
     blocks > 0 && finding.block_bytes
@@ -80,6 +85,9 @@ function findingFacts(finding, index) {
     ["Pool of", finding.pool],
     ["Thread", thread && [thread.name, starter && [", started at ", quotation(starter)]]],
     ["Held by", holder && holderLines(holder)],
+    ["Member of", owner && `#${finding.owner + 1}, ${owner.title}`],
+    ["Members", members.length && [...members, `Together ${rate(finding.bytes_per_epoch_with_members)}`]
+      .map((text) => element("p", {}, text))],
     ["Called from", caller && `${shortPlaceOf(caller.frame)}, like ${others}`],
     ["Amount", amount.filter(Boolean).map((text) => element("span", { class: "amount" }, text))],
     ["Try", advice.length && advice.map((text) => element("p", {}, text))],
