@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import native
+from support import native, pythons
 from support.product import MIB, PROGRAMS, blamed, line_of, record
 
 HERE = PROGRAMS / "growth"
@@ -88,3 +88,15 @@ def test_a_killed_job_with_no_markers_is_growing_at_its_line(tmp_path):
 def test_slow_imports_before_a_level_loop_are_not_growth(tmp_path):
     report = record(tmp_path, [sys.executable, HERE / "unmarked.py"], status=137).report()
     assert (report["verdict"], report["epochs"]["source"]) == ("stable", "time")
+
+
+def test_a_backlog_that_is_freed_in_bursts_is_not_taken_for_garbage(tmp_path):
+    first = record(tmp_path, [sys.executable, HERE / "advised.py", "backlog"]).report()["findings"][0]
+    assert (first["shape"], first["advice"]) == ("saw-tooth", [])
+
+
+@pytest.mark.parametrize(("way", "advised"), [("graph", True), ("detached", False)])
+def test_detach_is_advised_only_where_a_graph_is_kept(tmp_path, way, advised):
+    first = record(tmp_path, [pythons.frameworks(), HERE / "advised.py", way]).report()["findings"][0]
+    assert blamed(first) == line_of(HERE / "advised.py", "output")
+    assert ["detach()" in advice for advice in first["advice"]] == [True] * advised

@@ -9,3 +9,4 @@ mod loader;
 mod mapping;
 pub mod output;
 mod process;
+mod threads;

@@ -1,20 +1,8 @@
-//! `pthread_create` and `_exit`. `fork` and `exit` need no hook, since libc calls handlers for them.
+//! `_exit`. `fork` and `exit` need no hook, since libc calls handlers for them.
 
 use core::ffi::c_int;
 
-use leakscan_tracer::{real, session, thread_start};
-use libc::{pthread_attr_t, pthread_t};
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_create(
-    id: *mut pthread_t,
-    attributes: *const pthread_attr_t,
-    routine: usize,
-    argument: usize,
-) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    unsafe { thread_start::create_thread(id, attributes, routine, argument) }
-}
+use leakscan_tracer::{real, session};
 
 #[unsafe(no_mangle)]
 extern "C" fn _exit(code: c_int) {

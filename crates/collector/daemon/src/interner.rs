@@ -14,7 +14,7 @@ pub struct Interner {
     modules: HashMap<Module, u32>,
     locations: HashMap<Location, u32>,
     nodes: HashMap<Node, u32>,
-    sites: HashMap<Site, u32>,
+    sites: HashMap<(Site, Option<NodeId>), u32>,
 }
 
 /// The item's id. `define` is called when it is new.
@@ -52,8 +52,12 @@ impl Interner {
         NodeId(intern(&mut self.nodes, node, |_, node| self.writer.push(Record::Node(*node))))
     }
 
-    pub fn intern_site(&mut self, site: Site) -> SiteId {
-        SiteId(intern(&mut self.sites, site, |_, site| self.writer.push(Record::Site(site.clone()))))
+    /// `waiter` is the stack that waited for the site's thread.
+    pub fn intern_site(&mut self, site: Site, waiter: Option<NodeId>) -> SiteId {
+        SiteId(intern(&mut self.sites, (site, waiter), |id, (site, _)| {
+            self.writer.push(Record::Site(site.clone()));
+            waiter.into_iter().for_each(|stack| self.writer.push(Record::Waiter(SiteId(id), stack)));
+        }))
     }
 
     pub fn count_sites(&self) -> usize {

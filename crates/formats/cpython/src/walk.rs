@@ -8,8 +8,8 @@ use crate::{CodeObject, Layout};
 /// Bounds a walk, in case the frames' links form a cycle.
 const MAX_LINKS: usize = 1 << 14;
 /// From 3.14 the low bits of a frame's code pointer are a tag.
-const POINTER_TAG: usize = 3;
-const INSTRUCTION_BYTES: usize = 2;
+pub(crate) const POINTER_TAG: usize = 3;
+pub(crate) const INSTRUCTION_BYTES: usize = 2;
 
 /// What a walk finds, from the innermost frame outwards.
 #[derive(Clone, Copy, Debug)]

@@ -122,6 +122,33 @@ events! {
         /// The thread's name.
         thread: &'a [u8],
     }
+    /// Defines an id that an [`Event::Stack`] of a pool's thread has in place of its creator. It may be sent again.
+    Waiter {
+        /// The new id.
+        id: StackId,
+        /// The [`Event::Stack`] that started the pool's thread.
+        creator: StackId,
+        /// The native frames of the thread that waits for it, outermost first.
+        native: &'a [u64],
+        /// Its Python frames.
+        python: &'a [u64],
+    }
+    /// A thread whose stack was mapped has ended.
+    ThreadEnded {
+        /// Its `pthread_t`.
+        thread: u64,
+        /// Where its stack is.
+        address: u64,
+        /// The stack's length.
+        length: u64,
+        /// How much of the stack's top it keeps until it is joined or detached. Zero if it began detached.
+        kept: u64,
+    }
+    /// A thread is about to be joined or detached.
+    ThreadReleased {
+        /// Its `pthread_t`.
+        thread: u64,
+    }
     /// `realloc` is about to release a block, but may fail.
     Resize {
         /// Its address.

@@ -30,9 +30,11 @@ impl Event<'_> {
     pub(crate) fn order(&self) -> Order {
         match *self {
             Self::Resize { address } | Self::ResizeFailed { address } => order_at(address),
-            Self::Module { .. } | Self::PythonCode { .. } | Self::Segment { .. } | Self::Stack { .. } => {
-                Order::Loose
-            }
+            Self::Module { .. }
+            | Self::Waiter { .. }
+            | Self::PythonCode { .. }
+            | Self::Segment { .. }
+            | Self::Stack { .. } => Order::Loose,
             _ => Order::Total,
         }
     }

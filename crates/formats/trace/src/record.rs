@@ -45,11 +45,13 @@ pub enum Record {
     Cell(Cell),
     /// More about the preceding [`Holder`].
     NativeHolder(crate::NativeHolder),
+    /// The innermost frame of the stack that waited while a thread of a library's pool allocated at that site.
+    Waiter(crate::SiteId, crate::NodeId),
 }
 
 impl Record {
     /// How many variants this release knows. It skips later ones.
-    pub(crate) const KINDS: u32 = 18;
+    pub(crate) const KINDS: u32 = 19;
 }
 
 /// What was run, where and how.

@@ -29,6 +29,8 @@ pub struct Trace {
     pub nodes: Vec<Node>,
     /// By [`SiteId`](crate::SiteId).
     pub sites: Vec<Site>,
+    /// The sites of pools' threads that a stack waited for, each with that stack.
+    pub waiters: Vec<(crate::SiteId, NodeId)>,
     /// In time order.
     pub slices: Vec<Slice>,
     /// In time order, each with the index of the slice that follows it. In a trace that was cut, the
@@ -96,6 +98,7 @@ impl Trace {
             Record::Symbols(location, symbols) => self.symbols[location.index()] = Some(symbols),
             Record::Node(node) => self.nodes.push(node),
             Record::Site(site) => self.sites.push(site),
+            Record::Waiter(site, stack) => self.waiters.push((site, stack)),
             Record::Slice(slice) => self.slices.push(slice),
             Record::WorkCount(count) => self.work.push((self.slices.len(), count)),
             Record::Activity(activity) => self.activity.push((self.slices.len(), activity)),

@@ -37,3 +37,4 @@ mod state;
 pub mod sys;
 pub mod thread;
 pub mod thread_start;
+mod waiters;

@@ -45,6 +45,7 @@ pub(crate) fn send_definition(index: u16) {
 /// Call before the real `dlclose`.
 pub fn before_dlclose() {
     UNWINDER.before_dlclose();
+    crate::waiters::wait_for_looks();
 }
 
 /// Call after the real `dlclose`, to forget the addresses of whatever it unloaded.

@@ -40,6 +40,7 @@ extern "C" fn in_fork_child() {
     let (_errno, thread) = (sys::KeepErrno::new(), thread::current());
     // In the child, the thread that forked is the main thread.
     thread.creator.set(StackId::NONE);
+    thread.waiters.after_fork();
     thread.countdowns.reset();
     UNWINDER.after_fork_in_child();
     session::rejoin_after_fork();

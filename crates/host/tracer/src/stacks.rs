@@ -110,17 +110,21 @@ impl StackWalk {
         self.0.map(|slot| unsafe { &mut *slot.workspace.get() })
     }
 
+    /// The module of each frame, innermost first.
+    pub fn modules(&mut self) -> impl Iterator<Item = u16> {
+        let words = self.workspace().map(|workspace| workspace.native.words()).unwrap_or_default();
+        words.iter().rev().map(|word| NativeFrame(*word).module())
+    }
+
     /// The module that called the hook.
     pub fn calling_module(&mut self) -> Option<u16> {
-        let mut callers =
-            self.workspace()?.native.words().iter().rev().map(|word| NativeFrame(*word).module());
-        callers.find(|module| *module != modules::shim_index())
+        self.modules().find(|module| *module != modules::shim_index())
     }
 
     /// Adds the Python frames, and gives the id for events to carry and the effort that it took.
     #[inline(always)]
     pub fn intern_stack(mut self, memory: MemoryKind) -> (StackId, u32) {
-        let creator = thread::current().creator.get();
+        let creator = crate::waiters::origin(thread::current(), memory);
         let Some(workspace) = self.workspace() else { return (StackId::NONE, 0) };
         let Workspace { hashed, prefixes, python_prefixes, python, native } = workspace;
         let (python_words, python_unchanged) = python::python_stack(native, python);

@@ -13,6 +13,7 @@ pub(crate) struct State {
     pub python: python::PerProcess,
     pub sampled: sampled_blocks::SampledBlocks,
     pub sent_stacks: generation::SentStacks,
+    pub waiters: crate::waiters::PerProcess,
     pub stacks: stacks::WorkspacePool,
 }
 

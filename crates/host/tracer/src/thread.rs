@@ -21,6 +21,7 @@ pub(crate) struct ThreadState {
     pub bounds: Cell<StackBounds>,
     /// The stack that started this thread.
     pub creator: Cell<StackId>,
+    pub waiters: crate::waiters::PerThread,
     /// One more than the index of the workspace that it used last.
     pub workspace: Cell<usize>,
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.

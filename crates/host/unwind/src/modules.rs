@@ -103,6 +103,10 @@ impl ModuleTable {
         self.slot_at(index).and_then(ModuleSlot::get_if_loaded).is_some()
     }
 
+    pub fn address_range(&self, index: u16) -> Option<core::ops::Range<u64>> {
+        self.slot_at(index)?.get_if_loaded().map(|module| module.start..module.end)
+    }
+
     pub fn module_info(&self, index: u16) -> Option<ModuleInfo<'_>> {
         let module = self.slot_at(index)?.get()?;
         // SAFETY: `add_module` filled this stretch, ending it with the name's only zero, before it

@@ -21,6 +21,12 @@ pub const fn split_word(word: u64) -> (u16, u64) {
     ((word >> MODULE_SHIFT) as u16, word & ((1 << MODULE_SHIFT) - 1))
 }
 
+/// The word for a frame that returns to that address.
+#[inline(always)]
+pub(crate) fn frame_word(module: u16, return_address: u64) -> u64 {
+    u64::from(module) << MODULE_SHIFT | return_address.wrapping_sub(1)
+}
+
 /// A frame that the current walk has found. These come innermost first.
 #[derive(Clone, Copy)]
 struct FoundFrame {
@@ -157,7 +163,7 @@ impl NativeStack {
         module: u16,
         rule: UnwindRule,
     ) -> bool {
-        let word = u64::from(module) << MODULE_SHIFT | regs.return_address.wrapping_sub(1);
+        let word = frame_word(module, regs.return_address);
         self.found
             .get_mut(depth)
             .map(|found| *found = FoundFrame { word, sp: regs.sp, fp: regs.fp, rule })

@@ -148,7 +148,21 @@ impl Unwinder {
         (module, rule)
     }
 
-    fn is_closing(&self) -> bool {
+    /// The module and the rule for a word that may be no return address at all. Words outside every module
+    /// stay out of the cache.
+    pub(crate) fn rule_in_module(&self, return_address: u64) -> Option<(u16, UnwindRule)> {
+        let address = Some(return_address.wrapping_sub(1)).filter(|address| is_plausible(*address))?;
+        let compute = || (self.module_of(address) != 0).then(|| self.compute_rule(address));
+        self.cache.get(address).or_else(compute).filter(|(module, _)| *module != 0)
+    }
+
+    /// The addresses of a module. Empty unless it is loaded.
+    pub(crate) fn module_range(&self, index: u16) -> core::ops::Range<u64> {
+        self.modules.address_range(index).unwrap_or_default()
+    }
+
+    /// Whether a call of `dlclose` is under way.
+    pub fn is_closing(&self) -> bool {
         self.state.load(Acquire) & CLOSING != 0
     }
 

@@ -13,6 +13,7 @@ use super::frames::PythonCode;
 use super::holder_replies::Replies;
 use super::markers::MarkerCounts;
 use super::stacks::{StackDefinition, Stacks};
+use super::unjoined::Unjoined;
 use super::work::{WorkCounts, WorkThinning};
 use crate::arch::HUGE_PAGE;
 use crate::interner::Interner;
@@ -81,6 +82,7 @@ pub struct Image {
     pub blocks: Blocks,
     pub mappings: Mappings,
     pinned: Pinned,
+    unjoined: Unjoined,
     pub peaks: PeakFilter,
     pub markers: MarkerCounts,
     pub work: WorkCounts,
@@ -114,6 +116,7 @@ impl Image {
             blocks: forked_from.map(|parent| parent.blocks.for_fork_child()).unwrap_or_default(),
             mappings: forked_from.map(|parent| parent.mappings.for_fork_child()).unwrap_or_default(),
             pinned: Pinned::default(),
+            unjoined: Unjoined::default(),
             peaks: PeakFilter::default(),
             markers: MarkerCounts::default(),
             work: WorkCounts::default(),
@@ -213,12 +216,22 @@ impl Image {
                 self.stacks.frames.define_segment(id, outer, words).ok_or(EventParseError)?
             }
             Event::Stack { id, memory, native, python, creator, thread } => {
+                let origin = self.stacks.waiters.origin(creator);
                 self.stacks.define_stack(
                     id,
-                    StackDefinition { memory, native, python, creator, thread: decode_text(thread).into() },
+                    StackDefinition { memory, native, python, origin, thread: decode_text(thread).into() },
                     tallies,
                 );
             }
+            Event::Waiter { id, creator, native, python } => {
+                let Stacks { waiters, frames, .. } = &mut self.stacks;
+                waiters.define(id, creator, [native, python], frames, context.interner);
+            }
+            Event::ThreadEnded { thread, address, length, kept } => {
+                checked_range(address, length)?;
+                self.unjoined.end(thread, (address, length), kept, &mut self.mappings, tallies);
+            }
+            Event::ThreadReleased { thread } => self.unjoined.release(thread, &mut self.mappings, tallies),
             Event::Cuda { serial, change } => {
                 let tally_of = |stack| Some(self.stacks.tally_of(stack)?.0);
                 let pinned = self.pinned.apply(serial, change, tally_of, tallies).ok_or(EventParseError)?;

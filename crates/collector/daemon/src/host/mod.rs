@@ -8,6 +8,8 @@ mod image;
 mod markers;
 mod ring_reader;
 mod stacks;
+mod unjoined;
+mod waiters;
 mod work;
 
 use std::time::{Duration, Instant};

@@ -7,6 +7,7 @@ use leakscan_trace::{NodeId, Site, SiteId, Thread};
 
 use super::frames::Frames;
 use super::generation_map::GenerationMap;
+use super::waiters::{Origin, Waiters};
 use crate::interner::Interner;
 use crate::live_set::{Tallies, TallyId};
 use crate::system::identity::ProcessIdentity;
@@ -21,7 +22,7 @@ pub struct StackDefinition {
     pub memory: MemoryKind,
     pub native: StackId,
     pub python: StackId,
-    pub creator: StackId,
+    pub origin: Origin,
     pub thread: Box<str>,
 }
 
@@ -35,6 +36,7 @@ struct Entry {
 
 pub struct Stacks {
     pub frames: Frames,
+    pub waiters: Waiters,
     tallies: GenerationMap<StackId, (TallyId, MemoryKind)>,
     /// By tally.
     entries: Vec<Entry>,
@@ -42,14 +44,18 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new(identity: &ProcessIdentity, tallies: &mut Tallies) -> Self {
-        let mut stacks =
-            Self { frames: Frames::new(identity), tallies: GenerationMap::default(), entries: Vec::new() };
+        let mut stacks = Self {
+            frames: Frames::new(identity),
+            waiters: Waiters::default(),
+            tallies: GenerationMap::default(),
+            entries: Vec::new(),
+        };
         let none = StackId::NONE;
         let nowhere = StackDefinition {
             memory: MemoryKind::Heap,
             native: none,
             python: none,
-            creator: none,
+            origin: Origin::default(),
             thread: "".into(),
         };
         stacks.define_stack(none, nowhere, tallies);
@@ -100,6 +106,7 @@ impl Stacks {
         forgotten.into_iter().for_each(|(tally, _)| tallies.recycle(tally));
         self.tallies.next_generation(keep);
         self.frames.next_generation();
+        self.waiters.next_generation();
     }
 
     #[inline]
@@ -114,12 +121,12 @@ impl Stacks {
             return site;
         }
         let (memory, name) = (definition.memory, definition.thread.to_string());
-        let creator = Some(definition.creator)
-            .filter(|creator| *creator != StackId::NONE)
-            .and_then(|id| self.tally_of(id));
+        let Origin { creator, waiter } = definition.origin;
+        let creator =
+            Some(creator).filter(|creator| *creator != StackId::NONE).and_then(|id| self.tally_of(id));
         let thread = creator.map(|(creator, _)| Thread { name, started_by: self.node_of(creator, interner) });
         let stack = self.node_of(tally, interner);
-        let site = interner.intern_site(Site { stack, memory, touched_later, thread });
+        let site = interner.intern_site(Site { stack, memory, touched_later, thread }, waiter);
         self.entries[index].sites[which] = Some(site);
         site
     }

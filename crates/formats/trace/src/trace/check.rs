@@ -73,6 +73,7 @@ impl Checker {
                 node(site.thread.as_ref().and_then(|thread| thread.started_by))?;
                 self.check_strings(site.thread.as_ref().map(|thread| &thread.name))
             }
+            Record::Waiter(site, stack) => check_defined(site.index(), &trace.sites).and(node(Some(*stack))),
             Record::Slice(slice) => self.check_slice(trace, slice),
             Record::Peak(peak) => self.check_peak(trace, peak),
             Record::WorkCount(count) => {

@@ -91,13 +91,13 @@ pub fn code_id(code: CodeObject, minor: u8, watched: bool) -> u64 {
     id_of(fingerprint)
 }
 
-fn id_of(fingerprint: u64) -> u64 {
+pub fn id_of(fingerprint: u64) -> u64 {
     fingerprint >> (u64::BITS - PythonWord::CODE_BITS)
 }
 
 #[cold]
 #[inline(never)]
-fn send_definition(code: CodeObject, minor: u8, generation: Generation) -> u64 {
+pub fn send_definition(code: CodeObject, minor: u8, generation: Generation) -> u64 {
     let fingerprint = code.fingerprint();
     let defined = &state::current().python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
     // The load pairs with the store, which follows the definition.

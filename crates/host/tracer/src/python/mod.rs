@@ -15,6 +15,7 @@ mod functions;
 mod holder_scan;
 mod injection;
 mod interpreter;
+mod other_thread;
 
 mod scripts;
 mod teardown;
@@ -26,6 +27,7 @@ pub use injection::is_starting;
 use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::{Event, FixedText, NoticeKind};
 use leakscan_unwind::ModuleInfo;
+pub use other_thread::{OtherPythonStack, anchor_frames};
 pub use teardown::before_release;
 
 use crate::session;
@@ -51,6 +53,11 @@ pub fn is_present() -> bool {
     interpreter::get().is_some()
 }
 
+/// Whether that module holds the interpreter.
+pub fn is_in_module(module: u16) -> bool {
+    interpreter::get().is_some_and(|python| python.module == module)
+}
+
 /// Looks for an interpreter in a module of the calling thread's stack.
 pub fn module_seen(module: &ModuleInfo) {
     // SAFETY: a module that is running is loaded.
@@ -64,9 +71,7 @@ pub fn module_seen(module: &ModuleInfo) {
 pub fn owns_mapping(module: u16, length: usize) -> bool {
     /// pymalloc's arenas and mimalloc's segments are multiples of this. Chunks of frames are smaller.
     const REGION_UNIT: usize = 256 << 10;
-    interpreter::get().is_some_and(|python| python.module == module)
-        && length.is_multiple_of(REGION_UNIT)
-        && injection::is_allowed()
+    is_in_module(module) && length.is_multiple_of(REGION_UNIT) && injection::is_allowed()
 }
 
 fn emit_notice(kind: NoticeKind, parts: &[&[u8]]) {

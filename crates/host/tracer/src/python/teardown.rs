@@ -28,6 +28,7 @@ pub unsafe fn current_thread_state(python: &Interpreter) -> Option<usize> {
     if thread == 0 {
         return None;
     }
+    crate::thread::current().waiters.python_state.set(thread);
     if was_finalized {
         HANDLED.store(false, Relaxed);
         injection::allow_another_request();

@@ -78,6 +78,15 @@ real! {
     MUNMAP = c"munmap": fn(Pointer, usize) -> c_int, bootstrap::munmap;
     MREMAP = c"mremap": fn(Pointer, usize, usize, c_int, Pointer) -> Pointer, bootstrap::failure;
     SBRK = c"sbrk": fn(isize) -> Pointer, bootstrap::failure;
+    // Old releases of glibc lack some of these, and the look-ups that follow clear the error.
+    THRD_CREATE = c"thrd_create": fn(*mut pthread_t, usize, usize) -> c_int, bootstrap::out_of_memory;
+    THRD_JOIN = c"thrd_join": fn(), bootstrap::out_of_memory;
+    THRD_DETACH = c"thrd_detach": fn(), bootstrap::out_of_memory;
+    PTHREAD_CLOCKJOIN = c"pthread_clockjoin_np": fn(), bootstrap::out_of_memory;
+    PTHREAD_TIMEDJOIN = c"pthread_timedjoin_np": fn(), bootstrap::out_of_memory;
+    PTHREAD_TRYJOIN = c"pthread_tryjoin_np": fn(), bootstrap::out_of_memory;
+    PTHREAD_JOIN = c"pthread_join": fn(), bootstrap::out_of_memory;
+    PTHREAD_DETACH = c"pthread_detach": fn(), bootstrap::out_of_memory;
     DLCLOSE = c"dlclose": fn(Pointer) -> c_int, bootstrap::failure;
     PTHREAD_CREATE = c"pthread_create": fn(*mut pthread_t, *const pthread_attr_t, usize, usize) -> c_int,
         bootstrap::out_of_memory;

@@ -7,3 +7,7 @@ compile_error!("only x86-64 is supported");
 mod x86_64;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
+#[cfg(target_arch = "x86_64")]
+mod x86_64_calls;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86_64_calls::*;

@@ -1,6 +1,6 @@
 //! Brings one trace's sites into the index of all code.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use leakscan_trace::{Location, LocationId, MemoryKind, NodeId, Site, Symbol, Trace};
 
 use super::cells::Cells;
@@ -9,7 +9,8 @@ use super::ownership::CodeOwners;
 use super::{CodeIndex, FrameId, Source, SourceId, file_name};
 use crate::{Frame, Language, Options, Role};
 
-/// A stack that maps afresh in this many slices makes a mapping for each use, and is no pool.
+/// A line that has a library map afresh in this many slices is the cause of those mappings, and did not merely
+/// happen to create a pool.
 const MANY_MAPPINGS: u32 = 6;
 
 /// The source of each of the trace's sites.
@@ -35,8 +36,12 @@ pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<Sou
             None => at.called_by(caller, code),
         });
     }
-    let mappings = slices_that_map(trace);
-    trace.sites.iter().map(|site| importer.source(site, &mappings, code)).collect()
+    let mut waiters = vec![None; trace.sites.len()];
+    trace.waiters.iter().for_each(|&(site, stack)| waiters[site.index()] = importer.call(Some(stack)));
+    let sources: Vec<Source> =
+        trace.sites.iter().zip(waiters).map(|(site, waiter)| importer.source(site, waiter, code)).collect();
+    let pools = find_pools(trace, &sources, code);
+    sources.into_iter().zip(pools).map(|(source, pool)| code.add_source(Source { pool, ..source })).collect()
 }
 
 /// The frames at one location, outermost first.
@@ -64,42 +69,50 @@ impl Importer<'_> {
         self.calls[node?.index()]
     }
 
-    fn source(&self, site: &Site, mappings: &HashMap<Option<NodeId>, u32>, code: &mut CodeIndex) -> SourceId {
+    fn source(&self, site: &Site, waiter: Option<CallId>, code: &mut CodeIndex) -> Source {
         let locations = self.trace.stack(site.stack).map(|location| &self.locations[location.index()]);
         let inner_end: Vec<&Frames> = locations.take_while(|at| at.hidden).collect();
-        let call = inner_end.iter().rfold(self.call(site.stack), |caller, at| at.called_by(caller, code));
+        let mut call = inner_end.iter().rfold(self.call(site.stack), |caller, at| at.called_by(caller, code));
 
-        let filled_later = site.touched_later
-            && site.memory == MemoryKind::Mapping
-            && mappings.get(&site.stack).is_none_or(|&slices| slices < MANY_MAPPINGS);
-        let maker = || code.stack(call).find(|&id| code.frame(id).role != Role::Runtime);
-        let pool = filled_later.then(maker).flatten().filter(|&id| {
-            let frame = code.frame(id);
-            frame.role == Role::Library && frame.module.is_some()
-        });
+        // A thread that runs the user's code has its own line, whoever waits for it.
+        let is_waited_for = code.stack_facts(call).own.is_none() && code.stack_facts(waiter).own.is_some();
+        if is_waited_for {
+            let frames: Vec<FrameId> = code.stack(call).collect();
+            call = frames.into_iter().rfold(waiter, |caller, frame| Some(code.add_call(caller, frame)));
+        }
         let thread = site.thread.as_ref().map(|thread| {
             // The threads of one pool differ only in a number.
             let name = thread.name.trim_end_matches(|c: char| c.is_ascii_digit() || "-_#/: ".contains(c));
             (name.to_owned(), self.call(thread.started_by))
         });
-        code.add_source(Source { call, memory: site.memory, pool, thread })
+        Source { call, memory: site.memory, pool: None, thread, is_waited_for }
     }
 }
 
-/// For each stack, the slices in which it made a mapping.
-fn slices_that_map(trace: &Trace) -> HashMap<Option<NodeId>, u32> {
-    let mut slices = HashMap::default();
+/// For each site, the library's frame that mapped it if it is a pool that fills up.
+fn find_pools(trace: &Trace, sources: &[Source], code: &CodeIndex) -> Vec<Option<FrameId>> {
+    let maker_and_line = |source: &Source| {
+        let is_library =
+            |&id: &FrameId| code.frame(id).role == Role::Library && code.frame(id).module.is_some();
+        let mut frames = code.stack(source.call.filter(|_| source.memory == MemoryKind::Mapping));
+        let maker = frames.find(|&id| code.frame(id).role != Role::Runtime).filter(is_library)?;
+        Some((maker, code.stack_facts(source.call).own.map(|own| code.line(own))))
+    };
+    let origins: Vec<_> = sources.iter().map(maker_and_line).collect();
+    let mut slices = HashMap::<_, u32>::default();
     if trace.sites.iter().any(|site| site.touched_later) {
         for slice in &trace.slices {
             let changes =
                 slice.processes.iter().flat_map(|part| &part.changes).filter(|change| change.blocks > 0);
-            let sites = changes.map(|change| &trace.sites[change.site.index()]);
-            let stacks: foldhash::HashSet<_> =
-                sites.filter(|site| site.memory == MemoryKind::Mapping).map(|site| site.stack).collect();
-            stacks.into_iter().for_each(|stack| *slices.entry(stack).or_default() += 1);
+            let mapping: HashSet<_> = changes.filter_map(|change| origins[change.site.index()]).collect();
+            mapping.into_iter().for_each(|origin| *slices.entry(origin).or_default() += 1);
         }
     }
-    slices
+    let is_pool = |origin: &_| slices.get(origin).is_none_or(|&slices| slices < MANY_MAPPINGS);
+    let pool = |(site, origin): (&Site, Option<_>)| {
+        Some(origin.filter(|origin| site.touched_later && is_pool(origin))?.0)
+    };
+    trace.sites.iter().zip(origins).map(pool).collect()
 }
 
 /// Innermost first, and at least one.

@@ -31,6 +31,8 @@ pub struct Source {
     pub pool: Option<FrameId>,
     /// The thread's name and the stack that started it.
     pub thread: Option<(String, Option<CallId>)>,
+    /// The thread is a library's, and the outer part of `call` is the stack that waits for it.
+    pub is_waited_for: bool,
 }
 
 impl Source {
@@ -183,7 +185,7 @@ impl CodeIndex {
     /// The first rule that matches the source's stack, or else the stack that started its thread.
     pub fn rule(&self, id: SourceId) -> Option<u32> {
         let (source, facts) = (self.source(id), self.source_facts(id));
-        let starter = source.thread.as_ref().filter(|_| facts.own.is_none());
+        let starter = source.thread.as_ref().filter(|_| facts.own.is_none() || source.is_waited_for);
         facts.rule.or_else(|| self.stack_facts(starter?.1).rule)
     }
 

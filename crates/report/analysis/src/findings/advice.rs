@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::span::Span;
 use crate::suppressions::matches;
-use crate::{Cause, Finding, Frame, HolderState, Memory, Shape};
+use crate::{Cause, Finding, Frame, HolderState, Language, Memory, Role, Shape, Stack};
 
 const MOST_ADVICE: usize = 2;
 /// The part of a finding whose stacks must match a pattern's frames.
@@ -33,9 +33,13 @@ struct Pattern {
     #[serde(with = "leakscan_trace::named::optional")]
     holder: Option<HolderState>,
     held_by: Vec<String>,
+    if_held_by: Vec<String>,
     frames: Vec<String>,
+    not_frames: Vec<String>,
+    also_frames: Vec<String>,
     when: Vec<Fact>,
     unless: Vec<Fact>,
+    last: bool,
     advice: String,
 }
 
@@ -58,8 +62,12 @@ pub enum List {
 enum Fact {
     Pool,
     Python,
-    Holder,
+    PythonLine,
+    PythonJob,
+    NativeHolder,
     Lesser,
+    ThreadStacks,
+    OnThreads,
     ThreadsGrow,
     ManyThreads,
     ArenasLimited,
@@ -90,6 +98,8 @@ impl<'a> Adviser<'a> {
         let mut by_frames = false;
         let fitting =
             fitting.filter(|pattern| pattern.frames.is_empty() || !std::mem::replace(&mut by_frames, true));
+        let mut has_ended = false;
+        let fitting = fitting.take_while(|pattern| !std::mem::replace(&mut has_ended, pattern.last));
         fitting.take(MOST_ADVICE).map(|pattern| pattern.advice.clone()).collect()
     }
 
@@ -101,9 +111,13 @@ impl<'a> Adviser<'a> {
                 .holder
                 .is_none_or(|state| finding.holder.as_ref().is_some_and(|h| h.state == Some(state)))
             && (pattern.held_by.is_empty() || is_held_by(finding, &pattern.held_by))
+            && (pattern.if_held_by.is_empty()
+                || finding.holder.as_ref().is_none_or(|holder| holder.state.is_none())
+                || is_held_by(finding, &pattern.if_held_by))
             && pattern.when.iter().all(|&fact| self.holds(fact, finding))
             && !pattern.unless.iter().any(|&fact| self.holds(fact, finding))
-            && (pattern.frames.is_empty() || has_frames(finding, &pattern.frames))
+            && (pattern.frames.is_empty() || has_frames(finding, pattern))
+            && (pattern.also_frames.is_empty() || gains_blocks_at(finding, &pattern.also_frames))
     }
 
     fn holds(&self, fact: Fact, finding: &Finding) -> bool {
@@ -112,7 +126,13 @@ impl<'a> Adviser<'a> {
         match fact {
             Fact::Pool => finding.pool.is_some(),
             Fact::Python => finding.has_python_frames(),
-            Fact::Holder => finding.holder.as_ref().is_some_and(|holder| holder.state.is_some()),
+            Fact::PythonLine => {
+                finding.blame.as_ref().is_some_and(|frame| frame.language == Language::Python)
+            }
+            Fact::PythonJob => job.code.source_ids().any(|id| job.code.source_facts(id).python),
+            Fact::NativeHolder => finding.holder.as_ref().is_some_and(|holder| holder.native),
+            Fact::ThreadStacks => finding.thread_stacks,
+            Fact::OnThreads => finding.on_threads,
             Fact::Lesser => finding.share < 0.5,
             Fact::ThreadsGrow => self.threads_grow,
             Fact::ManyThreads => job.process_usages().any(|own_usage| {
@@ -133,17 +153,27 @@ fn is_held_by(finding: &Finding, patterns: &[String]) -> bool {
     path.is_some_and(|path| patterns.iter().any(|pattern| matches(pattern, path)))
 }
 
-fn has_frames(finding: &Finding, patterns: &[String]) -> bool {
+/// Whether a frame beneath the user's line matches.
+fn passes_through(stack: &Stack, patterns: &[String]) -> bool {
     let hit = |frame: &Frame| {
         let name =
             format!("{}:{}", frame.file.as_ref().or(frame.module.as_ref()).map_or("", |p| p), frame.function);
         patterns.iter().any(|pattern| matches(pattern, &name))
     };
+    !patterns.is_empty() && stack.frames.iter().take_while(|frame| frame.role != Role::Own).any(hit)
+}
+
+fn has_frames(finding: &Finding, pattern: &Pattern) -> bool {
     let listed = || finding.stacks.iter().filter(|stack| !stack.rest);
+    let fits = |stack: &&Stack| {
+        passes_through(stack, &pattern.frames) && !passes_through(stack, &pattern.not_frames)
+    };
     let all: f64 = listed().map(|stack| stack.bytes_per_epoch as f64).sum();
-    let matching: f64 =
-        listed().filter(|s| s.frames.iter().any(hit)).map(|stack| stack.bytes_per_epoch as f64).sum();
-    matching > MATCHING_SHARE * all
+    listed().filter(fits).map(|stack| stack.bytes_per_epoch as f64).sum::<f64>() > MATCHING_SHARE * all
+}
+
+fn gains_blocks_at(finding: &Finding, patterns: &[String]) -> bool {
+    finding.stacks.iter().any(|stack| stack.blocks_per_epoch > 0.5 && passes_through(stack, patterns))
 }
 
 #[cfg(test)]

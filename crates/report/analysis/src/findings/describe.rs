@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use leakscan_trace::MemoryKind;
 use leakscan_trend::Trend;
 
 use super::groups::{Group, Owner};
@@ -177,12 +178,16 @@ impl Describer<'_> {
 pub fn name(finding: &mut Finding, owner: &Owner, largest: SourceId, code: &CodeIndex) {
     let (source, facts) = (code.source(largest), code.source_facts(largest));
     let frame = |id: Option<FrameId>| id.map(|id| code.frame(id).clone());
+    finding.thread_stacks = source.memory == MemoryKind::ThreadStack;
+    finding.on_threads = source.thread.is_some() && !source.is_waited_for;
     match owner {
         Owner::Line(_) => {
             finding.blame = frame(facts.blame());
             finding.allocated =
                 frame(facts.own.and(facts.beneath)).filter(|frame| frame.role != Role::Runtime);
             finding.title = finding.blame.as_ref().map_or("unknown code".to_owned(), place);
+            let worker = source.thread.as_ref().filter(|_| source.is_waited_for);
+            finding.waits_for = worker.map(|(name, _)| name.clone());
         }
         Owner::Pool(module) => {
             finding.blame = frame(source.pool);

@@ -45,7 +45,12 @@ impl Key {
             _ => Owner::Line(line(facts.blame())),
         };
         let memory = source.kind().map(|kind| if kind == Memory::Python { Memory::Heap } else { kind });
-        Self { owner, memory, rule: code.rule(id), import: windows && facts.importing }
+        Self {
+            owner,
+            memory,
+            rule: code.rule(id),
+            import: windows && facts.importing && source.pool.is_none(),
+        }
     }
 }
 

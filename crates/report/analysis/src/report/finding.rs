@@ -52,6 +52,13 @@ pub struct Finding {
     pub pool: Option<String>,
     /// The thread, when its stacks hold none of the user's code.
     pub thread: Option<Thread>,
+    /// The name of the library's thread that allocated most of it, while the blamed line waited.
+    pub waits_for: Option<String>,
+    /// Most of it is the stacks of threads, which the blamed line started.
+    pub thread_stacks: bool,
+    /// Most of it was allocated on other threads than the main one.
+    #[serde(skip)]
+    pub on_threads: bool,
     /// Its position in [`Report::common_callers`](crate::Report::common_callers).
     pub common_caller: Option<usize>,
     /// The position of the finding whose objects have these blocks as members. This one follows it.

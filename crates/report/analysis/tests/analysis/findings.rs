@@ -241,13 +241,23 @@ fn lines_under_one_caller_are_linked_and_patterns_give_advice() {
 }
 
 #[test]
-fn only_the_most_specific_frames_give_advice() {
-    let operation = "/v/site-packages/torch/lib/libtorch_cpu.so!torch::autograd::VariableType::empty";
+fn advice_needs_its_own_evidence() {
     let advice = |frames: &[&str]| leak_of(MIB, frames).report().findings.remove(0).advice.concat();
-    assert!(advice(&["train.py:5", operation]).contains("loss.item()"));
-    let weights =
-        advice(&["train.py:5", "/v/site-packages/torch/nn/modules/linear.py:9 __init__", operation]);
-    assert!(weights.contains("Models") && !weights.contains("loss.item()"), "{weights}");
+    let torch = |function: &str| format!("/v/site-packages/torch/lib/libtorch_cpu.so!{function}");
+    let (operation, data) = (torch("torch::autograd::VariableType::mm"), torch("c10::alloc_cpu"));
+    let weights = "/v/site-packages/torch/nn/modules/linear.py:9 __init__";
+    assert!(advice(&["train.py:5", weights, &operation, &data]).starts_with("Models"));
+    assert!(advice(&["train.py:5", &torch("dnnl::impl::primitive_t::init")]).starts_with("oneDNN"));
+    for innocent in [
+        &["train.py:5", &operation, &data][..],
+        &["train.py:5", &torch("at::native::mkldnn_convolution"), &torch("ideep::tensor::init"), &data],
+        &["train.py:5", weights, "train.py:7"],
+        &["train.py:5", "/v/site-packages/torch/optim/lbfgs.py:3 step", &data],
+        &["train.py:5", "/v/site-packages/keras/src/ops/numpy.py:3 add"],
+        &["train.py:5", "/v/site-packages/matplotlib/pyplot.py:3 imread"],
+    ] {
+        assert_eq!(advice(innocent), "", "{innocent:?}");
+    }
 }
 
 #[test]

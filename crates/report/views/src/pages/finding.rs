@@ -63,6 +63,10 @@ pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
         facts.push(Fact::subject("on thread", &thread.name));
         facts.extend(thread.starter.iter().map(|starter| quoted_frame(report, "started by", starter)));
     }
+    facts.extend(finding.waits_for.iter().map(|name| Fact {
+        remark: "a library's thread, which your line waits for".to_owned(),
+        ..Fact::subject("on thread", name)
+    }));
     facts.extend(process_fact(report, finding));
     facts.extend(finding.holder.iter().map(holder_fact));
     facts.extend(label_first("members", member_facts(report, finding)));
@@ -121,6 +125,7 @@ fn describe_growth(report: &Report, finding: &Finding) -> String {
     parts.extend(peak_remark(finding));
     let blocks = finding.blocks_per_epoch.zip(finding.block_bytes).filter(|&(blocks, _)| blocks > 0.0);
     let noun = match finding.memory {
+        _ if finding.thread_stacks => "thread stack",
         Some(Memory::Python) => "Python object",
         Some(Memory::Mapping) => "mapping",
         Some(Memory::Pinned) => "pinned block",

@@ -83,6 +83,7 @@ function findingFacts(finding, index) {
     [finding.blame?.role === "own" ? "Your line" : "Frame", blame && quotation(blame)],
     ["Allocated", allocated && quotation(allocated)],
     ["Pool of", finding.pool],
+    ["Waits for thread", finding.waits_for],
     ["Thread", thread && [thread.name, starter && [", started at ", quotation(starter)]]],
     ["Held by", holder && holderLines(holder)],
     ["Member of", owner && `#${finding.owner + 1}, ${owner.title}`],

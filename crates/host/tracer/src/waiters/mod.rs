@@ -1,0 +1,158 @@
+//! Work on a library's thread pool belongs to the user's line that waits for it.
+//!
+//! A thread is the user's if the program or the interpreter started it, and otherwise part of the pool of the
+//! library that did. When a pool's thread records memory, it looks for the user's threads that are inside a call
+//! of that library. Their stack becomes part of its own stack's identity. The waiting thread does nothing.
+
+mod look;
+mod process_memory;
+mod user_threads;
+
+use core::cell::Cell;
+
+use leakscan_protocol::{MemoryKind, StackId};
+
+pub use look::wait_for_looks;
+
+use crate::modules::{self, UNWINDER};
+use crate::thread::{self, ThreadState};
+use crate::{python, state, sys};
+use user_threads::ThreadNumber;
+
+/// A look is paid for with this many times its cost in rest, which bounds its share of the thread's time.
+const REST_FACTOR: u64 = 20;
+/// Searches of all threads may run up this much rest, and come this often until they have.
+const CREDIT_NS: u64 = 200_000_000;
+const SEARCH_PERIOD_NS: u64 = 20_000;
+
+/// Valid when zeroed.
+#[repr(C)]
+pub struct PerProcess {
+    threads: user_threads::UserThreads,
+    looks: look::Looks,
+}
+
+/// Valid when zeroed, as the main thread.
+#[repr(C)]
+pub struct PerThread {
+    /// The library whose pool it is part of, or zero for a thread of the user's.
+    pool: Cell<u16>,
+    /// For a thread of the user's, its own number. For a pool's, that of the thread that waited last.
+    number: Cell<ThreadNumber>,
+    /// The one thread that it works for, if its pool is like that.
+    master: Cell<ThreadNumber>,
+    /// For a thread of the user's: where its frames end, and its `PyThreadState`.
+    top: Cell<u64>,
+    pub python_state: Cell<usize>,
+    /// For a pool's thread: its last answer, when that expires, and when its searches will be paid for.
+    answer: Cell<StackId>,
+    next_look_ns: Cell<u64>,
+    paid_until_ns: Cell<u64>,
+}
+
+impl PerThread {
+    /// Makes it a thread of the user's, as the only thread of a fork child is.
+    pub fn after_fork(&self) {
+        self.pool.set(0);
+    }
+}
+
+/// What a new thread is, as its creator tells it.
+#[derive(Clone, Copy)]
+pub struct Role {
+    pool: u16,
+    master: ThreadNumber,
+}
+
+impl Role {
+    /// For a thread that the calling one starts from those modules, innermost first.
+    pub fn of_new_thread(mut callers: impl Iterator<Item = u16>) -> Self {
+        let own = &thread::current().waiters;
+        if own.pool.get() == 0 {
+            user_threads::register(own);
+        }
+        let is_library =
+            |module: &u16| !modules::file_name(*module).is_empty() && !python::is_in_module(*module);
+        let pool = callers.find(|module| !is_runtime(*module)).filter(is_library).unwrap_or(0);
+        // OpenMP gives each thread that enters a parallel region a team of its own.
+        let has_teams = is_named(pool, &[b"libgomp", b"libomp", b"libiomp"]);
+        let master = if own.pool.get() == 0 { own.number.get() } else { own.master.get() };
+        Self { pool, master: if has_teams { master } else { ThreadNumber::NONE } }
+    }
+
+    /// Gives it to the calling thread, all of whose frames will be below `top`.
+    pub fn assume(self, top: u64) {
+        let own = &thread::current().waiters;
+        own.pool.set(self.pool);
+        own.master.set(self.master);
+        own.top.set(top);
+        if self.pool == 0 {
+            user_threads::register(own);
+        }
+    }
+}
+
+/// Called as a thread ends.
+pub fn end_thread() {
+    let own = &thread::current().waiters;
+    if own.pool.get() == 0 {
+        user_threads::remove(own);
+    }
+}
+
+/// What a stack of this thread carries as its creator: the stack that started the thread, or an id for that and
+/// the stack that waits for it. The thread must be muted.
+#[inline(always)]
+pub fn origin(thread: &ThreadState, memory: MemoryKind) -> StackId {
+    if thread.waiters.pool.get() == 0 { thread.creator.get() } else { origin_in_pool(thread, memory) }
+}
+
+#[inline(never)]
+fn origin_in_pool(thread: &ThreadState, memory: MemoryKind) -> StackId {
+    let (own, now_ns) = (&thread.waiters, sys::now().as_nanos() as u64);
+    match memory {
+        MemoryKind::ThreadStack => return thread.creator.get(),
+        MemoryKind::Heap | MemoryKind::Python if now_ns < own.next_look_ns.get() => {}
+        // The other kinds are rare and large, and cost a system call anyway.
+        _ => look_again(own, thread.creator.get(), now_ns),
+    }
+    own.answer.get()
+}
+
+#[cold]
+fn look_again(own: &PerThread, creator: StackId, now_ns: u64) {
+    let Some(mut look) = look::Look::begin(own.pool.get(), now_ns) else { return own.answer.set(creator) };
+    let threads = &state::current().waiters.threads;
+    let is_served = threads.get(own.master.get()).is_some_and(|master| look.try_thread(master, true));
+    let searches = !is_served && own.paid_until_ns.get() < now_ns + CREDIT_NS;
+    if searches {
+        let mut found = threads.all().filter(|(_, thread)| look.try_thread(*thread, false));
+        let only = found.next().filter(|_| found.count() == 0);
+        own.number.set(only.map_or(ThreadNumber::NONE, |(number, _)| number));
+    } else if !is_served {
+        // Without one thread to look at, the answer stands until a search can be afforded.
+        let Some(last) = threads.get(own.number.get()) else { return };
+        look.try_thread(last, false);
+    }
+    own.answer.set(look.define_answer(creator));
+    let rest_ns = REST_FACTOR * look.cost_ns();
+    if searches {
+        own.paid_until_ns.set(own.paid_until_ns.get().max(now_ns) + rest_ns);
+    }
+    own.next_look_ns.set(now_ns + if searches { rest_ns.min(SEARCH_PERIOD_NS) } else { rest_ns });
+}
+
+/// Whether a module only passes on its callers' requests for threads.
+fn is_runtime(module: u16) -> bool {
+    module == modules::shim_index()
+        || UNWINDER.module(module).is_none()
+        || is_named(
+            module,
+            &[b"libc.so", b"libc-", b"libpthread", b"libstdc++", b"libc++", b"libboost_thread"],
+        )
+}
+
+fn is_named(module: u16, starts: &[&[u8]]) -> bool {
+    let name = modules::file_name(module).rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    starts.iter().any(|start| name.starts_with(start))
+}
