@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -111,6 +112,24 @@ def test_shim_path_of_a_binary_installed_alone_needs_no_variable(tmp_path):
     assert preload(tmp_path, PRINTS_AND_FAILS, {"LD_PRELOAD": shim, "PATH": os.defpath}, status=3).report()[
         "complete"
     ]
+
+
+def test_shim_path_never_replaces_a_file(tmp_path):
+    """On NFS, that would kill the jobs on other machines that have the old one mapped."""
+    (tmp_path / "bin").mkdir()
+    command, env = [shutil.copy(LEAKSCAN, tmp_path / "bin"), "shim-path"], {"XDG_CACHE_HOME": tmp_path}
+
+    def unpack(_=None):
+        shim = Path(execute(command, env).stdout.strip())
+        return shim, shim.stat().st_ino
+
+    with ThreadPoolExecutor(8) as ranks:
+        [(first, inode)] = set(ranks.map(unpack, range(8)))
+    whole = first.read_bytes()
+    first.write_bytes(whole[:-1])
+    second, _ = unpack()
+    assert (first.stat().st_ino, first.stat().st_size) == (inode, len(whole) - 1)
+    assert second.read_bytes() == whole and unpack()[0] == second
 
 
 def test_a_relative_preload_follows_children_into_other_folders(tmp_path):

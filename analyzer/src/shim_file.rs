@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 
 static SHIM: &[u8] = include_bytes!(env!("LEAKSCAN_SHIM"));
 const NAME: &str = "libleakshim.so";
+const FOLDERS_TRIED: u64 = 8;
 
 /// Keeps a shim that is preloaded into this program from tracing it.
 #[used]
@@ -63,19 +64,36 @@ fn unpack_shim(place: &Path, program: &Path, user: u32) -> io::Result<PathBuf> {
     if statvfs(place)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    let folder =
-        place.join(format!("{:016x}", hash_bytes(hash_bytes(0, SHIM), program.as_os_str().as_bytes())));
-    let shim = folder.join(NAME);
-    if !is_shim(&shim) {
+    let build = hash_bytes(hash_bytes(0, SHIM), program.as_os_str().as_bytes());
+    // A file that is damaged, or cannot be read just now, is passed over.
+    for attempt in 0..FOLDERS_TRIED {
+        let folder = place.join(format!("{:016x}", build.wrapping_add(attempt)));
+        let shim = folder.join(NAME);
         create(&folder)?;
-        // Ranks start at once, and must never load a file that is half written.
-        let draft = tempfile::NamedTempFile::new_in(&folder)?;
-        fs::write(&draft, SHIM)?;
-        fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
-        draft.persist(&shim)?;
+        write_shim_unless_present(&folder)?;
+        if is_shim(&shim) {
+            return unless_present(symlink(program, folder.join("leakscan"))).map(|()| shim);
+        }
     }
-    match symlink(program, folder.join("leakscan")) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
-        _ => Ok(shim),
+    Err(io::Error::other("the copies in it are damaged"))
+}
+
+/// It never replaces a file: on NFS, jobs that have the old one mapped on other machines would die of SIGBUS.
+fn write_shim_unless_present(folder: &Path) -> io::Result<()> {
+    let shim = folder.join(NAME);
+    if shim.symlink_metadata().is_ok() {
+        return Ok(());
     }
+    // Ranks start at once, and must never load a file that is half written.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(SHIM)?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    // Other machines see only what has reached the server.
+    draft.as_file().sync_all()?;
+    unless_present(draft.persist_noclobber(shim).map(drop).map_err(Into::into))
+}
+
+/// Another process may have been first.
+fn unless_present(made: io::Result<()>) -> io::Result<()> {
+    made.or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }
