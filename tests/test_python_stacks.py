@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import native, pythons
-from support.product import MIB, PROGRAMS, ROOT, execute, line_of, record
+from support.product import MIB, PROGRAMS, ROOT, blamed, execute, line_of, record
 
 HERE = PROGRAMS / "python"
 UTF8 = {"LC_ALL": "C.UTF-8"}
@@ -50,6 +50,38 @@ def test_a_static_stripped_interpreter(tmp_path):
     if not python.exists():
         pythons.unavailable("the system's python3")
     assert len(check_stacks(record(tmp_path, [python, HERE / "stacks.py"], env=UTF8))) == 56
+
+
+@pytest.mark.parametrize(
+    ("flags", "marks"),
+    [
+        (["-rdynamic"], ["bytes", "native"]),
+        (["-rdynamic", "-Wl,--strip-debug"], ["bytes", "call"]),
+        (["-rdynamic", "-Wl,--strip-all"], ["bytes", "call"]),
+        ([], ["script", "native"]),
+    ],
+    ids=["with-lines", "with-names", "stripped", "without-exports"],
+)
+def test_an_interpreter_that_is_linked_into_the_program(tmp_path, flags, marks):
+    prefix = pythons.interpreter("3.8").resolve().parents[1]
+    archive = next(prefix.glob("lib/**/libpython3.8.a"), None) or pythons.unavailable("libpython3.8.a")
+    source, script = HERE / "linked_in.c", HERE / "linked_in.py"
+    host = native.build(source, tmp_path, f"-I{prefix}/include/python3.8", archive, "-lm", "-lutil", *flags)
+    findings = record(tmp_path, [host, script], env={"PYTHONHOME": prefix}).report()["findings"]
+    expected = [line_of(script if mark in ("bytes", "call") else source, mark) for mark in marks]
+    assert [blamed(finding) for finding in findings[:2]] == expected
+
+
+@pytest.mark.parametrize("version", ["3.14", "3.15"])
+def test_code_that_the_jit_made_is_no_frame(tmp_path, version):
+    script = HERE / "hot_loop.py"
+    recording = record(tmp_path, [pythons.interpreter(version), script], env={"PYTHON_JIT": 1})
+    first = recording.report()["findings"][0]
+    assert blamed(first) == line_of(script, "leak")
+    stacks = [stack["frames"] for stack in first["stacks"]]
+    # The native stack ends at generated code, so this shows that the JIT ran.
+    assert any(frames[-1]["function"] == "<module>" for frames in stacks)
+    assert all(frame["module"] or frame["language"] == "python" for frames in stacks for frame in frames)
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.11", "3.12", "3.14"])

@@ -3,6 +3,7 @@
 mod cells;
 mod import;
 mod index;
+mod interpreter;
 mod ownership;
 
 pub use cells::Cells;

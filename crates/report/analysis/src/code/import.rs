@@ -5,6 +5,7 @@ use leakscan_trace::{Location, LocationId, MemoryKind, NodeId, Site, Symbol, Tra
 
 use super::cells::Cells;
 use super::index::CallId;
+use super::interpreter::InterpreterCode;
 use super::ownership::CodeOwners;
 use super::{CodeIndex, FrameId, Source, SourceId, file_name};
 use crate::{Frame, Language, Options, Role};
@@ -18,9 +19,14 @@ pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<Sou
     let (ownership, cells) = (CodeOwners::new(trace, options), Cells::new(trace));
     let mut importer =
         Importer { trace, locations: Vec::new(), calls: Vec::with_capacity(trace.nodes.len()) };
-    for location in 0..trace.locations.len() {
-        let shown = frames_at(trace, LocationId(location as u32)).into_iter().rev().filter_map(|frame| {
-            let role = ownership.role(&frame)?;
+    let interpreter = InterpreterCode::new(trace);
+    for location in (0..trace.locations.len() as u32).map(LocationId) {
+        let all = if interpreter.is_generated(location) { Vec::new() } else { frames_at(trace, location) };
+        let shown = all.into_iter().rev().filter_map(|frame| {
+            let role = match ownership.role(&frame)? {
+                Role::Own | Role::Library if interpreter.owns_frame(location, &frame) => Role::Interpreter,
+                role => role,
+            };
             Some(code.add_frame(cells.place_frame(Frame { role, ..frame }), &options.suppressions))
         });
         let frames: Vec<FrameId> = shown.collect();

@@ -125,8 +125,6 @@ impl<'a> CodeOwners<'a> {
         let prebuilt = file.is_empty() && (module.is_empty() || name.contains(".so"));
         if prebuilt || elsewhere(module) || elsewhere(file) || starts_with_any(module, &self.environments) {
             Role::Library
-        } else if is_python_api(function) {
-            Role::Interpreter
         } else {
             Role::Own
         }
@@ -157,15 +155,6 @@ fn is_interpreter(path: &str) -> bool {
     let name = file_name(path);
     let is_version = |rest: &str| rest.chars().all(|c| c.is_ascii_digit() || ".dmt".contains(c));
     name.starts_with("libpython3") || name.strip_prefix("python").is_some_and(is_version)
-}
-
-/// An interpreter that is linked into the user's program.
-fn is_python_api(function: &str) -> bool {
-    let is_c = function.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_c && starts_with_any(
-        function,
-        &["_Py", "Py_", "PyEval_", "PyObject_", "PyMem_", "PyRun_", "PyUnicode_"],
-    )
 }
 
 /// Standard library code that was compiled into another module.
