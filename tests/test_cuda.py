@@ -3,7 +3,7 @@
 import pytest
 from support import pythons
 from support.native import build
-from support.product import KIB, MIB, PROGRAMS, ROOT, blamed, execute, line_of, record
+from support.product import KIB, MIB, PROGRAMS, ROOT, blamed, execute, leakscan, line_of, record
 
 CUDA = PROGRAMS / "cuda"
 SHARED = ("-shared", "-fPIC")
@@ -94,6 +94,24 @@ def test_registered_memory_is_listed_but_not_added(tmp_path, fake_cuda):
     assert report["growth"]["bytes_per_epoch"] == pytest.approx(2 * MIB, rel=0.05)
     registered = [(blamed(f), f["bytes_per_epoch"]) for f in report["registered"]]
     assert registered == [(line_of(source, "registered"), 2 * MIB)]
+
+
+def test_a_limit_on_pinned_growth_covers_registered_memory(tmp_path, fake_cuda):
+    program = build(CUDA / "registered_buffer.c", tmp_path, fake_cuda / "libmock.so")
+    trace = record(tmp_path, [program], env={"LD_LIBRARY_PATH": fake_cuda}).trace
+    said = leakscan("check", trace, "--max-growth", "pinned=0", status=1).stdout
+    assert "pinned growth of +3 MiB/epoch" in said and "registered_buffer.c:" in said
+    # The report lists only ten lines, which come to less than this.
+    leakscan("check", trace, "--max-growth", "pinned=2.9MiB", status=1)
+    leakscan("check", trace, "--max-growth", "pinned=3MiB")
+
+
+@pytest.mark.parametrize(("variable", "kind"), [("LEAKSCAN_CUDA", "pinned"), ("LEAKSCAN_INJECT", "python")])
+def test_a_limit_on_memory_that_was_not_recorded_does_not_pass(tmp_path, fake_cuda, variable, kind):
+    program = build(CUDA / "registered_buffer.c", tmp_path, fake_cuda / "libmock.so")
+    trace = record(tmp_path, [program], env={"LD_LIBRARY_PATH": fake_cuda, variable: 0}).trace
+    said = leakscan("check", trace, "--max-growth", f"{kind}=0", status=3).stdout
+    assert f"{kind} memory was not recorded" in said
 
 
 @pytest.mark.parametrize("client", ["bindings", "ctypes"])

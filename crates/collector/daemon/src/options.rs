@@ -119,6 +119,12 @@ impl RecordingOptions {
         ]
     }
 
+    /// The switches that are off and so leave a kind of memory out, as the trace stores them.
+    pub(crate) fn switched_off(&self) -> impl Iterator<Item = (String, String)> {
+        let off = [(INJECT, self.inject), (CUDA, self.cuda)].into_iter().filter(|(_, is_on)| !is_on);
+        off.map(|(name, _)| (name.into(), "0".into()))
+    }
+
     pub(crate) fn to_settings(&self, trace: &Path) -> Settings {
         Settings {
             exact: (self.mode == Mode::Exact).into(),

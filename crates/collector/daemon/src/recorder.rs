@@ -71,6 +71,7 @@ impl Recorder {
             settings: ALLOCATOR_SETTINGS
                 .iter()
                 .filter_map(|&name| Some((name.into(), env::var(name).ok()?)))
+                .chain(options.switched_off())
                 .collect(),
         }));
         writer.flush();

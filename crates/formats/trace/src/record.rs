@@ -71,7 +71,8 @@ pub struct Run {
     pub holders: bool,
     /// The memory that the job may use.
     pub limit: Option<MemoryLimit>,
-    /// The allocator settings in the environment, such as `MALLOC_ARENA_MAX`.
+    /// The allocator settings in the environment, such as `MALLOC_ARENA_MAX`. Also `LEAKSCAN_INJECT` and
+    /// `LEAKSCAN_CUDA`, if they were off.
     #[serde(deserialize_with = "crate::list::bounded")]
     pub settings: Vec<(String, String)>,
 }

@@ -7,8 +7,8 @@ use crate::job::Job;
 use crate::span::{Span, large_rise};
 use crate::summary::{JobTables, TraceSummary, Usage};
 use crate::{
-    EpochSource, Epochs, Growth, Judged, Killed, MemoryGrowth, NoticeKind, Options, Report, SCHEMA, Verdict,
-    Work,
+    EpochSource, Epochs, Growth, Judged, Killed, Memory, MemoryGrowth, NoticeKind, Options, Report, SCHEMA,
+    Verdict, Work,
 };
 use crate::{notices, ranks, snapshots, survivors, timeline, verdict};
 
@@ -82,6 +82,7 @@ impl<'a> Analysis<'a> {
                 count: unit.count,
                 per_epoch: 0.0,
             }),
+            unrecorded_memory: unrecorded_memory(&job),
             limit: ranks::limit(&job),
             oom_killed: job.has_notice(NoticeKind::OutOfMemory),
             peak: snapshots::peak(&job),
@@ -160,6 +161,7 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     report.settled = findings.settled;
     report.reserved = findings.reserved;
     report.registered = findings.registered;
+    report.registered_growth = growth(&findings.registered_total);
     report.suppressed = findings.suppressed;
     report.notices = findings.notices;
     for finding in [&mut report.findings, &mut report.reserved, &mut report.registered].into_iter().flatten()
@@ -167,6 +169,14 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
         finding.bytes_per_unit = per_unit(finding.bytes_per_epoch as f64);
     }
     findings.by_process
+}
+
+/// The collector stores these two settings only when they are off.
+fn unrecorded_memory(job: &Job) -> Vec<Memory> {
+    let is_off =
+        |setting| job.summaries.iter().flat_map(|summary| &summary.settings).any(|name| name == setting);
+    let switches = [("LEAKSCAN_INJECT", Memory::Python), ("LEAKSCAN_CUDA", Memory::Pinned)];
+    switches.into_iter().filter_map(|(setting, memory)| is_off(setting).then_some(memory)).collect()
 }
 
 fn set_epoch_length(span: Span, report: &mut Report) {

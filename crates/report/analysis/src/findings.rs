@@ -56,6 +56,8 @@ pub struct Findings {
     pub settled: Vec<Finding>,
     pub reserved: Vec<Finding>,
     pub registered: Vec<Finding>,
+    /// That of all such lines, listed or not.
+    pub registered_total: Rate,
     pub suppressed: Option<Suppressed>,
     pub notices: Vec<Notice>,
     pub total: Rate,
@@ -144,6 +146,8 @@ impl Findings {
                 .map(|group| advised(list, describer.finding(group, 0.0)))
                 .collect()
         };
+        let mut registered_total = Rate::default();
+        retained.registered.iter().for_each(|group| registered_total.add(&group.trend, 1.0));
         let remainder = span.judge(&retained.unexplained_live(span));
         let undecided = undecided::find_rise(span, &retained, &remainder, &peaks);
         let undecided_line = undecided.as_ref().and_then(|rise| undecided::find_line(rise, &retained));
@@ -157,6 +161,7 @@ impl Findings {
             settled: settled.map(|group| advised(List::Settled, describer.settled(group))).collect(),
             reserved: listed(&retained.reserved, List::Reserved),
             registered: listed(&retained.registered, List::Registered),
+            registered_total,
             suppressed: retained.suppressed(span, rules),
             total,
             by_memory,

@@ -49,6 +49,8 @@ pub struct Report {
     pub growth: Growth,
     /// The retained part of `growth` for each kind of memory. Kinds that do not grow are left out.
     pub growth_by_memory: Vec<MemoryGrowth>,
+    /// The kinds of memory whose recording the user turned off. Their bytes count under other kinds.
+    pub unrecorded_memory: Vec<Memory>,
     /// The growth per epoch below which a finding is minor. It does not depend on the job's size.
     pub threshold_bytes_per_epoch: i64,
     /// The kernel's growth, split by cause. Null without a judged span or the kernel's figures.
@@ -82,6 +84,8 @@ pub struct Report {
     /// Memory registered with CUDA and never unregistered. Not in `growth`, which has its bytes
     /// under their own kind if they are also kept.
     pub registered: Vec<Finding>,
+    /// How fast that grows in all, also under lines that are not listed.
+    pub registered_growth: Growth,
     /// What the suppression rules removed. Null without rules.
     pub suppressed: Option<Suppressed>,
     /// Every surviving allocation by stack, largest first. Null unless asked for, or the run is too

@@ -32,6 +32,8 @@ pub enum Uncertainty {
     Killed,
     /// No process had the shim, so the kinds of memory are unknown.
     Untraced,
+    /// The user turned off the recording of the limit's kind of memory.
+    Unrecorded(Memory),
     /// The limit is per epoch, and the report has only windows of time or of work.
     NoEpochs,
     /// The limit is per a unit of work that the job did not count.
@@ -109,17 +111,24 @@ pub fn check_verdict(report: &Report) -> RuleResult {
 /// Fails a job that grows faster than the limit.
 pub fn check_growth_limit(report: &Report, limit: &GrowthLimit) -> RuleResult {
     let rule = Rule::MaxGrowth(limit.clone());
-    let epochs = match limit.rate.epochs_per_unit(report) {
-        Ok(_) if limit.memory.is_some() && !is_traced(report) => Err(Uncertainty::Untraced),
-        other => other,
-    };
+    let epochs = limit.rate.epochs_per_unit(report).and_then(|epochs| match limit.memory {
+        Some(_) if !is_traced(report) => Err(Uncertainty::Untraced),
+        Some(kind) if report.unrecorded_memory.contains(&kind) => Err(Uncertainty::Unrecorded(kind)),
+        _ => Ok(epochs),
+    });
     let epochs = match epochs {
         Ok(epochs) => epochs,
         Err(uncertainty) => return RuleResult::cannot_tell(rule, uncertainty).discount_for_gaps(report),
     };
     let of_kind =
         |kind| report.growth_by_memory.iter().find(|part| part.memory == kind).map(|part| part.growth);
-    let growth: Growth = limit.memory.map_or(Some(report.growth), of_kind).unwrap_or_default();
+    let mut growth: Growth = limit.memory.map_or(Some(report.growth), of_kind).unwrap_or_default();
+    // Registering memory pins it, whatever kind it is otherwise.
+    if limit.memory == Some(Memory::Pinned) {
+        growth.bytes_per_epoch =
+            growth.bytes_per_epoch.saturating_add(report.registered_growth.bytes_per_epoch);
+        growth.error_bytes = growth.error_bytes.saturating_add(report.registered_growth.error_bytes);
+    }
     // To a thousandth of a byte, so that the change of unit cannot tip a rate that equals its limit.
     let per_unit = |bytes_per_epoch: i64| (bytes_per_epoch as f64 * epochs * 1e3).round() / 1e3;
     let (bytes, error) = (per_unit(growth.bytes_per_epoch), per_unit(growth.error_bytes));
@@ -171,8 +180,8 @@ impl RuleResult {
     pub(crate) fn discount_for_gaps(self, report: &Report) -> Self {
         let needs_trend = !matches!(self.rule, Rule::MaxPeak(_) | Rule::BaselinePeak(_));
         let uncertainty = match self.outcome {
-            // A wrong unit is the first thing to mend, and a longer run would not.
-            Outcome::CannotTell(Uncertainty::UnitNotCounted) => return self,
+            // These are the first thing to mend, and a longer run would not.
+            Outcome::CannotTell(Uncertainty::UnitNotCounted | Uncertainty::Unrecorded(_)) => return self,
             // A lost free looks like a leak, and a lost allocation hides one.
             _ if has_lost_events(report) => Uncertainty::LostEvents,
             _ if needs_trend && report.judged.is_none() => Uncertainty::Inconclusive,

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use leakscan_analysis::Report;
+use leakscan_analysis::{Memory, Report};
 use leakscan_gate::{
     Contributor, GrowthLimit, GrowthRate, Outcome, Rule, RuleResult, SizeChange, Tolerance, Uncertainty,
 };
 
-use super::{finding, job, snapshots};
+use super::{finding, job, listings, snapshots};
 use crate::document::{Block, Document, Fact, Table, Tone};
 use crate::rate_unit::{RateUnit, has_epochs};
 use crate::units::{
@@ -32,6 +32,9 @@ pub fn check_page(report: &Report, results: &[RuleResult]) -> Document {
     let has_failed = |is_rule: fn(&Rule) -> bool| {
         results.iter().any(|result| result.outcome == Outcome::Fail && is_rule(&result.rule))
     };
+    if has_failed(|rule| matches!(rule, Rule::MaxGrowth(limit) if limit.memory == Some(Memory::Pinned))) {
+        document.extend(listings::registered_section(report, IN_BRIEF));
+    }
     if has_failed(|rule| matches!(rule, Rule::MaxPeak(_) | Rule::BaselinePeak(_))) {
         document.extend(snapshots::peak_entry(report, snapshots::LINES_SHOWN).map(Block::Entry));
     }
@@ -79,6 +82,10 @@ pub fn result_sentence(report: &Report, result: &RuleResult) -> String {
         Uncertainty::Killed => format!("{}, but the job was killed while rising", comparison(false)),
         Uncertainty::LostEvents => "the figures cannot be trusted; record the job again".to_owned(),
         Uncertainty::Untraced => format!("no process was traced, so {bound} cannot be checked"),
+        Uncertainty::Unrecorded(memory) => {
+            let switch = if memory == Memory::Pinned { "LEAKSCAN_CUDA=0" } else { "--no-inject" };
+            format!("{memory} memory was not recorded, so {bound} cannot be checked; record without {switch}")
+        }
         Uncertainty::Inconclusive => report.reason.clone().unwrap_or_else(|| ON_ERROR_BARS.to_owned()),
         Uncertainty::NoEpochs | Uncertainty::UnitNotCounted | Uncertainty::NoWork => {
             wrong_unit_sentence(report, &result.rule, uncertainty)

@@ -65,7 +65,6 @@ pub fn timeline_section(report: &Report, detail: Detail) -> Document {
 /// Caches, one-offs, untouched address space and registered memory.
 pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
     let count = if detail.all { usize::MAX } else { LISTED };
-    let rate_unit = RateUnit::for_report(report);
     let settled = report.settled.iter().take(count).map(|found| {
         let how = if found.shape == Shape::Step { "one step" } else { "levelled off" };
         let when = found.settled_at_epoch.filter(|_| has_epochs(report));
@@ -87,18 +86,24 @@ pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
         Some(format!("{title} is held by {} ({}). {advice}", holder.path.as_ref()?, holder.summary))
     });
     document.extend(Some(held.collect::<Vec<_>>()).filter(|held| !held.is_empty()).map(Block::Sentences));
-    let row = |found: &Finding| {
-        vec![rate_unit.format_rate(found.bytes_per_epoch), finding::finding_title(report, found)]
-    };
-    for (heading, findings) in [
-        ("Address space that grows but is not touched, and so is not memory", &report.reserved),
-        ("Registered with CUDA and never unregistered", &report.registered),
-    ] {
-        let rows = findings.iter().take(count).map(row);
-        let heading = format!("{heading}{}", shown_of_total(rows.len(), findings.len()));
-        document.extend(table_section(heading, Table::with_prose(&["growth", "where"], rows)));
-    }
+    let untouched = "Address space that grows but is not touched, and so is not memory";
+    document.extend(rates_section(report, untouched, &report.reserved, count));
+    document.extend(registered_section(report, count));
     document
+}
+
+/// The first `count` lines whose registrations with CUDA pile up.
+pub fn registered_section(report: &Report, count: usize) -> Document {
+    rates_section(report, "Registered with CUDA and never unregistered", &report.registered, count)
+}
+
+fn rates_section(report: &Report, heading: &str, findings: &[Finding], count: usize) -> Document {
+    let rate_unit = RateUnit::for_report(report);
+    let rows = findings.iter().take(count).map(|found| {
+        vec![rate_unit.format_rate(found.bytes_per_epoch), finding::finding_title(report, found)]
+    });
+    let heading = format!("{heading}{}", shown_of_total(rows.len(), findings.len()));
+    table_section(heading, Table::with_prose(&["growth", "where"], rows))
 }
 
 /// The figures of each rank or, without ranks, of the processes that grow most.
