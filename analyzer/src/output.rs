@@ -72,7 +72,7 @@ fn is_trace(path: &Path) -> bool {
     path.is_file()
         && File::open(path).is_ok_and(|file| match Reader::new(&file) {
             Ok(_) | Err(ReadError::Newer(_)) => true,
-            Err(ReadError::Empty) => traces::is_locked(&file),
+            Err(ReadError::Empty) => traces::Lock::of(&file) == traces::Lock::Held,
             Err(_) => false,
         })
 }

@@ -10,13 +10,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
-use leakscan_collector::trace_file::await_release;
-use leakscan_trace::{Ending, ReadError, Trace};
+use leakscan_collector::trace_file::await_change;
+use leakscan_trace::{ReadError, Trace};
 
 use crate::{output, spinner};
 pub use gaps::{ending_notice, print_gaps, replace_ending_notices};
 pub use label::keep_labelled;
-pub use leakscan_collector::trace_file::{RootState, is_locked};
+pub use leakscan_collector::trace_file::{Lock, RootState};
 
 /// A longer wait for a collector is explained.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
@@ -34,25 +34,25 @@ pub fn load_trace(path: &Path) -> Result<LoadedTrace> {
     let start = Instant::now();
     let mut has_announced_wait = false;
     loop {
-        // Asked before reading: once the lock is free, nothing more is written.
-        let is_running = is_locked(file);
+        let lock = Lock::of(file);
         let trace = match spinner::with_spinner("reading the trace", || Trace::read(BufReader::new(file))) {
-            Err(ReadError::Empty) if is_running => Trace::default(),
+            Err(ReadError::Empty) if lock == Lock::Held => Trace::default(),
             other => other.map_err(|error| explain_read_error(path, error))?,
         };
-        let is_running = is_running && trace.ending == Ending::Cut;
-        let deadline = start + RootState::of(&trace).patience();
-        if !is_running || Instant::now() >= deadline {
+        let (expects_more, root) = (lock.expects_more(&trace), RootState::of(&trace));
+        let deadline = start + root.patience();
+        if !expects_more || Instant::now() >= deadline {
+            let is_running = expects_more && (lock == Lock::Held || root == RootState::Alive);
             return Ok(LoadedTrace { trace, is_running });
         }
-        if !await_release(file, deadline.min(start + SILENT_WAIT)) {
+        if !await_change(file, lock, &trace, deadline.min(start + SILENT_WAIT)) {
             if !mem::replace(&mut has_announced_wait, true) {
                 output::print_message(format_args!(
                     "{}: waiting for its collector to finish",
                     path.display()
                 ));
             }
-            await_release(file, deadline);
+            await_change(file, lock, &trace, deadline);
         }
         file.rewind().map_err(|error| explain_read_error(path, error.into()))?;
     }

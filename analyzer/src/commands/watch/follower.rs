@@ -12,7 +12,7 @@ use leakscan_trace::{Ending, ReadError, Trace};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::commands::analysis_args::AnalysisArgs;
-use crate::traces::{self, RootState};
+use crate::traces::{self, Lock, RootState};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A job that was started a moment ago may not have made its trace yet.
@@ -38,6 +38,7 @@ pub struct Follower {
 struct LastRead {
     size: u64,
     was_locked: bool,
+    seemed_running: bool,
     pause_until: Instant,
 }
 
@@ -68,7 +69,7 @@ impl Follower {
 
     fn may_have_changed(&self) -> Result<bool> {
         let Some(last) = &self.last_read else { return Ok(true) };
-        let is_locked = traces::is_locked(&self.file);
+        let is_locked = Lock::of(&self.file) == Lock::Held;
         // Where the file system has no locks, only reading the trace shows whether the job has ended.
         let may_have_news = !is_locked || self.file.metadata()?.len() != last.size;
         Ok(is_locked != last.was_locked || (may_have_news && Instant::now() >= last.pause_until))
@@ -76,15 +77,18 @@ impl Follower {
 
     fn read_and_analyze(&mut self) -> Result<Update> {
         let start = cpu_time();
-        // Asked before reading: once the lock is free, nothing more is written.
-        let is_locked = traces::is_locked(&self.file);
+        let lock = Lock::of(&self.file);
+        let is_locked = lock == Lock::Held;
         let size = self.file.metadata()?.len();
         let mut trace = match self.read_trace() {
             Err(ReadError::Empty) if is_locked => Trace::default(),
             other => other.map_err(|error| traces::explain_read_error(&self.path, error))?,
         };
-        let is_running =
-            trace.ending == Ending::Cut && (is_locked || RootState::of(&trace) == RootState::Alive);
+        let is_cut = trace.ending == Ending::Cut;
+        let seems_running = lock.expects_more(&trace) || is_cut && RootState::of(&trace) == RootState::Alive;
+        // Without a lock, the job may have died this instant, and its collector be about to say so.
+        let seemed_running = self.last_read.as_ref().is_some_and(|last| last.seemed_running);
+        let is_running = seems_running || is_cut && seemed_running && !lock.is_evidence(&trace);
 
         // Until the end, the collector is about to resolve whatever is missing.
         if !is_running {
@@ -94,7 +98,8 @@ impl Follower {
         let report =
             self.analysis.narrow_to_label(&mut trace).and_then(|()| Ok(analyze(&[trace], &self.options)?));
         let pause_until = Instant::now() + SHORTEST_PAUSE.max((cpu_time() - start) * PAUSE_PER_WORK);
-        self.last_read = Some(LastRead { size, was_locked: is_locked, pause_until });
+        self.last_read =
+            Some(LastRead { size, was_locked: is_locked, seemed_running: seems_running, pause_until });
         Ok(if is_running {
             // The markers that were asked for may be still to come.
             Update::Running(

@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use closing::{RootState, await_release, is_locked};
+pub use closing::{Lock, RootState, await_change};
 use leakscan_protocol::variables;
 use leakscan_trace::Trace;
 
@@ -36,15 +36,19 @@ pub fn expand(template: &OsStr, pid: u32) -> PathBuf {
 
 /// Lets the collector of a run that has just ended finish that file.
 pub fn await_earlier(path: &Path) {
-    let Some(file) = open_locked(path) else { return };
+    let deadline = Instant::now() + RootState::Ended.patience();
     // A job that cannot be seen from here is most likely a running one, on another node.
-    if Trace::read(BufReader::new(&file)).is_ok_and(|trace| RootState::of(&trace) == RootState::Ended) {
-        await_release(&file, Instant::now() + RootState::Ended.patience());
-    }
+    while let Some((file, lock, trace)) = open_if_being_written(path)
+        && RootState::of(&trace) == RootState::Ended
+        && await_change(&file, lock, &trace, deadline)
+    {}
 }
 
-fn open_locked(path: &Path) -> Option<File> {
-    path.is_file().then(|| File::open(path).ok().filter(is_locked))?
+fn open_if_being_written(path: &Path) -> Option<(File, Lock, Trace)> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    let lock = Some(Lock::of(&file)).filter(|lock| *lock != Lock::Free)?;
+    let trace = Trace::read(BufReader::new(&file)).unwrap_or_default();
+    (lock == Lock::Held || lock.expects_more(&trace)).then_some((file, lock, trace))
 }
 
 /// Creates and locks the trace: under that name, or another if a running job has it.
@@ -58,7 +62,7 @@ pub(crate) fn claim_file(wanted: &Path, pid: u32) -> io::Result<(PathBuf, File)>
         _ => await_earlier(wanted),
     }
     let _folder_lock = lock_folder(wanted);
-    let is_taken = open_locked(wanted).is_some();
+    let is_taken = open_if_being_written(wanted).is_some();
     if !is_taken && wanted.symlink_metadata().is_ok() {
         let earlier = (1..).map(|number| wanted.with_added_extension(number.to_string()));
         fs::rename(
