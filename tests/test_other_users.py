@@ -62,6 +62,18 @@ def test_another_user_can_neither_join_nor_read(public, bare):
     assert found["complete"] and len(found["processes"]) == 2 and found["epochs"]["source"] == "time"
 
 
+@pytest.mark.parametrize("bare", [True, False], ids=["preload", "run"])
+@pytest.mark.parametrize("limit", range(1, 7))
+def test_the_job_runs_however_few_processes_its_user_may_have(public, bare, limit):
+    """The limit counts threads too, and does not hold for root. Each case has a user of its own."""
+    user = 54000 + 2 * limit + bare
+    os.chown(public, user, user)
+    start = ["env", f"LD_PRELOAD={public / SHIM.name}"] if bare else [public / LEAKSCAN.name, "run"]
+    command = ["prlimit", f"--nproc={limit}", *start, "sh", "-c", "echo ran; exit 7"]
+    done = execute(command, user=user, group=user, extra_groups=[], cwd=public, status=7)
+    assert done.stdout == "ran\n" and "panicked" not in done.stderr
+
+
 def test_a_trace_holds_no_secret_of_the_environment(tmp_path):
     secret = {"API_TOKEN": "hunter2-in-the-environment", "MALLOC_ARENA_MAX": "31337"}
     execute([LEAKSCAN, "run", "true"], env=secret, cwd=tmp_path)

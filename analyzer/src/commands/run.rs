@@ -7,6 +7,7 @@ use std::ffi::{CStr, OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -90,12 +91,30 @@ pub fn run_and_record(args: Args) -> Result<ExitCode> {
     let signals = Signals::block_for(&mut command);
     let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(error) => {
+        Err(mut error) => {
+            if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
+            {
+                // Taking this process's place needs no descriptor and no new process. The shim finds no run.
+                if listener.is_ok() {
+                    not_tracing(
+                        &anyhow::Error::new(error).context("cannot start the command beside leakscan"),
+                    );
+                }
+                error = command.exec();
+            }
             output::print_message(format_args!("cannot run {}: {error}", args.command[0].display()));
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
-    let forwarding = signals.forward_to(child.id());
+    let forwarding = match signals.forward_to(child.id()) {
+        Ok(forwarding) => forwarding,
+        Err(error) => {
+            if listener.map(drop).is_ok() {
+                not_tracing(&anyhow::Error::new(error).context("cannot start a thread"));
+            }
+            signals.forward_until_exit(child.id())
+        }
+    };
     let recorded = listener.ok().and_then(|listener| {
         record_command(options, listener, child.id(), &args.command).inspect_err(not_tracing).ok()
     });

@@ -1,5 +1,6 @@
 //! Passes signals on to the command, and keeps them, or a crash, from ending `run` before it.
 
+use std::io;
 use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -16,10 +17,11 @@ use rustix::process::{self, Pid, WaitId, WaitIdOptions};
 const FORWARDED: [i32; 10] =
     [libc::SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGWINCH];
 
-/// One of `run`'s threads has aborted. It guards no data.
-static CRASHED: AtomicBool = AtomicBool::new(false);
+/// The thread that forwards signals is the only one that can end `run`. It guards no data.
+static IS_ALONE: AtomicBool = AtomicBool::new(false);
 
 /// Signals that are blocked, so that one thread can take them.
+#[derive(Clone, Copy)]
 pub struct Signals(libc::sigset_t);
 
 /// The thread that forwards signals to the command.
@@ -51,14 +53,25 @@ impl Signals {
         }
     }
 
-    pub fn forward_to(self, child: u32) -> Forwarding {
+    pub fn forward_to(self, child: u32) -> io::Result<Forwarding> {
         let forwarding = Forwarding { child: Pid::from_raw(child as i32), exited: Arc::default() };
         let (child, exited) = (child as i32, forwarding.exited.clone());
+        std::thread::Builder::new().spawn(move || self.forward(child, &exited))?;
         // SAFETY: the handler makes only system calls.
         unsafe { libc::signal(libc::SIGABRT, end_thread_alone as *const () as usize) };
+        Ok(forwarding)
+    }
+
+    /// Does the same on the calling thread, and ends `run` as the command ends.
+    pub fn forward_until_exit(self, child: u32) -> ! {
+        IS_ALONE.store(true, Ordering::SeqCst);
+        self.forward(child as i32, &AtomicBool::new(false))
+    }
+
+    fn forward(self, child: i32, exited: &AtomicBool) -> ! {
         let leads_session = process::getsid(None) == Ok(process::getpid());
         // SAFETY: the calls get valid pointers, and `kill` gets a pid that is not reaped until `exited` is set.
-        std::thread::spawn(move || unsafe {
+        unsafe {
             loop {
                 let mut info: libc::siginfo_t = zeroed();
                 let signal = libc::sigwaitinfo(&self.0, &mut info);
@@ -71,7 +84,7 @@ impl Signals {
                 match signal {
                     SIGCHLD => {
                         reap_orphans(child);
-                        if CRASHED.load(Ordering::SeqCst) {
+                        if IS_ALONE.load(Ordering::SeqCst) {
                             exit_if_ended(child);
                         }
                     }
@@ -82,15 +95,14 @@ impl Signals {
                     _ => {}
                 }
             }
-        });
-        forwarding
+        }
     }
 }
 
 /// A panic or a failed allocation aborts. But a scheduler takes the end of `run` for the end of the
 /// job, and in a container it is. So only that thread ends, and the forwarding one stays until the job ends.
 extern "C" fn end_thread_alone(_: i32) {
-    CRASHED.store(true, Ordering::SeqCst);
+    IS_ALONE.store(true, Ordering::SeqCst);
     // SAFETY: nothing returns to this thread's frames, and its stack stays mapped.
     unsafe {
         libc::kill(libc::getpid(), SIGCHLD);
