@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 from support.jobs import STATUS, Job, build_steered, has_ended, kill_both_at_random, wait_until
-from support.product import LEAKSCAN, MIB, SHIM, execute, report
+from support.native import build
+from support.product import LEAKSCAN, MIB, PROGRAMS, SHIM, execute, report
 
 EPOCHS = ["epoch"] * 6
 EVERYTHING = ["flood", "fork", "spawn", "fork-and-exec", "epoch"]
@@ -192,6 +193,28 @@ def test_pid_1_of_a_namespace(program, tmp_path, unshare, bare, own_proc):
     assert found["complete"] and found["processes"][0]["exit"] == {"code": STATUS}
     assert found["processes"][0]["command"] == [str(program)] and len(found["processes"]) == 41
     assert found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+@pytest.mark.parametrize("ending", ["exit", "_exit", "_Exit"])
+def test_the_namespace_ends_with_a_job_that_is_not_pid_1(tmp_path, unshare, ending):
+    """As a container does whose command is a script. A scheduler's step ends in the same way."""
+    host = build(PROGRAMS / "views/leak.c", tmp_path, "-Dmain=leak", "-c", name="leak.o")
+    host = build(PROGRAMS / "faults/ends_by.c", tmp_path, host, f"-DENDING={ending}")
+    script = f"LD_PRELOAD={SHIM} {host}; exit $?"
+    execute([*unshare, "--pid", "--fork", "--mount-proc", "sh", "-c", script], cwd=tmp_path, status=STATUS)
+    found = report(tmp_path / "trace.bin")
+    assert found["complete"] and found["processes"][0]["exit"] == {"code": STATUS}
+    assert found["findings"][0]["bytes_per_epoch"] == MIB
+
+
+@preload_and_run
+@pytest.mark.parametrize("limit", range(4, 13))
+def test_the_job_runs_however_few_descriptors_it_may_have(tmp_path, bare, limit):
+    start = ["env", f"LD_PRELOAD={SHIM}"] if bare else [LEAKSCAN, "run"]
+    limited = ["sh", "-c", f'ulimit -n {limit} && exec "$@"', "-"]
+    done = execute([*limited, *start, "sh", "-c", f"ulimit -n; exit {STATUS}"], cwd=tmp_path, status=STATUS)
+    assert done.stdout == f"{limit}\n"
+    assert "leakscan: " in done.stderr or report(tmp_path / "trace.bin")["complete"]
 
 
 def test_a_namespace_inside_the_run(program, tmp_path, unshare):

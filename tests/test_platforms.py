@@ -1,10 +1,12 @@
 """Other C libraries, kernels and sandboxes than this machine's."""
 
+import os
 import re
 import struct
 
 import pytest
 from support import glibc
+from support.gvisor import record_in_sandbox
 from support.native import build
 from support.product import MIB, PROGRAMS, SHIM, blamed, execute, line_of, record
 
@@ -50,3 +52,33 @@ def test_a_prelinked_library(tmp_path, version, read_only):
         "findings"
     ][0]
     assert (blamed(first), first["bytes_per_epoch"]) == (line_of(source, "leak"), MIB)
+
+
+@pytest.mark.parametrize("bare", [True, False], ids=["preload", "run"])
+def test_gvisor_tells_processes_and_users_apart(tmp_path, bare):
+    """Its vDSO is prelinked, and `SO_PEERCRED` gives each process its own pid and user."""
+    source = HERE / "family.c"
+    program = build(source, tmp_path)
+    # Only root can start a sandbox that has a second user.
+    argv = [str(program), *["65534"] * (os.geteuid() == 0)]
+    found, status = record_in_sandbox(tmp_path, argv, bare)
+    assert status == 7 and found["complete"]
+    traced = [process for process in found["processes"] if not process["untraced"]]
+    assert traced[0]["exit"] == {"code": 7}
+    assert [process["command"] for process in traced] == [argv] * (len(argv) + 1) + [[argv[0], "again"]]
+    assert len({process["pid"] for process in traced}) == len(argv) + 2
+    first = found["findings"][0]
+    assert (blamed(first), first["bytes_per_epoch"]) == (line_of(source, "leak"), MIB)
+
+
+def test_gvisor_does_not_hide_that_the_job_was_killed(tmp_path):
+    """Its `/proc` gives every process the exit status 0."""
+    found, status = record_in_sandbox(tmp_path, ["sh", "-c", "sh -c 'kill -9 $$'; kill -9 $$"], bare=False)
+    root, child = [process["exit"] for process in found["processes"]]
+    assert (status, root) == (137, {"signal": 9}) and child in (None, {"signal": 9})
+
+
+def test_a_job_whose_user_is_faked_is_traced(tmp_path):
+    faker = build(HERE / "pretends_root.c", tmp_path, "-shared", "-fPIC")
+    found = record(tmp_path, [build(PROGRAMS / "views/leak.c", tmp_path)], env={"LD_PRELOAD": faker}).report()
+    assert blamed(found["findings"][0]) == line_of(PROGRAMS / "views/leak.c", "leak")

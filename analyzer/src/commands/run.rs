@@ -180,7 +180,10 @@ fn record_command(
         ));
     }
     let command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    Ok((recorder.path().to_owned(), recorder.record(listener, Root { pid, command, untraced })?))
+    Ok((
+        recorder.path().to_owned(),
+        recorder.record(listener, Root { pid, command, untraced, awaits_close: false })?,
+    ))
 }
 
 fn find_program(name: &OsStr) -> Option<PathBuf> {

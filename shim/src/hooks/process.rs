@@ -10,3 +10,8 @@ extern "C" fn _exit(code: c_int) {
     // SAFETY: the argument is the caller's.
     unsafe { real::EXIT.get()(code) }
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(code: c_int) {
+    _exit(code)
+}

@@ -2,7 +2,7 @@
 //! joining process never waits for a slice.
 
 use std::collections::HashMap;
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -15,7 +15,10 @@ use leakscan_protocol::{BACKLOG, Hello, REPLY_BYTES, RunPage, RunState, Sampling
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, SocketFlags, UCred,
+};
 
 use crate::host::CounterReading;
 use crate::shared_memory::SharedChannel;
@@ -65,6 +68,7 @@ pub struct Acceptor {
     pub page_file: OwnedFd,
     pub sampling: Sampling,
     pub root: u32,
+    pub root_awaits_close: bool,
     /// A message for the user, which the first host prints.
     pub remark: String,
 }
@@ -131,9 +135,8 @@ impl Acceptor {
 
     fn answer_hello(&mut self, socket: &OwnedFd, notifications: &Sender<ListenerEvent>) {
         let mut message = [0; size_of::<Hello>() + 1];
-        let length = net::recv(socket, &mut message[..], RecvFlags::empty()).map_or(0, |(length, _)| length);
-        let Some(pid) =
-            own_users_pid(socket).filter(|_| length > 0 && self.page.state() == RunState::Recording)
+        let Some((pid, length)) = receive_from_own_user(socket, &mut message)
+            .filter(|&(_, length)| length > 0 && self.page.state() == RunState::Recording)
         else {
             return;
         };
@@ -167,6 +170,7 @@ impl Acceptor {
         let (file, channel) = SharedChannel::create(self.sampling)?;
         descriptors::check_room(&file)?;
         channel.header().is_root.store((pid == self.root).into(), Relaxed);
+        channel.header().awaits_close.store((pid == self.root && self.root_awaits_close).into(), Relaxed);
         let allocator = String::from_utf8_lossy(hello.allocator.as_bytes()).into_owned();
         let handle = ProcessHandle::of(pid);
         let joined = JoinedProcess {
@@ -184,10 +188,31 @@ impl Acceptor {
 }
 
 /// The pid at the other end, or for a listener its maker's. None for another user's process, and for
-/// one outside the collector's PID namespace.
+/// one outside the collector's PID namespace. gVisor gives the asker's own pid and user instead.
 pub fn own_users_pid(socket: &OwnedFd) -> Option<u32> {
-    let peer = net::sockopt::socket_peercred(socket).ok()?;
+    pid_if_own_user(net::sockopt::socket_peercred(socket).ok()?)
+}
+
+fn pid_if_own_user(peer: UCred) -> Option<u32> {
     (peer.uid == rustix::process::geteuid()).then_some(peer.pid.as_raw_pid() as u32).filter(|pid| *pid != 0)
+}
+
+/// Reads a message, and returns its sender's pid and its length. Where the socket does not know its peer, the
+/// shim has the kernel attach its credentials to the message.
+fn receive_from_own_user(socket: &OwnedFd, message: &mut [u8]) -> Option<(u32, usize)> {
+    let peer = Some(own_users_pid(socket)?).filter(|pid| *pid != std::process::id());
+    if peer.is_none() {
+        net::sockopt::set_socket_passcred(socket, true).ok()?;
+    }
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    let received =
+        net::recvmsg(socket, &mut [IoSliceMut::new(message)], &mut attached, RecvFlags::CMSG_CLOEXEC);
+    let sender = attached.drain().find_map(|item| match item {
+        RecvAncillaryMessage::ScmCredentials(sender) => pid_if_own_user(sender),
+        _ => None,
+    });
+    Some((peer.or(sender)?, received.ok()?.bytes))
 }
 
 fn send_reply(socket: &OwnedFd, text: &str, files: &[BorrowedFd]) {

@@ -96,8 +96,15 @@ impl Recorder {
             shared_memory::create_run_page(settings).context("cannot create shared memory")?;
         let (sampling, remark) = (settings.sampling(), self.remark);
         let interner = Interner::new(self.writer, Symbolizer::start()?);
-        let listener =
-            Listener::open(Acceptor { socket: listener, page, page_file, sampling, root: root.pid, remark })?;
+        let listener = Listener::open(Acceptor {
+            socket: listener,
+            page,
+            page_file,
+            sampling,
+            root: root.pid,
+            root_awaits_close: root.awaits_close,
+            remark,
+        })?;
         Collector::new(page, listener, interner, self.started, root).run();
         Ok(Finished(page))
     }

@@ -2,7 +2,7 @@
 
 use crate::FixedText;
 
-/// The hidden command that a bare preload starts.
+/// The hidden command that a bare preload starts. Its argument is the pid of the process that starts it.
 pub const COLLECT_COMMAND: &core::ffi::CStr = c"collect";
 /// Where that command finds the run's listening socket.
 pub const LISTENER_FD: i32 = 3;

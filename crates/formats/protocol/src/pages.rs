@@ -79,6 +79,7 @@ pub struct RunPage {
     sleeping: AtomicU32,
     heartbeat: AtomicU32,
     ended: AtomicU32,
+    finished: AtomicU32,
     user_was_told: AtomicU32,
     misses_process: AtomicU32,
     failure: [AtomicU8; 512],
@@ -127,10 +128,7 @@ impl RunPage {
 
     /// What has become of the collector.
     pub fn state(&self) -> RunState {
-        const OWNER: u32 = 0x3fff_ffff;
-        // SAFETY: glibc's mutex begins with its aligned futex word, which is only changed atomically.
-        let alive =
-            unsafe { AtomicU32::from_ptr(self.liveness_mutex.get().cast()) }.load(Acquire) & OWNER != 0;
+        let alive = self.is_collector_alive();
         // Pairs with the stores in `close` and `fail`, which come before the collector's death.
         match self.ended.load(Acquire) {
             Self::CLOSED => RunState::Closed,
@@ -140,9 +138,28 @@ impl RunPage {
         }
     }
 
+    fn is_collector_alive(&self) -> bool {
+        const OWNER: u32 = 0x3fff_ffff;
+        // SAFETY: glibc's mutex begins with its aligned futex word, which is only changed atomically.
+        unsafe { AtomicU32::from_ptr(self.liveness_mutex.get().cast()) }.load(Acquire) & OWNER != 0
+    }
+
     /// Tells hosts to stop quietly.
     pub fn close(&self) {
         self.ended.store(Self::CLOSED, Release);
+    }
+
+    /// Says that nothing more will be written to the trace.
+    pub fn finish(&self) {
+        self.finished.store(1, Release);
+        futex::wake(&self.finished);
+    }
+
+    /// Sleeps until the collector has finished or died, and says whether that was before the time-out.
+    pub fn await_finish(&self, timeout: Duration) -> bool {
+        futex::wait(&self.finished, 0, timeout);
+        // Pairs with the store in `finish`, which follows that in `fail`.
+        self.finished.load(Acquire) != 0 || !self.is_collector_alive()
     }
 
     /// Tells hosts to stop, and why.
@@ -188,6 +205,8 @@ pub struct Channel {
     pub rejected: AtomicU32,
     /// Set by the collector for the process that the run began with.
     pub is_root: AtomicU32,
+    /// Set by the collector for a root that is to wait, at its exit, until the trace is closed.
+    pub awaits_close: AtomicU32,
     /// When the collector raises this, the host defines anew each stack and code object that it uses.
     pub generation: AtomicU32,
     /// Untouched without `--holders`.

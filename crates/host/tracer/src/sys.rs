@@ -127,6 +127,12 @@ pub fn pid() -> u32 {
     unsafe { syscall!(SYS_getpid) as u32 }
 }
 
+/// The effective user, as the kernel knows it. `fakeroot` and the like replace `geteuid`.
+pub(crate) fn user() -> libc::uid_t {
+    // SAFETY: it has no arguments.
+    unsafe { syscall!(SYS_geteuid) as libc::uid_t }
+}
+
 pub(crate) fn is_main_thread() -> bool {
     // SAFETY: it has no arguments.
     pid() == unsafe { syscall!(SYS_gettid) } as u32

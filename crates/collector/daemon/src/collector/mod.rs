@@ -49,8 +49,8 @@ pub struct Collector {
     last_slice_ns: u64,
     counters_read: Instant,
     scratch: Box<Scratch>,
-    /// The ticket of a root whose exit will kill the collector, and which waits for the trace's end.
-    last_ticket: Option<u32>,
+    /// The root has announced its exit, and waits for the trace's end.
+    root_is_exiting: bool,
 }
 
 impl Collector {
@@ -78,7 +78,7 @@ impl Collector {
             last_slice_ns: 0,
             counters_read: started,
             scratch,
-            last_ticket: None,
+            root_is_exiting: false,
         }
     }
 
@@ -87,7 +87,7 @@ impl Collector {
         loop {
             let wake_count = self.page.wake_count();
             let root_ended = self.update_process_tree();
-            if root_ended || self.last_ticket.is_some() || self.interner.writer.error().is_some() {
+            if root_ended || self.root_is_exiting || self.interner.writer.error().is_some() {
                 return self.close_trace();
             }
             let is_due = self.timer.until_due().is_zero();
@@ -181,11 +181,10 @@ impl Collector {
         for index in 0..self.hosts.len() {
             let is_root = self.tree.is_root(&self.hosts[index]);
             let Some(traced) = &mut self.hosts[index].traced else { continue };
-            let Some(Request { kind, mut ticket }) = traced.ring.request.take() else { continue };
+            let Some(Request { kind, ticket }) = traced.ring.request.take() else { continue };
             measure |= ticket != 0 && !matches!(kind, RequestKind::Thinned | RequestKind::ScanDone);
-            if matches!(kind, RequestKind::Exiting) && is_root && traced.own_pid == 1 {
-                self.last_ticket = Some(std::mem::take(&mut ticket));
-            }
+            self.root_is_exiting |=
+                matches!(kind, RequestKind::Exiting) && is_root && self.tree.root_awaits_close;
             match kind {
                 RequestKind::Marker(marker) => markers.push(marker),
                 RequestKind::Work => {
@@ -303,13 +302,14 @@ impl Collector {
         self.catch_up();
         self.serve_requests();
         let root = self.hosts.iter().position(|host| self.tree.is_root(host));
-        let waiting_root =
-            root.filter(|_| self.last_ticket.is_some()).map(|index| self.remove_process(index, None));
+        if let Some(index) = root.filter(|_| self.root_is_exiting) {
+            self.remove_process(index, None);
+        }
         self.cut_slices(Vec::new(), false);
         self.notice_unmatched_pattern();
         self.interner.flush();
         // Processes that linger must not wait for a collector that only resolves symbols now.
-        if waiting_root.is_none() && self.interner.writer.error().is_none() {
+        if self.interner.writer.error().is_none() {
             self.page.close();
         }
         let Interner { writer, symbolizer, .. } = &mut self.interner;
@@ -323,12 +323,9 @@ impl Collector {
         writer.flush();
         writer.unlock();
         let path = String::from_utf8_lossy(self.page.settings.trace_path.as_bytes());
-        match writer.error() {
-            None => self.page.close(),
-            Some(error) => self.page.fail(&format!("cannot write {path}: {error}")),
+        if let Some(error) = writer.error() {
+            self.page.fail(&format!("cannot write {path}: {error}"));
         }
-        if let (Some(traced), Some(ticket)) = (waiting_root.and_then(|root| root.traced), self.last_ticket) {
-            traced.ring.acknowledge_ticket(ticket);
-        }
+        self.page.finish();
     }
 }

@@ -30,19 +30,26 @@ pub struct Root {
     pub command: Vec<String>,
     /// Why it will not, if that is known beforehand.
     pub untraced: Option<Untraced>,
+    /// It started the collector. Whatever ends with it, such as a container or a scheduler's step, would then
+    /// kill the collector too. So at its exit it waits for the trace to be closed.
+    pub awaits_close: bool,
 }
 
 impl Root {
-    /// The host that made the listening socket.
-    pub fn of_listener(listener: &OwnedFd) -> Result<Self> {
-        let pid = listener::own_users_pid(listener).context("this command is only for the shim to start")?;
-        Ok(Self { pid, command: ProcessIdentity::of(pid).command, untraced: None })
+    /// The host that made the listening socket. Not every kernel knows its pid, so it gives that itself.
+    pub fn of_listener(listener: &OwnedFd, pid: Option<u32>) -> Result<Self> {
+        let maker =
+            listener::own_users_pid(listener).context("this command is only for the shim to start")?;
+        let pid = pid.unwrap_or(maker);
+        Ok(Self { pid, command: ProcessIdentity::of(pid).command, untraced: None, awaits_close: true })
     }
 }
 
 pub struct ProcessTree {
     root: ProcessHandle,
     root_watched: bool,
+    /// See [`Root::awaits_close`].
+    pub root_awaits_close: bool,
     /// The root as it was started, until it has joined or is known not to.
     awaited: Option<(Root, Instant)>,
     processes: u32,
@@ -57,6 +64,7 @@ impl ProcessTree {
         let (handle, cgroup) = (ProcessHandle::of(root.pid), Cgroup::current());
         Self {
             root_watched: listener.watch_exit(&handle),
+            root_awaits_close: root.awaits_close,
             root: handle,
             awaited: Some((root, Instant::now())),
             processes: 0,
@@ -304,7 +312,7 @@ impl Collector {
 
     fn drain_to_end(&mut self, index: usize) {
         // A root that waits for the trace's end still has its threads.
-        if self.last_ticket.is_none() {
+        if !self.root_is_exiting {
             while (self.drain_host(index, Producers::Dead) > 0) | self.serve_requests_of(index) {}
         }
         self.take_untraced_execs(index);

@@ -87,18 +87,28 @@ impl ProcessHandle {
 
     /// Needs neither `/proc` nor a descriptor. Another's child counts as there until it has been reaped.
     fn is_gone(&self) -> bool {
-        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Pid::from_raw(self.key.pid as i32).is_none_or(|pid| {
-            test_kill_process(pid) == Err(rustix::io::Errno::SRCH)
-                || waitid(WaitId::Pid(pid), peek).is_ok_and(|status| status.is_some())
-        })
+        Pid::from_raw(self.key.pid as i32)
+            .is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+            || self.status_if_child().is_some()
     }
 
     /// Known while it is a zombie, and on recent kernels afterwards.
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        let of_zombie = self.stat().filter(|stat| stat.ended).and_then(|stat| stat.wait_status);
+        let zombie = self.stat().filter(|stat| stat.ended);
+        if let Some(status) = zombie.as_ref().and_then(|_| self.status_if_child()) {
+            return Some(status);
+        }
+        // A sandbox that shows no faults has a zero in place of the status too.
+        let of_zombie = zombie.filter(|stat| stat.page_faults > 0).and_then(|stat| stat.wait_status);
         let status =
             std::process::ExitStatus::from_raw(of_zombie.or_else(|| ioctl::reaped_status(self.pidfd()?))?);
         status.code().map(ExitStatus::Code).or(status.signal().map(ExitStatus::Signal))
+    }
+
+    /// None unless it is this process's child and has ended. It stays to be reaped.
+    fn status_if_child(&self) -> Option<ExitStatus> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let status = waitid(WaitId::Pid(Pid::from_raw(self.key.pid as i32)?), options).ok()??;
+        status.exit_status().map(ExitStatus::Code).or(status.terminating_signal().map(ExitStatus::Signal))
     }
 }

@@ -89,7 +89,9 @@ unsafe fn render_conversion(
                 emit_signed(whole_part(arguments.next_double_bits()), emit);
                 emit(b".");
             }
-            (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', _) => arguments.skip_long_double(),
+            (b'f' | b'F' | b'g' | b'G' | b'e' | b'E' | b'a' | b'A', b"L" | b"ll" | b"q") => {
+                arguments.skip_long_double()
+            }
             (b'c', b"") => emit(&[arguments.next_integer() as u8]),
             (b's', b"") => {
                 let text = arguments.next_integer() as *const c_char;

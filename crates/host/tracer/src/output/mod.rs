@@ -9,6 +9,7 @@ mod lines;
 mod python;
 
 pub use calls::{Content, OutputTarget, observe_print_call};
+pub(crate) use format::format_decimal;
 pub(crate) use lines::LinePool;
 pub(crate) use python::observe_python_text;
 

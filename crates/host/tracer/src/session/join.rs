@@ -4,10 +4,12 @@ use core::ffi::c_int;
 use core::time::Duration;
 
 use leakscan_loader::{LoadedObject, loaded_objects};
-use leakscan_protocol::variables::RunAddress;
 use leakscan_protocol::{ANALYZER_NOTE, BACKLOG, Channel, FixedText, Hello, REPLY_BYTES, RunPage, RunState};
 
 use super::error::{JoinError, join_error};
+use super::socket::{
+    Received, connect_to_run, may_be_own_user, open_listener, open_socket, receive_message, send_message,
+};
 use super::timeout::{Stopwatch, TIMEOUT};
 use super::{environment, launch};
 use crate::sys::{self, Descriptor, syscall};
@@ -53,7 +55,7 @@ fn try_join(inherited: Option<&'static RunPage>) -> Result<SharedMemory, JoinErr
     if !connect_to_run(&socket, &address) {
         return Err(if is_root { join_error("cannot connect to a local socket") } else { FixedText::EMPTY });
     }
-    if !is_own_user(&socket) {
+    if !may_be_own_user(&socket) {
         return Err(FixedText::EMPTY);
     }
     let allocator = real::foreign_allocator().map_or(&[][..], modules::file_name);
@@ -96,64 +98,9 @@ fn is_analyzer() -> bool {
     segments.any(|(notes, _)| notes.windows(ANALYZER_NOTE.0.len()).any(|note| note == ANALYZER_NOTE.0))
 }
 
-fn open_socket() -> Option<Descriptor> {
-    let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-    // SAFETY: it takes no pointers.
-    Descriptor::new(unsafe { syscall!(SYS_socket, libc::AF_UNIX, kind, 0) })
-}
-
-fn socket_name(address: &RunAddress) -> (libc::sockaddr_un, usize) {
-    let mut name = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, sun_path: [0; _] };
-    name.sun_path.iter_mut().skip(1).zip(address.as_bytes()).for_each(|(slot, byte)| *slot = *byte as _);
-    (name, size_of::<libc::sa_family_t>() + 1 + address.as_bytes().len())
-}
-
-fn connect_to_run(socket: &Descriptor, address: &RunAddress) -> bool {
-    let (name, length) = socket_name(address);
-    // SAFETY: the kernel only reads the name.
-    unsafe { syscall!(SYS_connect, socket.0, &raw const name, length) == 0 }
-}
-
-/// Errors are ignored here, since they show as a missing reply.
-fn send_message(socket: &Descriptor, message: &[u8]) {
-    // SAFETY: the kernel only reads the message.
-    unsafe { syscall!(SYS_sendto, socket.0, message.as_ptr(), message.len(), libc::MSG_NOSIGNAL, 0, 0) };
-}
-
-fn open_listener(address: &RunAddress) -> Option<Descriptor> {
-    let (listener, (name, length)) = (open_socket()?, socket_name(address));
-    // SAFETY: the kernel only reads the name.
-    let listening = unsafe {
-        syscall!(SYS_bind, listener.0, &raw const name, length) == 0
-            && syscall!(SYS_listen, listener.0, BACKLOG) == 0
-    };
-    listening.then_some(listener)
-}
-
-/// Whether the listener belongs to this user. Anyone can bind an abstract socket's name once its run is
-/// over.
-fn is_own_user(socket: &Descriptor) -> bool {
-    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
-    // SAFETY: the kernel writes at most `length` bytes.
-    unsafe {
-        syscall!(
-            SYS_getsockopt,
-            socket.0,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            &raw mut peer,
-            &raw mut length
-        ) == 0
-            && peer.uid == libc::geteuid()
-    }
-}
-
 /// Waits for the collector's reply, and returns its two descriptors: the run's page and this process's
 /// channel.
 fn receive_reply(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], JoinError> {
-    #[repr(C)]
-    struct Rights(libc::cmsghdr, [c_int; 2]);
-
     let mut waited = Stopwatch::new();
     let mut ready = libc::pollfd { fd: socket.0, events: libc::POLLIN, revents: 0 };
     while arch::poll_descriptor(&mut ready, 100) <= 0 {
@@ -167,27 +114,23 @@ fn receive_reply(socket: &Descriptor, is_root: bool) -> Result<[Descriptor; 2], 
         }
     }
     let mut text = [0u8; REPLY_BYTES];
-    let mut buffer = libc::iovec { iov_base: text.as_mut_ptr().cast(), iov_len: text.len() };
-    // SAFETY: both structs are valid when zeroed, and the kernel writes within the stated lengths.
-    let (length, rights) = unsafe {
-        let (mut message, mut rights) = core::mem::zeroed::<(libc::msghdr, Rights)>();
-        (message.msg_iov, message.msg_iovlen) = (&raw mut buffer, 1);
-        (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>());
-        (syscall!(SYS_recvmsg, socket.0, &raw mut message, libc::MSG_CMSG_CLOEXEC), rights)
-    };
-    let received = rights.0.cmsg_len.saturating_sub(size_of::<libc::cmsghdr>()) / size_of::<c_int>();
-    let mut descriptors = rights.1.into_iter().take(received).map(Descriptor);
-    match (descriptors.next(), descriptors.next(), length) {
-        (Some(run), Some(channel), _) => {
-            if let [_, remark @ ..] = sys::at_most(&text, length as usize)
+    let Received { length, files, sender } = receive_message(socket, &mut text);
+    if length > 0 && sender.is_some_and(|user| user != sys::user()) {
+        return Err(FixedText::EMPTY);
+    }
+    match (files, length) {
+        ([Some(run), Some(channel)], _) => {
+            // If the host has closed its standard error, one of these may have got that number.
+            if let [_, remark @ ..] = sys::at_most(&text, length)
                 && !remark.is_empty()
+                && ![socket, &run, &channel].iter().any(|file| file.0 == libc::STDERR_FILENO)
             {
                 sys::print_warning(&[remark]);
             }
             Ok([run, channel])
         }
-        (.., 1) => Err(join_error("too many open files")),
-        (.., 2..) => Err(FixedText::of(&[sys::at_most(&text, length as usize)])),
+        (_, 1) => Err(join_error("too many open files")),
+        (_, 2..) => Err(FixedText::of(&[sys::at_most(&text, length)])),
         _ if is_root => Err(join_error("the collector did not start; is LEAKSCAN_BIN the leakscan program?")),
         _ => Err(FixedText::EMPTY),
     }

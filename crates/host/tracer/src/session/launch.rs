@@ -8,7 +8,7 @@ use leakscan_protocol::{COLLECT_COMMAND, FixedText, LISTENER_FD};
 use super::environment::{self, PRELOAD, variable};
 use super::error::{JoinError, join_error};
 use crate::sys::{self, Descriptor, syscall};
-use crate::{arch, modules};
+use crate::{arch, modules, output};
 
 type ProgramPath = FixedText<4096>;
 
@@ -20,6 +20,7 @@ pub fn launch_collector(listener: Descriptor) -> Result<(), JoinError> {
     // orphans, so the collector would become their child. For those hosts the intermediate child stays
     // alive.
     let stays = sys::pid() == 1 || is_subreaper();
+    let root = FixedText::<24>::of(&[output::format_decimal(sys::pid().into(), &mut [0; _])]);
     // The collector keeps this mask, and so outlives a signal to the whole job.
     let _blocked = sys::BlockSignals::new();
     // SAFETY: the children only make system calls, and end in `execve` or `exit`. The intermediate child
@@ -27,7 +28,7 @@ pub fn launch_collector(listener: Descriptor) -> Result<(), JoinError> {
     unsafe {
         match arch::raw_fork(0) {
             -1 => return Err(join_error("cannot start a process for the collector")),
-            0 => run_intermediate_child(&program, listener.0, stays),
+            0 => run_intermediate_child(&program, root.as_ptr(), listener.0, stays),
             child if !stays => _ = syscall!(SYS_wait4, child, 0, libc::__WCLONE, 0),
             _ => {}
         }
@@ -71,7 +72,12 @@ fn is_subreaper() -> bool {
 ///
 /// # Safety
 /// Only for a fresh copy of the process.
-unsafe fn run_intermediate_child(program: &ProgramPath, listener: c_int, stays: bool) -> ! {
+unsafe fn run_intermediate_child(
+    program: &ProgramPath,
+    root: *const c_char,
+    listener: c_int,
+    stays: bool,
+) -> ! {
     // SAFETY: this copy has one thread, and its descriptors and environment are its own to change.
     unsafe {
         syscall!(SYS_setsid);
@@ -88,8 +94,8 @@ unsafe fn run_intermediate_child(program: &ProgramPath, listener: c_int, stays: 
                     *environment.add(index) = c"LD_PRELOAD=".as_ptr();
                 }
             }
-            let arguments: [*const c_char; 3] =
-                [program.as_ptr(), COLLECT_COMMAND.as_ptr(), core::ptr::null()];
+            let arguments: [*const c_char; 4] =
+                [program.as_ptr(), COLLECT_COMMAND.as_ptr(), root, core::ptr::null()];
             syscall!(SYS_execve, program.as_ptr(), arguments.as_ptr(), environment);
         } else if stays {
             syscall!(SYS_close, LISTENER_FD);

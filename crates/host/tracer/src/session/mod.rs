@@ -6,6 +6,7 @@ mod error;
 mod join;
 #[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
 mod launch;
+mod socket;
 mod sync_points;
 mod timeout;
 mod work;

@@ -7,8 +7,8 @@ use core::time::Duration;
 
 use leakscan_protocol::{EpochSource, Event, LABEL_BYTES, NoticeKind, futex};
 
-use super::timeout::{Stopwatch, TIMEOUT};
-use super::{connection, emit_event, is_tracing, wake_collector, work};
+use super::timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
+use super::{Connection, connection, emit_event, is_tracing, wake_collector, work};
 use crate::{sampler, state, sys};
 
 /// The first this many markers always wait. An epoch often has two: one from a hook and one from a printed
@@ -17,8 +17,8 @@ const FREE_MARKERS: u32 = 64;
 /// Later markers wait only while waiting has taken less than one part in this many of the time.
 const TIME_SHARE: u64 = 100;
 const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
-/// The timeout for a host that is PID 1, whose exit kills the collector.
-const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a root that started the collector waits for the trace's end, once the collector has answered.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A child that exits younger than this is too short-lived to show growth, so it does not wait.
 const SHORT_LIFE: Duration = Duration::from_millis(200);
 const LABEL_NOTICE: &[u8] = b"An epoch's label was longer than 4,096 bytes, and was cut there.";
@@ -121,7 +121,7 @@ pub fn report_teardown() {
 }
 
 /// Reports that the process exits. `orderly` is false for `_exit`, which does not wait for the collector
-/// unless the process is PID 1.
+/// unless the process started it.
 pub fn report_exit(code: u8, orderly: bool) {
     let pid = sys::pid();
     // A vfork child shares its parent's memory, so its exit must not be reported as the parent's.
@@ -129,12 +129,26 @@ pub fn report_exit(code: u8, orderly: bool) {
         return;
     }
     let event = |ticket| Event::Exiting { code, ticket };
-    match (pid, orderly) {
-        (1, _) => emit_and_wait(event, LAST_FLUSH_TIMEOUT),
-        (_, true) => emit_and_wait_unless_short_lived(event),
-        (_, false) => emit_event(&event(0)),
+    let Some(link) = connection() else { return };
+    if link.channel.awaits_close.load(Relaxed) != 0 {
+        emit_and_await_close(link, event);
+    } else if orderly {
+        emit_and_wait_unless_short_lived(event);
+    } else {
+        emit_event(&event(0));
     }
-    super::check_collector();
+    link.check_collector_alive();
+}
+
+/// Writes the root's last event and, if the collector answers it, waits for the trace's end.
+fn emit_and_await_close(link: Connection, event: impl Fn(u32) -> Event<'static>) {
+    let earlier = state::current().session.waits.tickets.load(Relaxed);
+    // Only for PID 1 is it certain that giving up would cut the trace.
+    emit_and_wait(event, if sys::pid() == 1 { BUSY_TIMEOUT } else { TIMEOUT });
+    if link.channel.acknowledged.load(Relaxed) > earlier {
+        let (_errno, mut waited) = (sys::KeepErrno::new(), Stopwatch::new());
+        while !link.run.await_finish(Duration::from_millis(20)) && waited.read_elapsed() < CLOSE_TIMEOUT {}
+    }
 }
 
 fn emit_and_wait_unless_short_lived(event: impl Fn(u32) -> Event<'static>) {
