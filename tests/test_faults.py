@@ -208,12 +208,12 @@ def test_the_namespace_ends_with_a_job_that_is_not_pid_1(tmp_path, unshare, endi
 
 
 @preload_and_run
-@pytest.mark.parametrize("limit", range(4, 13))
+@pytest.mark.parametrize("limit", range(4, 17))
 def test_the_job_runs_however_few_descriptors_it_may_have(tmp_path, bare, limit):
     start = ["env", f"LD_PRELOAD={SHIM}"] if bare else [LEAKSCAN, "run"]
     limited = ["sh", "-c", f'ulimit -n {limit} && exec "$@"', "-"]
     done = execute([*limited, *start, "sh", "-c", f"ulimit -n; exit {STATUS}"], cwd=tmp_path, status=STATUS)
-    assert done.stdout == f"{limit}\n"
+    assert done.stdout == f"{limit}\n" and "does not answer" not in done.stderr
     assert "leakscan: " in done.stderr or report(tmp_path / "trace.bin")["complete"]
 
 

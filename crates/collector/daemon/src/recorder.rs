@@ -8,13 +8,13 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, Result, anyhow};
 use leakscan_protocol::{RunPage, RunState};
 use leakscan_trace::{Record, Run};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::collector::{Collector, Root};
 use crate::interner::Interner;
 use crate::listener::{Acceptor, Listener};
 use crate::symbolizer::Symbolizer;
 use crate::system::cgroup::Cgroup;
+use crate::system::descriptors;
 use crate::trace_writer::TraceWriter;
 use crate::{RecordingOptions, shared_memory, trace_file};
 
@@ -50,6 +50,7 @@ pub struct Recorder {
 impl Recorder {
     /// Claims the trace's name, for the root with that pid.
     pub fn create(options: RecordingOptions, pid: u32) -> Result<Self> {
+        descriptors::make_room().context("the collector has no room; raise the limit with `ulimit -n`")?;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let wanted = trace_file::expand(&options.output, pid);
         let cannot = || format!("cannot write {}", wanted.display());
@@ -88,9 +89,6 @@ impl Recorder {
 
     /// Serves the run until its root ends or the trace cannot be written.
     pub fn record(self, listener: OwnedFd, root: Root) -> Result<Finished> {
-        // Each process takes two descriptors.
-        let most = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
         let settings = self.options.to_settings(&std::path::absolute(&self.path)?);
         let (page_file, page) =
             shared_memory::create_run_page(settings).context("cannot create shared memory")?;

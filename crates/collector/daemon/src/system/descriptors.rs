@@ -6,7 +6,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::process::{Resource, getrlimit};
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The two that a process keeps, and one for each of the collector's threads to read with.
 const NEEDED: u64 = 2 + 4;
@@ -19,6 +20,14 @@ pub fn checked<T>(opened: Result<T, impl Into<io::Error>>) -> Option<T> {
         RAN_OUT.fetch_or(matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)), Relaxed)
     };
     opened.map_err(|error| note(error.into())).ok()
+}
+
+/// Raises the limit as far as it goes. Fails if the collector could then not even answer a process, which would
+/// wait for it in vain.
+pub fn make_room() -> io::Result<()> {
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    check_room(&eventfd(0, EventfdFlags::CLOEXEC)?)
 }
 
 /// Fails if one more process would leave too few descriptors to measure the others. `newest` has just been
