@@ -31,6 +31,22 @@ macro_rules! pass_other_files {
 
 pub(crate) use pass_other_files;
 
+/// The address of the process's first definition of a function that the shim exports too. The compiler would
+/// take the name for the shim's own.
+macro_rules! first_definition {
+    ($name:literal) => {{
+        let address: usize;
+        core::arch::asm!(
+            concat!("mov {}, [rip + ", $name, "@GOTPCREL]"),
+            out(reg) address,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+        address
+    }};
+}
+
+pub(crate) use first_definition;
+
 // The precompiled `core` names this symbol, though nothing here unwinds. It must not be exported,
 // or it would replace that of a Rust host.
 #[cfg(not(test))]

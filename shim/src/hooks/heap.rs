@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 
 use leakscan_tracer::real::{self, Pointer};
 use leakscan_tracer::sampler::{self, Domain::Heap};
-use leakscan_tracer::{blocks, sys, thread};
+use leakscan_tracer::{blocks, thread};
 
 macro_rules! allocators {
     ($(fn $name:ident($($argument:ident),*) = $real:ident, $size:expr;)*) => {$(
@@ -56,26 +56,10 @@ unsafe extern "C" fn posix_memalign(result: *mut Pointer, alignment: usize, size
     unsafe { function(result, alignment, size) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
-    // SAFETY: the arguments are the caller's.
-    unsafe { resize(block, size) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn reallocarray(block: Pointer, count: usize, size: usize) -> Pointer {
-    let Some(size) = count.checked_mul(size) else {
-        sys::set_errno(libc::ENOMEM);
-        return null_mut();
-    };
-    // SAFETY: the block is the caller's.
-    unsafe { resize(block, size) }
-}
-
 /// `realloc` counts as a free and a new allocation: the whole block is sampled anew, and blamed on the new
 /// stack.
-#[inline(always)]
-unsafe fn resize(block: Pointer, size: usize) -> Pointer {
+#[unsafe(no_mangle)]
+unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
     #[inline(never)]
     unsafe extern "C" fn recorded(block: Pointer, size: usize, skip: bool) -> Pointer {
         // SAFETY: the arguments are the caller's.
@@ -99,29 +83,17 @@ unsafe fn resize(block: Pointer, size: usize) -> Pointer {
     }
 }
 
-macro_rules! releasers {
-    ($(fn $name:ident($($ignored:ident),*);)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(block: Pointer, $($ignored: usize),*) {
-            // SAFETY: the block is the caller's.
-            unsafe {
-                if blocks::may_be_recorded(block) {
-                    core::hint::cold_path();
-                    free_recorded(block)
-                } else {
-                    real::FREE.get()(block)
-                }
-            }
+#[unsafe(no_mangle)]
+unsafe extern "C" fn free(block: Pointer) {
+    // SAFETY: the block is the caller's.
+    unsafe {
+        if blocks::may_be_recorded(block) {
+            core::hint::cold_path();
+            free_recorded(block)
+        } else {
+            real::FREE.get()(block)
         }
-    )*};
-}
-
-// C23's sized frees go to plain `free`. The size is only a hint, and only recent allocators have those
-// functions.
-releasers! {
-    fn free();
-    fn free_sized(_size);
-    fn free_aligned_sized(_alignment, _size);
+    }
 }
 
 #[inline(never)]

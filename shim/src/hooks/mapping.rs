@@ -7,36 +7,30 @@ use leakscan_tracer::real::{self, Pointer};
 use leakscan_tracer::{mappings, session};
 use libc::{MAP_FAILED, off_t};
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap(
-    at: Pointer,
-    length: usize,
-    access: c_int,
-    flags: c_int,
-    fd: c_int,
-    offset: off_t,
-) -> Pointer {
-    let tracing = session::is_tracing();
-    // SAFETY: the arguments are the caller's.
-    let address = unsafe { real::MMAP.get()(at, length, access, flags, fd, offset) };
-    if tracing && address != MAP_FAILED {
-        mappings::record_mmap(address, length, flags, fd, offset);
-    }
-    address
+macro_rules! mappers {
+    ($($name:ident),*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            at: Pointer,
+            length: usize,
+            access: c_int,
+            flags: c_int,
+            fd: c_int,
+            offset: off_t,
+        ) -> Pointer {
+            let tracing = session::is_tracing();
+            // SAFETY: the arguments are the caller's.
+            let address = unsafe { real::MMAP.get()(at, length, access, flags, fd, offset) };
+            if tracing && address != MAP_FAILED {
+                mappings::record_mmap(address, length, flags, fd, offset);
+            }
+            address
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap64(
-    at: Pointer,
-    length: usize,
-    access: c_int,
-    flags: c_int,
-    fd: c_int,
-    offset: off_t,
-) -> Pointer {
-    // SAFETY: they are the same function on 64-bit systems.
-    unsafe { mmap(at, length, access, flags, fd, offset) }
-}
+// They are one function on 64-bit systems. Neither may call the other, since that could be the program's own.
+mappers!(mmap, mmap64);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn munmap(at: Pointer, length: usize) -> c_int {

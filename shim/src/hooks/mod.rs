@@ -5,6 +5,7 @@ mod api;
 mod cuda;
 mod exec;
 mod heap;
+mod heap_variants;
 mod loader;
 mod mapping;
 pub mod output;

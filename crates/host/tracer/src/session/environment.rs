@@ -134,15 +134,14 @@ pub fn publish_run() {
         let additions = &mut *(memory as *mut Additions);
         additions.run = FixedText::of(&[RUN.to_bytes(), b"=", address.as_bytes()]);
         let rewritten = absolute_preload(&mut additions.preload).is_some();
-        let kept =
-            entries_of(current_entries()).filter(|entry| value_of(*entry, RUN).is_none()).map(|entry| {
-                if rewritten && value_of(entry, PRELOAD).is_some() {
-                    additions.preload.as_ptr()
-                } else {
-                    entry
-                }
-            });
-        kept.chain([additions.run.as_ptr()]).enumerate().for_each(|(index, entry)| *list.add(index) = entry);
+        let is_replaced =
+            |entry| value_of(entry, RUN).is_some() || rewritten && value_of(entry, PRELOAD).is_some();
+        let kept = || entries_of(current_entries()).filter(|entry| !is_replaced(*entry));
+        // Programs that change their title take the first and last entries for the ends of the kernel's block.
+        let before_last = kept().count().saturating_sub(1);
+        let added = [additions.run.as_ptr()].into_iter().chain(rewritten.then(|| additions.preload.as_ptr()));
+        let entries = kept().take(before_last).chain(added).chain(kept().skip(before_last));
+        entries.enumerate().for_each(|(index, entry)| *list.add(index) = entry);
         environ = list;
     }
 }
