@@ -1,6 +1,6 @@
 //! `mmap` and its family. Mappings are rare, so all are recorded.
 
-use core::ffi::c_int;
+use core::ffi::{c_char, c_int};
 
 use leakscan_tracer::arch::PAGE;
 use leakscan_tracer::real::{self, Pointer};
@@ -75,4 +75,26 @@ unsafe extern "C" fn sbrk(increment: isize) -> Pointer {
         mappings::record_sbrk(old_end, increment);
     }
     old_end
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memfd_create(name: *const c_char, flags: u32) -> c_int {
+    let tracing = session::is_tracing();
+    // SAFETY: the arguments are the caller's.
+    let fd = unsafe { real::MEMFD_CREATE.get()(name, flags) };
+    if tracing && fd >= 0 {
+        mappings::record_memfd(fd);
+    }
+    fd
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn shmget(key: libc::key_t, length: usize, flags: c_int) -> c_int {
+    let tracing = session::is_tracing();
+    // SAFETY: the arguments are the caller's.
+    let id = unsafe { real::SHMGET.get()(key, length, flags) };
+    if tracing && id >= 0 && (key == libc::IPC_PRIVATE || flags & libc::IPC_CREAT != 0) {
+        mappings::record_segment(id);
+    }
+    id
 }

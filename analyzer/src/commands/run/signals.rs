@@ -56,7 +56,7 @@ impl Signals {
     pub fn forward_to(self, child: u32) -> io::Result<Forwarding> {
         let forwarding = Forwarding { child: Pid::from_raw(child as i32), exited: Arc::default() };
         let (child, exited) = (child as i32, forwarding.exited.clone());
-        std::thread::Builder::new().spawn(move || self.forward(child, &exited))?;
+        std::thread::Builder::new().name("signals".into()).spawn(move || self.forward(child, &exited))?;
         // SAFETY: the handler makes only system calls.
         unsafe { libc::signal(libc::SIGABRT, end_thread_alone as *const () as usize) };
         Ok(forwarding)

@@ -21,13 +21,13 @@ use rustix::net::{
 };
 
 use crate::host::CounterReading;
+use crate::measurement;
 use crate::shared_memory::SharedChannel;
 use crate::system::descriptors;
 use crate::system::identity::ProcessIdentity;
-use crate::system::memory_status::MemoryStatus;
 use crate::system::page_faults::MachineFaults;
+use crate::system::pagemap::Pagemap;
 use crate::system::process_handle::ProcessHandle;
-use crate::system::residency::Pagemap;
 
 const LISTENER: u64 = u64::MAX;
 const PROCESS_EXIT: u64 = u64::MAX - 1;
@@ -172,14 +172,14 @@ impl Acceptor {
         channel.header().is_root.store((pid == self.root).into(), Relaxed);
         channel.header().awaits_close.store((pid == self.root && self.root_awaits_close).into(), Relaxed);
         let allocator = String::from_utf8_lossy(hello.allocator.as_bytes()).into_owned();
-        let handle = ProcessHandle::of(pid);
+        let (handle, pagemap) = (ProcessHandle::of(pid), Pagemap::open(pid));
         let joined = JoinedProcess {
             counters: CounterReading::of_process(&handle, MachineFaults::read()),
             handle,
             identity: ProcessIdentity::of(pid),
             channel,
-            pagemap: Pagemap::open(pid),
-            inherited: (hello.forked != 0).then(|| MemoryStatus::of(pid).map_or(0, |usage| usage.anonymous)),
+            inherited: (hello.forked != 0).then(|| measurement::anonymous_bytes(pid, pagemap.is_some())),
+            pagemap,
             own_pid: hello.pid,
             allocator: Some(allocator).filter(|name| !name.is_empty()),
         };

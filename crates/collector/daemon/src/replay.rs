@@ -103,6 +103,7 @@ pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
         rank: None,
         inherited: None,
         kernel: None,
+        state: Default::default(),
         oom_kills_seen: 0,
         cpu_time: Duration::ZERO,
         traced,

@@ -53,11 +53,6 @@ impl SliceTimer {
         self.last_measured.elapsed() >= self.rest
     }
 
-    /// The processor time of this thread, which a busy machine does not stretch.
-    pub fn thread_cpu_time() -> Duration {
-        rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-    }
-
     pub fn note_measurement(&mut self, cost: Duration, idle: bool) {
         self.last_measured = Instant::now();
         self.rest = (cost * if idle { IDLE_SHARE } else { BUSY_SHARE }).min(LONGEST_PERIOD);

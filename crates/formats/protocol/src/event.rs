@@ -11,6 +11,11 @@ pub const MAX_TEXT_BYTES: usize = 60 << 10;
 /// The most of a marker's label that is recorded.
 pub const LABEL_BYTES: usize = 4096;
 
+/// The id of a shared-memory file in [`Event::Map`].
+pub fn shared_object_id(device: u64, inode: u64) -> u64 {
+    StackId(device).extend(inode.rotate_left(32)).0
+}
+
 field_enum! {
     /// What kind of memory a mapping is.
     Backing {
@@ -196,6 +201,30 @@ events! {
         address: u64,
         /// Its new length.
         length: u64,
+        /// The stack that made the call.
+        stack: StackId,
+    }
+    /// A file that lives in memory was made or mapped.
+    SharedFile {
+        /// Its device.
+        device: u64,
+        /// Its inode.
+        inode: u64,
+        /// The host's descriptor for it.
+        descriptor: u32,
+        /// Its length.
+        length: u64,
+        /// When it was last changed, since 1970.
+        changed_ns: u64,
+        /// The stack that made the call.
+        stack: StackId,
+        /// Its path, or empty.
+        name: &'a [u8],
+    }
+    /// A System V segment may have been made.
+    SharedSegment {
+        /// Its id.
+        id: u64,
         /// The stack that made the call.
         stack: StackId,
     }

@@ -24,7 +24,7 @@ mod work;
 
 pub use block_event::{BlockEvent, BlockHome};
 pub use cuda::{CudaChange, PinnedBlock};
-pub use event::{Backing, Event, LABEL_BYTES, MAX_TEXT_BYTES};
+pub use event::{Backing, Event, LABEL_BYTES, MAX_TEXT_BYTES, shared_object_id};
 pub use fixed_text::FixedText;
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Cell, NoticeKind, Peak, Site, Slice, Symbol, WorkCount};
+use crate::{Activity, Cell, LateCount, NoticeKind, Peak, Site, Slice, Symbol, WorkCount};
 use crate::{EpochCount, Exit, Holder, Location, LocationId, Module, Node, ProcessId, ProcessImage};
 
 /// One entry of a trace. A record refers only to ids that earlier records defined.
@@ -47,11 +47,13 @@ pub enum Record {
     NativeHolder(crate::NativeHolder),
     /// The innermost frame of the stack that waited while a thread of a library's pool allocated at that site.
     Waiter(crate::SiteId, crate::NodeId),
+    /// The pages that processes share were not counted for the next slice.
+    LateCount(LateCount),
 }
 
 impl Record {
     /// How many variants this release knows. It skips later ones.
-    pub(crate) const KINDS: u32 = 19;
+    pub(crate) const KINDS: u32 = 20;
 }
 
 /// What was run, where and how.

@@ -126,8 +126,18 @@ pub struct KernelFigures {
     /// The resident part of the allocator's regions, less live bytes and `overhead`. Its sampling
     /// error is that of the live heap and Python bytes, with the opposite sign.
     pub freed_resident: i64,
-    /// Its term in the run's copy-on-write total. Negative for a parent whose pages are shared.
+    /// Its term in the run's copy-on-write total. Earlier releases made it negative for a parent.
     pub copied: i64,
     /// Its threads.
     pub threads: u32,
+}
+
+/// Says that `copied` in the next slice's [`KernelFigures`], and so that part of `charged`, is of an earlier
+/// moment. The other figures are fresh.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct LateCount {
+    /// That moment.
+    pub counted_ns: u64,
+    /// The most bytes that all processes can have copied since, if the kernel's counters set a limit.
+    pub at_most: Option<u64>,
 }

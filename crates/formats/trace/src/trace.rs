@@ -4,7 +4,7 @@ mod check;
 
 use std::io::Read;
 
-use crate::{Activity, Cell, WorkCount};
+use crate::{Activity, Cell, LateCount, WorkCount};
 use crate::{Ending, EpochCount, Exit, Holder, Location, LocationId, Module, Node, NodeId, Notice};
 use crate::{NoticeKind, Peak, ProcessImage, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
 use check::{CheckError, Checker};
@@ -42,6 +42,8 @@ pub struct Trace {
     pub activity: Vec<(usize, Activity)>,
     /// Each with the index of the slice that follows it.
     pub cells: Vec<(usize, Cell)>,
+    /// Each with the index of the slice that follows it.
+    pub late_counts: Vec<(usize, LateCount)>,
     /// In time order.
     pub epoch_counts: Vec<EpochCount>,
     /// In time order.
@@ -103,6 +105,7 @@ impl Trace {
             Record::WorkCount(count) => self.work.push((self.slices.len(), count)),
             Record::Activity(activity) => self.activity.push((self.slices.len(), activity)),
             Record::Cell(cell) => self.cells.push((self.slices.len(), cell)),
+            Record::LateCount(late) => self.late_counts.push((self.slices.len(), late)),
             Record::Peak(peak) => self.peaks.push((self.slices.len(), peak)),
             Record::EpochCount(count) => self.epoch_counts.push(count),
             Record::Holder(holder) => self.holders.push(holder),

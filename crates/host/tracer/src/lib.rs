@@ -32,6 +32,7 @@ pub mod real;
 mod sampled_blocks;
 pub mod sampler;
 pub mod session;
+mod shared_files;
 mod stacks;
 mod state;
 pub mod sys;

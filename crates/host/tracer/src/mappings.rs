@@ -5,28 +5,27 @@
 
 use core::ffi::c_int;
 
-use leakscan_protocol::{Backing, Event, MemoryKind, StackId};
+use leakscan_protocol::{Backing, Event, MemoryKind, StackId, shared_object_id};
 use libc::off_t;
 
 use crate::arch::PAGE;
 use crate::real::{self, Pointer};
 use crate::stacks::StackWalk;
-use crate::sys::{self, syscall};
 use crate::thread::{self, HookState};
-use crate::{python, session};
+use crate::{python, session, shared_files, sys};
 
 /// What the collector needs to know of a mapping besides its range.
 #[derive(Clone, Copy)]
 struct MappingSource {
     backing: Backing,
-    object: u64,
+    /// The descriptor and status of a file that lives in memory.
+    file: Option<(c_int, libc::stat)>,
     offset: u64,
-    object_resident: u64,
 }
 
 impl MappingSource {
     fn with_backing(backing: Backing) -> Self {
-        Self { backing, object: 0, offset: 0, object_resident: 0 }
+        Self { backing, file: None, offset: 0 }
     }
 
     fn from_mmap_arguments(flags: c_int, fd: c_int, offset: off_t) -> Self {
@@ -36,21 +35,13 @@ impl MappingSource {
             (true, true) => return Self::with_backing(Backing::Shared),
             (true, false) => {}
         }
-        // SAFETY: the kernel fills in the status. `F_GET_SEALS` succeeds only for files that live in
-        // memory.
-        let (status, in_memory) = unsafe {
-            let mut status = core::mem::zeroed::<libc::stat>();
-            syscall!(SYS_fstat, fd, &raw mut status);
-            (status, syscall!(SYS_fcntl, fd, libc::F_GET_SEALS) >= 0)
-        };
-        match status.st_mode & libc::S_IFMT {
-            libc::S_IFREG if in_memory => Self {
-                backing: Backing::Shared,
-                object: StackId(status.st_dev).extend(status.st_ino.rotate_left(32)).0,
-                offset: offset as u64,
-                object_resident: status.st_blocks as u64 * 512,
-            },
-            libc::S_IFCHR => Self::with_backing(Backing::Shared),
+        match shared_files::status_of(fd) {
+            (status, true) => {
+                Self { backing: Backing::Shared, file: Some((fd, status)), offset: offset as u64 }
+            }
+            (status, _) if status.st_mode & libc::S_IFMT == libc::S_IFCHR => {
+                Self::with_backing(Backing::Shared)
+            }
             _ => Self::with_backing(Backing::File),
         }
     }
@@ -83,7 +74,11 @@ fn record_map(address: Pointer, length: usize, source: MappingSource) {
         Some(StackId::NONE) => (MappingSource::with_backing(Backing::File), StackId::NONE),
         Some(stack) => (source, stack),
     };
-    let MappingSource { backing, object, offset, object_resident } = source;
+    let MappingSource { backing, file, offset } = source;
+    let (object, object_resident) = file.map_or((0, 0), |(fd, status)| {
+        shared_files::record_file(fd, &status, stack);
+        (shared_object_id(status.st_dev, status.st_ino), (status.st_blocks as u64).wrapping_mul(512))
+    });
     let (address, length) = (address as u64, length as u64);
     session::emit_event(&Event::Map { address, length, backing, stack, object, offset, object_resident });
 }
@@ -109,6 +104,24 @@ pub fn record_failed_unmap(at: Pointer) {
 pub fn record_mmap(address: Pointer, length: usize, flags: c_int, fd: c_int, offset: off_t) {
     let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
     record_map(address, length, MappingSource::from_mmap_arguments(flags, fd, offset));
+}
+
+/// Records a successful `memfd_create`. The file may be filled without ever being mapped.
+#[inline(always)]
+pub fn record_memfd(fd: c_int) {
+    let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
+    if let Some(stack) = stack_to_blame(0, false).filter(|stack| *stack != StackId::NONE) {
+        shared_files::record_file(fd, &shared_files::status_of(fd).0, stack);
+    }
+}
+
+/// Records a successful `shmget` that may have made its segment.
+#[inline(always)]
+pub fn record_segment(id: c_int) {
+    let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
+    if let Some(stack) = stack_to_blame(0, false).filter(|stack| *stack != StackId::NONE) {
+        session::emit_event(&Event::SharedSegment { id: id as u64, stack });
+    }
 }
 
 /// Records a successful `mremap`.

@@ -7,8 +7,8 @@ use crate::job::Job;
 use crate::span::{Span, large_rise};
 use crate::summary::{JobTables, TraceSummary, Usage};
 use crate::{
-    EpochSource, Epochs, Growth, Judged, Killed, Memory, MemoryGrowth, NoticeKind, Options, Report, SCHEMA,
-    Verdict, Work,
+    EpochSource, Epochs, Growth, Judged, Killed, Memory, MemoryGrowth, Notice, NoticeKind, Options, Report,
+    SCHEMA, Verdict, Work,
 };
 use crate::{notices, ranks, snapshots, survivors, timeline, verdict};
 
@@ -164,6 +164,12 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     report.registered_growth = growth(&findings.registered_total);
     report.suppressed = findings.suppressed;
     report.notices = findings.notices;
+    if span.lacks_copies() {
+        let text =
+            "Pages copied on write were not counted up to the end, so the growth may be higher.".to_owned();
+        report.notices.push(Notice { kind: NoticeKind::Information, text });
+        report.complete = false;
+    }
     for finding in [&mut report.findings, &mut report.reserved, &mut report.registered].into_iter().flatten()
     {
         finding.bytes_per_unit = per_unit(finding.bytes_per_epoch as f64);

@@ -202,6 +202,11 @@ impl<'a> Span<'a> {
         self.matter(std::iter::once(trend), 1.0)
     }
 
+    /// Whether enough to matter may have been copied on write since the last count of shared pages.
+    pub fn lacks_copies(&self) -> bool {
+        self.job.usage[self.job.rows() - 1].uncounted >= PAGE_NOISE_BYTES
+    }
+
     pub fn large_rise(&self) -> f64 {
         large_rise(self.job.usage[self.first].memory())
     }

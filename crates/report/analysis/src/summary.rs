@@ -2,6 +2,7 @@
 
 mod changes;
 mod clock;
+mod copies;
 mod extent;
 mod loops;
 mod markers;

@@ -28,6 +28,12 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
             "What was recorded does not grow, but a part of the job is missing. Record again.".to_owned()
         );
     }
+    if span.lacks_copies() {
+        return Err("The rest does not grow, but the pages that forked workers copy on write were not counted \
+                    up to the end. In a large job a count takes time, so run it for longer. A sandbox such as \
+                    gVisor allows none."
+            .to_owned());
+    }
     if let Some(bytes) = rise_at_the_end(job, span.first) {
         let rise = format!("{:.0} MiB above its usual peak", mebibytes(bytes));
         return Err(match job.summaries.iter().any(|summary| summary.killed.is_some()) {

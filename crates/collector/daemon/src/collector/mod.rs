@@ -17,8 +17,9 @@ use crate::host::{
 use crate::interner::Interner;
 use crate::listener::Listener;
 use crate::live_set::RunClock;
-use crate::measurement;
+use crate::measurement::{self, Measurer};
 use crate::slice_timer::SliceTimer;
+use crate::system::cpu_clock::thread_cpu_time;
 use crate::system::page_faults::MachineFaults;
 use activity::ActivityLog;
 use printed_epochs::PrintedEpochs;
@@ -33,6 +34,16 @@ const FLOOD_WORDS: u64 = 4096;
 const MAX_CATCH_UP_SLICES: usize = 1024;
 const SYMBOL_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// What the kernel is asked when slices are cut.
+#[derive(Clone, Copy, PartialEq)]
+enum Measure {
+    /// Only about the large blocks and mappings that are new.
+    New,
+    All {
+        is_awaited: bool,
+    },
+}
+
 pub struct Collector {
     page: &'static RunPage,
     listener: Listener,
@@ -40,6 +51,7 @@ pub struct Collector {
     timer: SliceTimer,
     hosts: Vec<HostProcess>,
     tree: ProcessTree,
+    measurer: Measurer,
     markers: u64,
     work_thinning: WorkThinning,
     activity: ActivityLog,
@@ -70,6 +82,7 @@ impl Collector {
             timer,
             hosts: Vec::new(),
             tree,
+            measurer: Measurer::new(page),
             markers: 0,
             work_thinning: WorkThinning::default(),
             activity: ActivityLog::new(),
@@ -99,10 +112,13 @@ impl Collector {
                 continue;
             }
             if is_due {
-                self.cut_slices(Vec::new(), true);
+                self.cut_slices(Vec::new(), Measure::All { is_awaited: false });
                 self.interner.flush();
-            } else if words < FLOOD_WORDS {
-                let due = self.timer.until_due();
+                continue;
+            }
+            let step = self.measurer.catch_up(&mut self.hosts, self.timer.now_ns(), self.timer.can_measure());
+            if words < FLOOD_WORDS {
+                let due = self.timer.until_due().min(step.unwrap_or(Duration::MAX));
                 self.page.sleep(wake_count, if self.must_poll() { due.min(POLL) } else { due });
             }
         }
@@ -126,6 +142,7 @@ impl Collector {
         if traced.ring.request.as_ref().is_none_or(|request| request.ticket != 0) {
             traced.counters.confirm_reading();
         }
+        self.hosts[index].state.has_events |= words > 0;
         words
     }
 
@@ -207,7 +224,8 @@ impl Collector {
         markers.retain(|marker| self.printed_epochs.is_original(marker, &self.hosts));
         let can_measure = self.timer.can_measure();
         if measure || has_work || !markers.is_empty() {
-            self.cut_slices(markers, measure || can_measure);
+            let all = Measure::All { is_awaited: measure };
+            self.cut_slices(markers, if measure || can_measure { all } else { Measure::New });
         }
         if has_work {
             self.timer.note_work();
@@ -225,26 +243,28 @@ impl Collector {
     }
 
     /// One slice for each marker, or one without.
-    fn cut_slices(&mut self, markers: Vec<Marker>, measure: bool) {
-        let (now, forks, began) =
-            (self.now(), measurement::has_forks(&self.hosts), SliceTimer::thread_cpu_time());
+    fn cut_slices(&mut self, markers: Vec<Marker>, wanted: Measure) {
+        let (now, began) = (self.now(), thread_cpu_time());
         // A printed line and a hook often mark one epoch, and the host should wait for only one measurement.
         let source = markers.first().map(|marker| marker.source);
         let is_duplicate = source.zip(self.measured_for).is_some_and(|(this, last)| this != last)
             && self.timer.just_measured();
-        let measure = measure && !is_duplicate;
+        let measure = wanted != Measure::New && !is_duplicate;
         if measure {
-            let oom_kills = self.tree.count_oom_kills();
-            let kernels = measurement::measure_all(&mut self.hosts, now);
-            for (host, kernel) in self.hosts.iter_mut().zip(kernels) {
-                host.kernel = kernel;
-                host.oom_kills_seen = kernel.map_or(host.oom_kills_seen, |_| oom_kills);
-            }
+            let (oom_kills, is_awaited) =
+                (self.tree.count_oom_kills(), wanted == Measure::All { is_awaited: true });
+            self.measurer.measure_all(&mut self.hosts, now, is_awaited, &mut self.interner.writer);
+            self.hosts
+                .iter_mut()
+                .filter(|host| host.kernel.is_some())
+                .for_each(|host| host.oom_kills_seen = oom_kills);
             self.measured_for = source;
         } else {
-            self.hosts.iter_mut().for_each(|host| measurement::measure_new(host, forks, now));
+            measurement::measure_new(&mut self.hosts, None, now);
         }
-        let cost = SliceTimer::thread_cpu_time().saturating_sub(began);
+        // Counts on the other thread take the other half of the collector's share.
+        let cost =
+            thread_cpu_time().saturating_sub(began) * if self.measurer.late_count.is_some() { 2 } else { 1 };
         self.activity.gather(&mut self.hosts, &mut self.interner);
         self.markers += markers.len() as u64;
         let (mut markers, mut idle) = (markers.into_iter(), true);
@@ -270,8 +290,8 @@ impl Collector {
 
     /// Cuts a slice with only this process's changes, when it shuts down or exits.
     fn cut_own_slice(&mut self, index: usize) {
-        let (now, forks) = (self.now(), measurement::has_forks(&self.hosts));
-        measurement::measure_new(&mut self.hosts[index], forks, now);
+        let now = self.now();
+        measurement::measure_new(&mut self.hosts, Some(index), now);
         self.activity.gather(&mut self.hosts, &mut self.interner);
         let part = self.hosts[index].take_slice(false, &mut self.interner);
         self.write_slice(None, part.into_iter().collect());
@@ -285,6 +305,11 @@ impl Collector {
         let is_counted = marker.is_some() || parts.iter().any(|part| !part.work.is_empty());
         if let Some(activity) = self.activity.end_slice(is_counted) {
             writer.push(Record::Activity(activity));
+        }
+        if let Some(late) =
+            self.measurer.late_count.filter(|_| parts.iter().any(|part| part.slice.kernel.is_some()))
+        {
+            writer.push(Record::LateCount(late));
         }
         for SlicePart { slice, peak, work } in parts {
             work.into_iter().for_each(|count| writer.push(Record::WorkCount(count)));
@@ -305,7 +330,7 @@ impl Collector {
         if let Some(index) = root.filter(|_| self.root_is_exiting) {
             self.remove_process(index, None);
         }
-        self.cut_slices(Vec::new(), false);
+        self.cut_slices(Vec::new(), Measure::New);
         self.notice_unmatched_pattern();
         self.interner.flush();
         // Processes that linger must not wait for a collector that only resolves symbols now.

@@ -11,6 +11,7 @@ use leakscan_trace::{Exit, ExitStatus, NoticeKind, Origin, ProcessId, ProcessIma
 use super::Collector;
 use crate::host::{Counters, HostProcess, Image, RingReader, Traced, UntracedExec};
 use crate::listener::{self, JoinedProcess, Listener, ListenerEvent};
+use crate::measurement::ProcessState;
 use crate::system::cgroup::Cgroup;
 use crate::system::cpu_clock::cpu_time;
 use crate::system::descriptors;
@@ -173,18 +174,20 @@ impl Collector {
             allocator,
             ..ProcessImage::default()
         };
-        if pagemap.is_none() && !handle.has_ended() {
-            let text = "The kernel hides the pages of a process, so its mappings are not counted, and its large \
-                        blocks count in full.";
-            self.interner.writer.write_notice(None, NoticeKind::Information, text.into());
-        }
+        let parent = parent.map(|parent| parent.id);
+        // An orphan's parent is unknown, and most likely descends from the first process.
+        let source = self.hosts.iter().position(|host| Some(host.id) == parent).unwrap_or(0);
+        let state = match (inherited, self.hosts.get_mut(source)) {
+            (Some(bytes), Some(source)) => self.measurer.add_fork(source, (counters.faults, bytes)),
+            _ => ProcessState::default(),
+        };
         let holders = (self.page.settings.holders != 0).then(Default::default);
         let traced = Traced {
             holders,
             counters: Counters::new(counters),
             ..Traced::new(RingReader::new(channel), image, pagemap, own_pid)
         };
-        self.add_host(handle, process, inherited, Some(Box::new(traced)));
+        self.add_host(handle, process, inherited, state, Some(Box::new(traced)));
     }
 
     fn add_host(
@@ -192,6 +195,7 @@ impl Collector {
         handle: ProcessHandle,
         process: ProcessImage,
         inherited: Option<u64>,
+        state: ProcessState,
         traced: Option<Box<Traced>>,
     ) {
         let (id, watched) = (ProcessId(self.tree.processes), self.listener.watch_exit(&handle));
@@ -211,6 +215,7 @@ impl Collector {
             rank,
             inherited,
             kernel: None,
+            state,
             oom_kills_seen,
             cpu_time: cpu_time(pid).unwrap_or_default(),
             traced,
@@ -226,7 +231,8 @@ impl Collector {
             (_, current) if is_that_program && !current.is_empty() => current,
             _ => vec![program.to_string_lossy().into_owned()],
         };
-        self.add_host(handle, ProcessImage { command, untraced: Some(reason), ..known }, None, None);
+        let process = ProcessImage { command, untraced: Some(reason), ..known };
+        self.add_host(handle, process, None, ProcessState::default(), None);
     }
 
     /// Records the root as untraced once that is clear. It must be the first process of the trace.
@@ -326,7 +332,8 @@ impl Collector {
     pub(super) fn remove_process(&mut self, index: usize, status: Option<ExitStatus>) -> HostProcess {
         self.drain_to_end(index);
         self.cut_own_slice(index);
-        let host = self.hosts.remove(index);
+        let mut host = self.hosts.remove(index);
+        self.measurer.note_exit(&mut host, &mut self.hosts);
         let announced = host
             .traced
             .as_ref()

@@ -14,7 +14,7 @@ const RSS_COUNT_ERROR: u64 = 1 << 20;
 /// The counters at one moment.
 #[derive(Clone, Copy, Default)]
 pub struct CounterReading {
-    faults: PageFaults,
+    pub faults: PageFaults,
     file_backed: u64,
 }
 

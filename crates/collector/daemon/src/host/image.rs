@@ -12,6 +12,7 @@ use leakscan_trace::{Cell, Change, Marker, Peak, ProcessId, Record, SiteId, Untr
 use super::frames::PythonCode;
 use super::holder_replies::Replies;
 use super::markers::MarkerCounts;
+use super::sightings::{SharedObject, Sighting};
 use super::stacks::{StackDefinition, Stacks};
 use super::unjoined::Unjoined;
 use super::work::{WorkCounts, WorkThinning};
@@ -22,6 +23,8 @@ use crate::live_set::{
     TouchLimits,
 };
 use crate::system::identity::ProcessIdentity;
+use crate::system::residency::ScanRange;
+use crate::system::shared_files::FileId;
 use crate::trace_writer::decode_text;
 use crate::untraced::untraced_reason;
 
@@ -94,6 +97,7 @@ pub struct Image {
     pub channel_address: u64,
     pub exit_code: Option<u8>,
     pub untraced_execs: Vec<UntracedExec>,
+    pub sightings: Vec<Sighting>,
 }
 
 fn checked_range(address: u64, length: u64) -> Result<Range<u64>, EventParseError> {
@@ -126,6 +130,7 @@ impl Image {
             channel_address: 0,
             exit_code: None,
             untraced_execs: Vec::new(),
+            sightings: Vec::new(),
         }
     }
 
@@ -137,6 +142,11 @@ impl Image {
     /// The site of a stack, which is added to the trace if need be.
     pub fn intern_site(&mut self, tally: TallyId, interner: &mut Interner) -> SiteId {
         self.stacks.site_of(tally, false, interner)
+    }
+
+    /// The large blocks and the mappings to scan: all, or only the new ones.
+    pub fn ranges_to_scan(&self, all: bool) -> impl Iterator<Item = ScanRange> {
+        self.blocks.ranges_to_scan(all, &self.tallies).chain(self.mappings.ranges_to_scan(all))
     }
 
     /// The peak of the slice that is about to end, if it is worth a record. `limits` is given the
@@ -269,6 +279,30 @@ impl Image {
                     address,
                     Mapping { length, backing, tally, object, object_resident: 0, born: context.now },
                 )?;
+            }
+            Event::SharedFile { device, inode, descriptor, length, changed_ns, stack, name } => {
+                let (tally, _) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
+                self.sightings.push(Sighting {
+                    object: SharedObject::File(FileId { device, inode }),
+                    site: self.stacks.site_of(tally, false, context.interner),
+                    descriptor: Some(descriptor),
+                    name: (!name.is_empty()).then(|| OsStr::from_bytes(name).into()),
+                    length,
+                    changed_ns: Some(changed_ns),
+                });
+            }
+            Event::SharedSegment { id, stack } => {
+                let (tally, _) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
+                let (object, site) =
+                    (SharedObject::Segment(id), self.stacks.site_of(tally, false, context.interner));
+                self.sightings.push(Sighting {
+                    object,
+                    site,
+                    descriptor: None,
+                    name: None,
+                    length: 0,
+                    changed_ns: None,
+                });
             }
             Event::Marker { source, ticket, label } => {
                 return match self.markers.count_marker(source, context.now.time_ns, context.period) {

@@ -7,6 +7,7 @@ mod holder_replies;
 mod image;
 mod markers;
 mod ring_reader;
+mod sightings;
 mod stacks;
 mod unjoined;
 mod waiters;
@@ -18,13 +19,15 @@ pub use counters::{CounterReading, Counters};
 pub use image::{EventContext, Image, Request, RequestKind, UntracedExec};
 use leakscan_trace::{KernelFigures, NoticeKind, Peak, ProcessId, ProcessSlice, Record, WorkCount, limits};
 pub use ring_reader::RingReader;
+pub use sightings::{SharedObject, Sighting};
 pub use work::WorkThinning;
 
 use crate::holders::HolderScans;
 use crate::interner::Interner;
-use crate::live_set::Mappings;
+use crate::live_set::{Mappings, merge_by_site};
+use crate::measurement::ProcessState;
+use crate::system::pagemap::Pagemap;
 use crate::system::process_handle::ProcessHandle;
-use crate::system::residency::Pagemap;
 
 pub struct HostProcess {
     pub id: ProcessId,
@@ -37,6 +40,7 @@ pub struct HostProcess {
     pub inherited: Option<u64>,
     /// The kernel's figures at the last measurement.
     pub kernel: Option<KernelFigures>,
+    pub state: ProcessState,
     /// The control group's count of out-of-memory kills when the process was last seen alive.
     pub oom_kills_seen: u64,
     /// The processor time that the trace has accounted for.
@@ -136,6 +140,10 @@ impl HostProcess {
                 let text = format!("Events of process {} were lost: {cause}.", self.handle.key.pid);
                 interner.writer.write_notice(Some(self.id), NoticeKind::LostEvents, text);
             }
+        }
+        if !self.state.file_changes.is_empty() {
+            slice.changes.append(&mut self.state.file_changes);
+            slice.changes = merge_by_site(slice.changes);
         }
         let is_empty = !slice.teardown && slice.kernel.is_none() && slice.changes.is_empty();
         (!is_empty || peak.is_some() || !work.is_empty()).then_some(SlicePart { slice, peak, work })

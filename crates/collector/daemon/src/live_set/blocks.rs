@@ -251,10 +251,10 @@ impl Blocks {
     pub(crate) fn apply_residency(&mut self, residency: &Residency, all: bool, tallies: &mut Tallies) {
         for (&address, large) in &mut self.large {
             let block = self.live[&address];
-            if !all && block.born != tallies.slice_number() {
+            let end = address + large.size;
+            if !all && block.born != tallies.slice_number() || !residency.has_seen(address..end) {
                 continue;
             }
-            let end = address + large.size;
             let whole_pages = address.next_multiple_of(PAGE)..end / PAGE * PAGE;
             let is_touched =
                 residency.bytes_within(whole_pages.clone()) == whole_pages.end - whole_pages.start;

@@ -257,6 +257,7 @@ impl Mappings {
     ) {
         for (start, entry) in self.live.iter_mut().filter(|(_, entry)| entry.is_counted()) {
             let resident = match (&mut objects, entry.mapping.object) {
+                (_, None) if !residency.has_seen(entry.page_range(*start)) => continue,
                 (Some(objects), Some(object)) => {
                     objects.0.remove(&object).unwrap_or(0).min(entry.mapping.length)
                 }
@@ -291,6 +292,17 @@ impl Mappings {
             .filter(|entry| entry.mapping.backing == Backing::Shared)
             .map(|entry| entry.resident)
             .sum()
+    }
+
+    /// The part of its shared mappings that the process itself has resident.
+    pub(crate) fn touched_shared_bytes(&self, residency: &Residency) -> u64 {
+        let shared = self.live.iter().filter(|(_, entry)| entry.mapping.backing == Backing::Shared);
+        shared.map(|(start, entry)| residency.bytes_within(entry.page_range(*start))).sum()
+    }
+
+    /// The id and the counted bytes of each mapping of a shared file.
+    pub(crate) fn counted_objects(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.live.values().filter_map(|entry| Some((entry.mapping.object?.0, entry.resident)))
     }
 
     /// The resident bytes of the allocators' regions: the mapped ones, and those `others` that the

@@ -13,6 +13,7 @@ pub use blocks::{Allocation, Blocks};
 pub use mappings::{Mapping, Mappings, SharedObjects};
 pub use peak::{PeakFilter, PeakState};
 pub use pinned::Pinned;
+pub(crate) use tally::merge_by_site;
 pub use tally::{Tallies, TallyId};
 pub use unmeasured::TouchLimits;
 

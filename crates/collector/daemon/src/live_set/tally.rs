@@ -228,7 +228,7 @@ impl Tallies {
 }
 
 /// One change for each site, in the order of their ids.
-pub(super) fn merge_by_site(mut changes: Vec<Change>) -> Vec<Change> {
+pub(crate) fn merge_by_site(mut changes: Vec<Change>) -> Vec<Change> {
     // Stacks that differ only within a line share a site.
     changes.sort_unstable_by_key(|change| change.site);
     changes.dedup_by(|other, kept| {

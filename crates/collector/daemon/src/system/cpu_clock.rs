@@ -13,3 +13,8 @@ pub fn cpu_time(pid: u32) -> Option<Duration> {
     };
     is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
+
+/// What the calling thread has used, which a busy machine does not stretch.
+pub fn thread_cpu_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

@@ -14,22 +14,35 @@ pub struct MemoryStatus {
     /// The highest that `rss` has been, with the pages that are swapped out now.
     pub high_water_mark: Option<u64>,
     pub threads: u32,
+    /// A thread through which `/proc` shows the memory: the main one, unless that has ended.
+    pub thread: u32,
 }
 
 impl MemoryStatus {
     /// None once the process is being killed, since its figures then fall.
     pub fn of(pid: u32) -> Option<Self> {
         let status = read_proc_file(pid, "status").filter(|status| !is_being_killed(status))?;
-        let value = |name| parse_field(&status, name);
+        Self::parse(&status, pid).or_else(|| {
+            parse_field(&status, "Threads:").filter(|threads| *threads > 1)?;
+            let threads = super::descriptors::checked(std::fs::read_dir(super::procfs::path(pid, "task")))?;
+            threads.filter_map(|thread| thread.ok()?.file_name().to_str()?.parse().ok()).find_map(|thread| {
+                Self::parse(&read_proc_file(pid, &format!("task/{thread}/status"))?, thread)
+            })
+        })
+    }
+
+    fn parse(status: &str, thread: u32) -> Option<Self> {
+        let value = |name| parse_field(status, name);
         let rss = value("VmRSS:")?;
         // Before Linux 4.5 only `statm` tells file pages apart.
-        let anonymous = value("RssAnon:").or_else(|| Some(rss.saturating_sub(file_backed_bytes(pid)?)))?;
+        let anonymous = value("RssAnon:").or_else(|| Some(rss.saturating_sub(file_backed_bytes(thread)?)))?;
         Some(Self {
             rss,
             anonymous: anonymous + value("VmSwap:").unwrap_or(0),
             shared: value("RssShmem:").unwrap_or(0),
             high_water_mark: value("VmHWM:").map(|most| most + value("VmSwap:").unwrap_or(0)),
             threads: value("Threads:").unwrap_or(1) as u32,
+            thread,
         })
     }
 }
@@ -44,21 +57,6 @@ fn is_being_killed(status: &str) -> bool {
 /// The resident pages of files and of shared memory.
 pub fn file_backed_bytes(pid: u32) -> Option<u64> {
     Some(read_proc_file(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * PAGE)
-}
-
-/// With each page divided among those who map it. The kernel walks all pages for it.
-pub struct ProportionalSet {
-    pub anonymous: u64,
-    pub shared: u64,
-}
-
-impl ProportionalSet {
-    /// None before Linux 5.3.
-    pub fn of(pid: u32) -> Option<Self> {
-        let rollup = read_proc_file(pid, "smaps_rollup")?;
-        let value = |name| parse_field(&rollup, name);
-        Some(Self { anonymous: value("Pss_Anon:")? + value("SwapPss:")?, shared: value("Pss_Shmem:")? })
-    }
 }
 
 /// A line of `/proc/<pid>/maps`.

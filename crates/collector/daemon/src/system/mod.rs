@@ -1,5 +1,6 @@
 //! What the kernel says of processes and of the machine.
 
+pub mod budget;
 pub mod cgroup;
 #[allow(unsafe_code)]
 pub mod cpu_clock;
@@ -9,9 +10,12 @@ pub mod identity;
 mod ioctl;
 pub mod memory_status;
 pub mod page_faults;
+pub mod pagemap;
 pub mod process_handle;
-mod procfs;
+pub mod procfs;
 pub mod residency;
+pub mod shared_files;
+pub mod smaps;
 
 use std::fs::File;
 use std::io::Read;

@@ -124,6 +124,12 @@ pub unsafe extern "C" fn munmap(at: Pointer, length: usize) -> c_int {
     unsafe { syscall!(SYS_munmap, at, length) as c_int }
 }
 
+/// It stays in place before glibc 2.27, which has no such function.
+pub unsafe extern "C" fn memfd_create(name: *const core::ffi::c_char, flags: u32) -> c_int {
+    // SAFETY: the caller's contract is that of `memfd_create`.
+    unsafe { syscall!(SYS_memfd_create, name, flags) as c_int }
+}
+
 pub extern "C" fn exit(code: c_int) {
     // SAFETY: it ends the process, as the caller asked.
     unsafe { syscall!(SYS_exit_group, code) };

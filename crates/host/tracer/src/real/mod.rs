@@ -87,6 +87,8 @@ real! {
     PTHREAD_TRYJOIN = c"pthread_tryjoin_np": fn(), bootstrap::out_of_memory;
     PTHREAD_JOIN = c"pthread_join": fn(), bootstrap::out_of_memory;
     PTHREAD_DETACH = c"pthread_detach": fn(), bootstrap::out_of_memory;
+    MEMFD_CREATE = c"memfd_create": fn(*const c_char, u32) -> c_int, bootstrap::memfd_create;
+    SHMGET = c"shmget": fn(libc::key_t, usize, c_int) -> c_int, bootstrap::failure;
     DLCLOSE = c"dlclose": fn(Pointer) -> c_int, bootstrap::failure;
     PTHREAD_CREATE = c"pthread_create": fn(*mut pthread_t, *const pthread_attr_t, usize, usize) -> c_int,
         bootstrap::out_of_memory;

@@ -2,6 +2,7 @@
 
 use leakscan_trace::KernelFigures;
 
+use super::copies::LateCopies;
 use super::overview::{Level, Overview, Part, ProcessHistory};
 
 /// The memory of a process, or of several. The kernel's terms are 0 if it was never read.
@@ -15,6 +16,8 @@ pub struct Usage {
     pub copied: f64,
     pub unattributed: f64,
     pub threads: f64,
+    /// The most that the job may have copied on write unseen, where no count was made near this row.
+    pub uncounted: f64,
 }
 
 impl Usage {
@@ -23,7 +26,17 @@ impl Usage {
         let (fragmentation, copied) = (kernel.freed_resident as f64, kernel.copied as f64);
         let unattributed = charged - live - overhead - fragmentation - copied;
         let (rss, threads) = (kernel.rss as f64, f64::from(kernel.threads));
-        Self { live: 0.0, rss, charged, overhead, fragmentation, copied, unattributed, threads }
+        Self {
+            live: 0.0,
+            rss,
+            charged,
+            overhead,
+            fragmentation,
+            copied,
+            unattributed,
+            threads,
+            uncounted: 0.0,
+        }
     }
 
     pub fn add(&mut self, other: &Self, weight: f64) {
@@ -35,6 +48,7 @@ impl Usage {
         self.copied += weight * other.copied;
         self.unattributed += weight * other.unattributed;
         self.threads += weight * other.threads;
+        self.uncounted = self.uncounted.max(other.uncounted);
     }
 
     /// What the kernel charges, else the live bytes.
@@ -74,6 +88,7 @@ impl ProcessUsage {
         let reading = |part: &Part| Some((part.slice, Usage::read(part.data.kernel?, part.live)));
         let readings: Vec<(usize, Usage)> = history.parts.iter().filter_map(reading).collect();
         let time = |slice: usize| overview.time_ns(slice) as f64;
+        let late_copies = LateCopies::of(overview, history, boundaries);
         let usage = alive.iter().map(|&slice| {
             let (earlier, later) = readings.split_at(readings.partition_point(|reading| reading.0 <= slice));
             let mut usage = earlier.last().or(later.first()).map(|reading| reading.1).unwrap_or_default();
@@ -85,6 +100,7 @@ impl ProcessUsage {
                 usage.add(after, progress);
                 usage.add(before, -progress);
             }
+            late_copies.iter().for_each(|copies| copies.correct(&mut usage, slice));
             let part = history.parts.partition_point(|part| part.slice <= slice) - 1;
             Usage { live: history.parts[part].live, ..usage }
         });

@@ -73,7 +73,7 @@ impl Job {
         let mut residency = Residency::default();
         resident
             .iter()
-            .for_each(|(block, size)| residency.push(address(*block)..address(*block) + size * MIB));
+            .for_each(|(block, size)| residency.resident.push(address(*block)..address(*block) + size * MIB));
         self.blocks.apply_residency(&residency, true, &mut self.tallies);
         let objects = Some(&mut Default::default());
         self.mappings.apply_residency(&residency, objects, RunClock::default(), &mut self.tallies);
