@@ -97,6 +97,8 @@ def test_a_backlog_that_is_freed_in_bursts_is_not_taken_for_garbage(tmp_path):
 
 @pytest.mark.parametrize(("way", "advised"), [("graph", True), ("detached", False)])
 def test_detach_is_advised_only_where_a_graph_is_kept(tmp_path, way, advised):
-    first = record(tmp_path, [pythons.frameworks(), HERE / "advised.py", way]).report()["findings"][0]
+    findings = record(tmp_path, [pythons.frameworks(), HERE / "advised.py", way]).report()["findings"]
+    # The holes between the kept tensors can grow as fast as the tensors do.
+    first = next(finding for finding in findings if finding["cause"] == "retained")
     assert blamed(first) == line_of(HERE / "advised.py", "output")
     assert ["detach()" in advice for advice in first["advice"]] == [True] * advised
