@@ -98,6 +98,8 @@ pub struct Image {
     pub exit_code: Option<u8>,
     pub untraced_execs: Vec<UntracedExec>,
     pub sightings: Vec<Sighting>,
+    /// The ids of shared files that have turned out to be pinned memory.
+    pub pinned_files: Vec<u64>,
 }
 
 fn checked_range(address: u64, length: u64) -> Result<Range<u64>, EventParseError> {
@@ -131,6 +133,7 @@ impl Image {
             exit_code: None,
             untraced_execs: Vec::new(),
             sightings: Vec::new(),
+            pinned_files: Vec::new(),
         }
     }
 
@@ -245,7 +248,7 @@ impl Image {
             Event::Cuda { serial, change } => {
                 let tally_of = |stack| Some(self.stacks.tally_of(stack)?.0);
                 let pinned = self.pinned.apply(serial, change, tally_of, tallies).ok_or(EventParseError)?;
-                self.mappings.stop_counting(pinned, tallies);
+                self.pinned_files.extend(self.mappings.stop_counting(pinned, tallies));
             }
             Event::Resize { address } => self.blocks.resize(address, tallies),
             Event::ResizeFailed { address } => self.blocks.resize_failed(address, tallies),

@@ -148,9 +148,10 @@ impl Mappings {
         self.unmapped.push(start, removed);
     }
 
-    /// Stops counting the pages of a range that counts as something else now.
-    pub fn stop_counting(&mut self, range: Range<u64>, tallies: &mut Tallies) {
-        self.remove_range(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE), tallies);
+    /// Stops counting the pages of a range that counts as something else now. Gives the ids of the shared files in it.
+    pub fn stop_counting(&mut self, range: Range<u64>, tallies: &mut Tallies) -> Vec<u64> {
+        let removed = self.remove_range(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE), tallies);
+        removed.iter().filter_map(|(_, entry)| Some(entry.mapping.object?.0)).collect()
     }
 
     /// Puts back what the latest [`unmap`](Self::unmap) from that address removed.

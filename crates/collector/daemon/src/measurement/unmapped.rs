@@ -110,6 +110,20 @@ impl Unmapped {
                 self.queue.push_front(object);
             }
         }
+        let pinned: HashSet<u64> = traced.image.pinned_files.drain(..).collect();
+        if !pinned.is_empty() {
+            self.forget_files(&pinned, host);
+        }
+    }
+
+    /// For files of this process that are counted in another way.
+    fn forget_files(&mut self, ids: &HashSet<u64>, host: &mut HostProcess) {
+        let forgotten = self.entries.extract_if(|object, entry| {
+            entry.owner == host.id && file_id(object).is_some_and(|id| ids.contains(&id))
+        });
+        host.state
+            .file_changes
+            .extend(forgotten.filter_map(|(_, entry)| change(entry.site, entry.written, 0)));
     }
 
     /// Passes a process's objects on to its heir, since its exit takes all that it had out of the trace.
@@ -145,10 +159,7 @@ impl Unmapped {
             hosts.iter().flat_map(|host| &host.traced).flat_map(|it| it.image.mappings.counted_objects());
         counted.for_each(|(object, bytes)| *mapped.entry(object).or_default() += bytes);
         for (object, entry) in &mut self.entries {
-            let now = match *object {
-                SharedObject::File(file) => mapped.get(&shared_object_id(file.device, file.inode)).copied(),
-                SharedObject::Segment(_) => None,
-            };
+            let now = file_id(object).and_then(|id| mapped.get(&id)).copied();
             let has_changed = std::mem::replace(&mut entry.mapped, now) != now;
             if entry.is_fully_mapped() {
                 entry.bytes = 0;
@@ -236,6 +247,14 @@ impl Unmapped {
                 self.fruitless_searches.remove(&entry.site);
             }
         }
+    }
+}
+
+/// Its id among the mappings.
+fn file_id(object: &SharedObject) -> Option<u64> {
+    match object {
+        SharedObject::File(file) => Some(shared_object_id(file.device, file.inode)),
+        SharedObject::Segment(_) => None,
     }
 }
 
