@@ -318,7 +318,7 @@ impl Collector {
 
     fn drain_to_end(&mut self, index: usize) {
         // A root that waits for the trace's end still has its threads.
-        if !self.root_is_exiting {
+        if !(self.root_is_exiting && self.tree.is_root(&self.hosts[index])) {
             while (self.drain_host(index, Producers::Dead) > 0) | self.serve_requests_of(index) {}
         }
         self.take_untraced_execs(index);
