@@ -151,8 +151,11 @@ impl Findings {
         let remainder = span.judge(&retained.unexplained_live(span));
         let undecided = undecided::find_rise(span, &retained, &remainder, &peaks);
         let undecided_line = undecided.as_ref().and_then(|rise| undecided::find_line(rise, &retained));
-        let has_settled =
-            |line: &&Group| job_grows || undecided_line.is_none_or(|other| other.key != line.key);
+        let is_thin = causes.iter().any(|cause| cause.is_thin);
+        let has_settled = |line: &&Group| {
+            let may_be_unnamed = is_thin && line.curve.variance[span.first] > 0.0;
+            !may_be_unnamed && (job_grows || undecided_line.is_none_or(|other| other.key != line.key))
+        };
         let settled = retained.settled(span).into_iter().filter(has_settled).take(MOST_LISTED);
         Self {
             notices: handover::notice(span, &retained).into_iter().collect(),

@@ -27,6 +27,9 @@ use crate::{AnalysisError, HistoryPoint, Killed, MemoryLimit, Notice, Options, P
 use clock::Clock;
 use overview::Overview;
 
+/// The default mode lets a sample stand for more bytes than this only under extreme load.
+const ADAPTIVE_INTERVAL: u64 = 512 << 10;
+
 /// One trace, less its changes, which go into the [`ChangeTable`] that all traces share.
 #[derive(Debug, Default)]
 pub struct TraceSummary {
@@ -55,6 +58,8 @@ pub struct TraceSummary {
     /// Some process was neither traced nor measured, so even the kernel's figures are too low.
     pub misses_processes: bool,
     pub exact: bool,
+    /// The most bytes that one sample usually stands for.
+    pub sample_interval: u64,
 }
 
 /// What the traces of a job add to together.
@@ -104,6 +109,11 @@ impl TraceSummary {
             misses_processes: (trace.notices.iter())
                 .any(|notice| notice.kind == trace::NoticeKind::LostEvents && notice.process.is_none()),
             exact: !sampled && !matches!(trace.run.mode, trace::Mode::Fixed(_)),
+            sample_interval: match trace.run.mode {
+                trace::Mode::Fixed(bytes) => bytes,
+                _ if sampled => ADAPTIVE_INTERVAL,
+                _ => 0,
+            },
             ..timeline
         })
     }

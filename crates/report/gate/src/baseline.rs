@@ -1,11 +1,14 @@
 //! Holds a job against a baseline: its growth, its peak and its level.
 
-use leakscan_analysis::{Cause, Report};
+use leakscan_analysis::{Cause, Report, Verdict};
 
-use crate::comparison::{Comparison, FindingChange};
+use crate::comparison::{Comparison, FindingChange, has_thin_sample};
 use crate::limit::Tolerance;
 use crate::rules::{Contributor, Outcome, Rule, RuleResult, Uncertainty};
 use crate::size_change::SizeChange;
+
+/// A line whose growth is under this many of its sampling errors is a finding in some runs and not in others.
+const ERRORS_TO_BE_FOUND: f64 = 2.5;
 
 /// Fails a job that grows faster than its baseline, or is much larger. The first result is for its growth.
 /// Those for its peak and its level follow, where both reports have the figure.
@@ -52,11 +55,32 @@ fn check_growth(comparison: &Comparison, tolerance: &Tolerance) -> RuleResult {
     let noise: f64 = beyond_noise().map(|excess| excess.noise).sum();
     let mut result = RuleResult::against_limit(rule.clone(), bytes, 0.0, tolerated + noise);
     if result.outcome == Outcome::Fail {
+        let sure = beyond_noise().filter(|excess| !baseline_could_miss(comparison, &excess.contributor));
+        let is_sure = sure.map(|excess| excess.bytes - excess.noise).sum::<f64>() > tolerated;
+        if !is_sure || could_be_renamed(comparison, net, net_noise, tolerated) {
+            result.outcome = Outcome::CannotTell(Uncertainty::ThinSample);
+        }
         excesses.retain(|excess| excess.bytes > excess.noise);
     } else if let Some(overall) = check_total(comparison, rule, net, net_noise, tolerated) {
         result = overall;
     }
     RuleResult { contributors: excesses.into_iter().map(|excess| excess.contributor).collect(), ..result }
+}
+
+/// Whether a new line is so thinly sampled that the baseline may have had it too, behind its other growth.
+fn baseline_could_miss(comparison: &Comparison, contributor: &Contributor) -> bool {
+    let (baseline, finding) = (comparison.before, &comparison.after.findings[contributor.position]);
+    contributor.baseline.is_none()
+        && (finding.cause, baseline.verdict, baseline.exact) == (Cause::Retained, Verdict::Growing, false)
+        && (finding.bytes_per_epoch as f64) < ERRORS_TO_BE_FOUND * finding.error_bytes as f64
+}
+
+/// Whether one of the runs has growth that it could name no line for, and their totals agree.
+fn could_be_renamed(comparison: &Comparison, net: f64, noise: f64, tolerated: f64) -> bool {
+    let gone = || comparison.changes.iter().filter(|change| change.after.is_none());
+    let bytes = net + gone().map(|change| change.bytes_per_epoch() as f64).sum::<f64>();
+    let noise = gone().map(FindingChange::noise_bytes).fold(noise, f64::hypot);
+    (has_thin_sample(comparison.before) || has_thin_sample(comparison.after)) && bytes <= tolerated + noise
 }
 
 /// Many findings that are each within their noise can still add up to more than the noise of their sum.

@@ -191,6 +191,7 @@ impl<'a> Comparison<'a> {
 
     fn status_of(&self, change: &FindingChange) -> ChangeStatus {
         match (change.before, change.after) {
+            (None, _) | (_, None) if self.may_be_same_growth(change) => ChangeStatus::Unknown,
             (Some(earlier), Some(_)) => {
                 let least = change.noise_bytes().max(NOTICEABLE * earlier.bytes_per_epoch as f64);
                 let has_changed = change.bytes_per_epoch().unsigned_abs() as f64 > least;
@@ -202,6 +203,13 @@ impl<'a> Comparison<'a> {
             }
             _ => ChangeStatus::Unknown,
         }
+    }
+
+    /// Whether a finding that only one report has may be in the other under another name, since one of them
+    /// could name no line.
+    fn may_be_same_growth(&self, change: &FindingChange) -> bool {
+        let other = if change.before.is_none() { self.before } else { self.after };
+        has_thin_sample(other) || (self.finding_of(change).1.thin_sample && !other.findings.is_empty())
     }
 
     /// Whether the later run was whole, long and precise enough to have shown an earlier finding.
@@ -266,6 +274,11 @@ pub fn has_trend(report: &Report) -> bool {
 /// have gone.
 pub fn was_killed_rising(report: &Report) -> bool {
     report.oom_killed || report.killed.is_some_and(|killed| killed.rising)
+}
+
+/// Whether some of its growth could be any line's.
+pub fn has_thin_sample(report: &Report) -> bool {
+    report.findings.iter().any(|finding| finding.thin_sample)
 }
 
 pub fn has_lost_events(report: &Report) -> bool {

@@ -24,6 +24,8 @@ pub enum Uncertainty {
     Inconclusive,
     /// The 95% interval reaches both sides of the limit.
     ErrorBar,
+    /// A line looks new or faster, but one of the two samples was too thin to compare lines.
+    ThinSample,
     /// Events were lost, so the figures may be too high or too low.
     LostEvents,
     /// What was recorded passes, but it is not the whole run.

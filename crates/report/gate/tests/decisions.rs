@@ -231,3 +231,28 @@ fn a_baseline_that_ended_in_a_trough_has_the_level_of_its_tooth() {
     let results = check_baseline(&with_size(report_of(&[]), 550, 560), &baseline, &Default::default());
     assert_eq!(worst_outcome(&results), Pass);
 }
+
+#[test]
+fn growth_without_a_line_is_compared_by_its_total() {
+    let mut thin = report_of(&[("", 1000, 0)]);
+    thin.findings[0] = Finding { cause: Cause::Unattributed, thin_sample: true, ..thin.findings[0].clone() };
+    let (same, faster) = (report_of(&[("f", 1200, 300)]), report_of(&[("f", 2000, 300)]));
+    let too_thin = CannotTell(Uncertainty::ThinSample);
+    assert_eq!([under_baseline(&same, &thin, "0%"), under_baseline(&thin, &same, "0%")], [too_thin; 2]);
+    assert_eq!(
+        [under_baseline(&faster, &thin, "0%"), under_baseline(&thin, &report_of(&[]), "0%")],
+        [Fail; 2]
+    );
+    assert!(
+        Comparison::new(&same, &thin).changes.iter().all(|change| change.status == ChangeStatus::Unknown)
+    );
+}
+
+#[test]
+fn a_new_line_of_a_few_samples_may_have_been_behind_the_baselines_growth() {
+    let with_new_line = |error| report_of(&[("f", 90_000, 0), ("g", 1000, error)]);
+    let sampled = report_of(&[("f", 90_000, 0)]);
+    assert_eq!(under_baseline(&with_new_line(500), &sampled, "0%"), CannotTell(Uncertainty::ThinSample));
+    assert_eq!(under_baseline(&with_new_line(100), &sampled, "0%"), Fail);
+    assert_eq!(under_baseline(&with_new_line(500), &Report { exact: true, ..sampled }, "0%"), Fail);
+}

@@ -73,6 +73,7 @@ enum Fact {
     ArenasLimited,
     OtherAllocator,
     Untraced,
+    ThinSample,
 }
 
 pub struct Adviser<'a> {
@@ -133,6 +134,7 @@ impl<'a> Adviser<'a> {
             Fact::NativeHolder => finding.holder.as_ref().is_some_and(|holder| holder.native),
             Fact::ThreadStacks => finding.thread_stacks,
             Fact::OnThreads => finding.on_threads,
+            Fact::ThinSample => finding.thin_sample,
             Fact::Lesser => finding.share < 0.5,
             Fact::ThreadsGrow => self.threads_grow,
             Fact::ManyThreads => job.process_usages().any(|own_usage| {

@@ -11,11 +11,15 @@ use crate::summary::Usage;
 use crate::{Cause, Finding, Memory, Reconciliation};
 
 type Figure = fn(&Usage) -> f64;
+const CHARGED: Figure = |usage| usage.charged - usage.overhead;
 const CAUSES: [(Cause, Figure); 3] = [
     (Cause::Fragmentation, |usage| usage.fragmentation),
     (Cause::CopyOnWrite, |usage| usage.copied),
     (Cause::Unattributed, |usage| usage.unattributed),
 ];
+const THIN_TITLE: &str = "too thinly sampled to name a line";
+/// Blocks that should have given this many samples give none in one run of twenty.
+const SAMPLES_MISSED: f64 = 3.0;
 
 /// A cause that grows.
 pub struct KernelCause {
@@ -23,6 +27,7 @@ pub struct KernelCause {
     figure: Figure,
     curve: Curve,
     pub trend: Trend,
+    pub is_thin: bool,
 }
 
 impl KernelCause {
@@ -33,7 +38,8 @@ impl KernelCause {
             bytes_per_epoch: self.trend.rate.round() as i64,
             error_bytes: self.trend.error.ceil() as i64,
             noise_bytes: self.trend.noise.ceil() as i64,
-            title: title_of(self.cause).to_owned(),
+            title: if self.is_thin { THIN_TITLE } else { title_of(self.cause) }.to_owned(),
+            thin_sample: self.is_thin,
             shape: self.trend.shape,
             rise_bytes: self.curve.rise_from(span.first).round() as i64,
             curve: self.curve.bytes.iter().map(|bytes| (bytes - floor).round() as i64).collect(),
@@ -71,8 +77,7 @@ pub fn title_of(cause: Cause) -> &'static str {
 /// which then joins them, or else by the causes. A heap also grows to hold peaks, which grow by `peak_rate`.
 pub fn explain_kernel_growth(span: Span, retained: &mut Retained, peak_rate: f64) -> Vec<KernelCause> {
     let job = span.job;
-    let unexplained =
-        retained.take_all_explained_from(job.usage_curve(|usage| usage.charged - usage.overhead));
+    let unexplained = retained.take_all_explained_from(job.usage_curve(CHARGED));
     let whole = span.judge(&unexplained);
     // Memory that is freed or changes hands raises one cause, and costs the job nothing.
     let rate = whole.rate.min(whole.rate_of(&job.usage_curve(|usage| usage.charged).bytes));
@@ -100,15 +105,50 @@ pub fn explain_kernel_growth(span: Span, retained: &mut Retained, peak_rate: f64
     let scale = rate / parts.iter().map(|part| part.2).sum::<f64>();
     parts.iter_mut().for_each(|part| part.2 *= scale);
     parts[0].2 -= peak_rate;
-    let named = parts.into_iter().filter(|part| 2.0 * COMPARABLE * part.2 >= rate);
+    let is_named = |part: f64| 2.0 * COMPARABLE * part >= rate;
+    let mut is_thin = false;
+    if is_named(parts[0].2) && could_be_live_blocks(span, parts[0].2, &whole) {
+        let rate = std::mem::take(&mut parts[0].2);
+        if let Some((position, trend)) = find_sampled_line(span, &retained.level, rate, &whole) {
+            let line = retained.level.swap_remove(position);
+            retained.growing.push(Group { trend, ..line });
+        } else {
+            is_thin = rate >= parts[2].2;
+            parts[2].2 += rate;
+        }
+    }
+    let named = parts.into_iter().filter(|part| is_named(part.2));
     named
-        .map(|(cause, figure, rate)| KernelCause {
-            cause,
-            figure,
-            curve: job.usage_curve(figure),
-            trend: whole.at_rate(rate),
+        .map(|(cause, figure, rate)| {
+            let is_thin = is_thin && cause == Cause::Unattributed;
+            let (figure, curve) = match is_thin {
+                true => (CHARGED, unexplained.clone()),
+                false => (figure, job.usage_curve(figure)),
+            };
+            KernelCause { cause, figure, curve, trend: whole.at_rate(rate), is_thin }
         })
         .collect()
+}
+
+/// Whether growth at that rate, which no line explains, is not shown to be holes. Live blocks that the sample
+/// missed look like holes, and no error bar covers those that gave no sample at all.
+fn could_be_live_blocks(span: Span, rate: f64, whole: &Trend) -> bool {
+    let interval = span.job.summaries.iter().map(|summary| summary.sample_interval).max().unwrap_or(0);
+    let epochs = span.job.positions[whole.measured.1] - span.job.positions[whole.measured.0];
+    let error = whole.of_part(span.series(&allocated(span.job))).error;
+    let hidden = 2.0 * error + SAMPLES_MISSED * interval as f64 / epochs;
+    let holes = whole.rate_of(&span.job.usage_curve(|usage| usage.fragmentation).bytes);
+    rate <= hidden || (holes <= hidden && rate <= COMPARABLE * hidden)
+}
+
+/// The position and the trend of a line that has too few samples to show a trend by itself, but enough to show
+/// that it gained at about that rate.
+fn find_sampled_line(span: Span, lines: &[Group], rate: f64, whole: &Trend) -> Option<(usize, Trend)> {
+    let sampled = lines.iter().enumerate().filter(|(_, line)| line.curve.variance[span.first] > 0.0);
+    let trends = sampled.map(|(position, line)| (position, whole.of_part(span.series(&line.curve))));
+    let (position, own) = trends.max_by(|a, b| a.1.rate.total_cmp(&b.1.rate))?;
+    let fits = own.rate >= (1.5 * own.error).max(rate / 2.0) && (own.rate - rate).abs() <= 2.0 * own.error;
+    fits.then(|| (position, own.at_rate(rate)))
 }
 
 /// Whether a line rises whenever the job's memory does, as garbage does that is collected at odd times.

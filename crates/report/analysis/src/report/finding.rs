@@ -56,6 +56,8 @@ pub struct Finding {
     pub waits_for: Option<String>,
     /// Most of it is the stacks of threads, which the blamed line started.
     pub thread_stacks: bool,
+    /// It is unattributed because the sample is too thin to tell a line's blocks from freed memory.
+    pub thin_sample: bool,
     /// Most of it was allocated on other threads than the main one.
     #[serde(skip)]
     pub on_threads: bool,

@@ -75,6 +75,10 @@ pub fn result_sentence(report: &Report, result: &RuleResult) -> String {
     };
     match uncertainty {
         Uncertainty::ErrorBar => format!("{measured} may be on either side of {bound}; {ON_ERROR_BARS}"),
+        Uncertainty::ThinSample => {
+            "the sample is too thin to compare this run's lines with the baseline's; record both with --exact"
+                .to_owned()
+        }
         Uncertainty::Unfinished => format!("{}, but part of the run is missing", comparison(false)),
         Uncertainty::Killed if report.oom_killed => {
             format!("{}, but the job ran out of memory", comparison(false))
