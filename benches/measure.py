@@ -25,6 +25,8 @@ ENV = {name: value for name, value in os.environ.items() if not name.startswith(
 @dataclass
 class Measurement:
     seconds: float
+    # Of the process and of all that it waited for, so with a profiler's own processes.
+    cpu_seconds: float
     output: str
     # Peak resident bytes of the process that was started, and of its largest child.
     own_peak: int
@@ -64,14 +66,15 @@ def measure(argv: Sequence[str], folder: Path, env: Mapping[str, str] | None = N
         started = time.perf_counter()
         process = subprocess.Popen(argv, cwd=folder, env={**ENV, **(env or {})}, stdout=log, stderr=log)
         threading.Thread(target=watch, args=(process.pid,)).start()
-        status = process.wait()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - started
         done.set()
         log.seek(0)
         output = log.read()
     if status:
         raise SystemExit(f"{' '.join(argv)} ended with {status}:\n{output[-2000:]}")
-    return Measurement(seconds, output, *peaks)
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, output, *peaks)
 
 
 def spread(values: Sequence[float], unit: str = "") -> str:

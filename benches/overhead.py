@@ -28,6 +28,7 @@ def script(name: str) -> list[str]:
         "objects": (),
         "torch_train": ("torch", "numpy"),
         "keras_train": ("keras", "tensorflow", "numpy"),
+        "trainer": ("torch", "numpy", "transformers", "accelerate"),
     }
     packages = [package for package in pythons.FRAMEWORKS if package.startswith(wanted[name])]
     return [str(pythons.environment("memray", *packages)), str(SOURCES / f"{name}.py")]
@@ -36,9 +37,11 @@ def script(name: str) -> list[str]:
 WORKLOADS: dict[str, Callable[[Path], list[str]]] = {
     "churn-1": lambda folder: churn(folder, 1),
     "churn-2": lambda folder: churn(folder, 2),
+    "churn-500": lambda folder: churn(folder, 500, 30_000),
     "objects": lambda _: script("objects"),
     "torch": lambda _: script("torch_train"),
     "keras": lambda _: script("keras_train"),
+    "trainer": lambda _: script("trainer"),
 }
 
 
@@ -87,6 +90,7 @@ def show(workload: str, name: str, results: Results) -> None:
         spread([under.loop_seconds / plain.loop_seconds for plain, under in pairs], "x"),
         f"{fastest_under / fastest_plain:.2f}x",
         spread([under.seconds / plain.seconds for plain, under in pairs], "x"),
+        spread([under.cpu_seconds / plain.cpu_seconds for plain, under in pairs], "x"),
         f"{results.trace_bytes / 1e6:.2f}",
         "" if results.report_seconds is None else f"{results.report_seconds:.2f}",
         # heaptrack's host cannot be told from its helpers, which are children of the same script.
@@ -106,6 +110,7 @@ def run(
         "Loop",
         "Fastest loops",
         "Whole run",
+        "CPU time",
         "Trace, MB",
         "Report, s",
         "Host adds, MiB",
