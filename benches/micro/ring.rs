@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU64;
 
 use criterion::{Criterion, Throughput};
-use leakscan_protocol::{BlockEvent, BlockHome, Interval, RingEvent, StackId};
+use leakscan_protocol::{BlockEvent, BlockHome, Chance, RingEvent, StackId};
 use leakscan_ring::{Producers, RingSet, RingSetConsumer};
 
 const PAIRS: u64 = 4096;
@@ -19,8 +19,8 @@ pub fn bench(criterion: &mut Criterion) {
     group.throughput(Throughput::Elements(2 * PAIRS)).bench_function("write and read", |bencher| {
         bencher.iter(|| {
             for address in 0..PAIRS {
-                let (interval, home, stack) = (Interval::NONE, BlockHome::Region, StackId(1));
-                BlockEvent::Allocate { address, size: 100, interval, home, stack }.write(ring).unwrap();
+                let (chance, home, stack) = (Chance::CERTAIN, BlockHome::Region, StackId(1));
+                BlockEvent::Allocate { address, size: 100, chance, home, stack }.write(ring).unwrap();
                 BlockEvent::Free { address }.write(ring).unwrap();
             }
             consumer.drain(ring, Producers::Running, &mut scratch, |tag, body| {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use leakscan_printed_epochs::Pattern;
-use leakscan_protocol::{FixedText, Interval, Settings, parse_size, variables};
+use leakscan_protocol::{FixedText, Settings, parse_size, variables};
 use leakscan_trace::Mode;
 
 const EXACT: &str = "LEAKSCAN_EXACT";
@@ -131,7 +131,7 @@ impl RecordingOptions {
             holders: self.holders.into(),
             inject: self.inject.into(),
             cuda: self.cuda.into(),
-            interval: if let Mode::Fixed(bytes) = self.mode { Interval::new(bytes) } else { Interval::NONE },
+            interval: if let Mode::Fixed(bytes) = self.mode { bytes } else { 0 },
             epoch_pattern: FixedText::of(&[self.epoch_pattern.as_bytes()]),
             epoch_function: FixedText::of(&[self.epoch_function.as_bytes()]),
             trace_path: FixedText::of(&[trace.as_os_str().as_bytes()]),

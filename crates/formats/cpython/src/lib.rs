@@ -13,6 +13,7 @@
 
 #![no_std]
 
+mod chain;
 mod code;
 mod layout;
 mod layouts;
@@ -23,6 +24,7 @@ mod text;
 mod version;
 mod walk;
 
+pub use chain::FrameLink;
 pub use code::CodeObject;
 pub use layout::Layout;
 pub use lines::line_at;

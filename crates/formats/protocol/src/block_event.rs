@@ -3,7 +3,7 @@
 use leakscan_ring::{Full, RingSet, Written};
 
 use crate::order::{order_at, order_of_allocation};
-use crate::{Interval, RingEvent, StackId};
+use crate::{Chance, RingEvent, StackId};
 
 const ADDRESS_BITS: u32 = 48;
 const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
@@ -34,8 +34,8 @@ pub enum BlockEvent {
         address: u64,
         /// The size asked for.
         size: u64,
-        /// The sampling interval in force, which gives the block its weight.
-        interval: Interval,
+        /// Its chance of being recorded.
+        chance: Chance,
         /// Where the allocator put it.
         home: BlockHome,
         /// What an [`Event::Stack`](crate::Event::Stack) defined.
@@ -55,12 +55,14 @@ impl RingEvent for BlockEvent {
             Self::Free { address } => {
                 rings.try_write(order_at(address), FREE << ADDRESS_BITS | address & ADDRESS_MASK, 0, |_| {})
             }
-            Self::Allocate { address, size, interval, home, stack } => rings.try_write(
+            Self::Allocate { address, size, chance, home, stack } => rings.try_write(
                 order_of_allocation(address, size),
                 ALLOCATE << ADDRESS_BITS | address & ADDRESS_MASK,
                 2,
                 |body| {
-                    body.push(u64::from(interval.0) << 48 | (home as u64) << SIZE_BITS | size.min(SIZE_MASK));
+                    body.push(
+                        u64::from(chance.halvings()) << 48 | (home as u64) << SIZE_BITS | size.min(SIZE_MASK),
+                    );
                     body.push(stack.0);
                 },
             ),
@@ -79,7 +81,7 @@ impl BlockEvent {
             (ALLOCATE, &[packed, stack]) => Some(Self::Allocate {
                 address,
                 size: packed & SIZE_MASK,
-                interval: Interval((packed >> 48) as u16),
+                chance: Chance::from_halvings((packed >> 48) as u32),
                 home: *HOMES.get((packed >> SIZE_BITS & 3) as usize)?,
                 stack: StackId(stack),
             }),

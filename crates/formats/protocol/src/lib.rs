@@ -7,6 +7,7 @@
 #![no_std]
 
 mod block_event;
+mod chance;
 mod cuda;
 mod event;
 mod field;
@@ -15,7 +16,6 @@ mod frame;
 pub mod futex;
 mod handshake;
 mod holders;
-mod interval;
 mod order;
 mod pages;
 mod size;
@@ -23,6 +23,7 @@ pub mod variables;
 mod work;
 
 pub use block_event::{BlockEvent, BlockHome};
+pub use chance::{Chance, LARGE_BLOCK};
 pub use cuda::{CudaChange, PinnedBlock};
 pub use event::{Backing, Event, LABEL_BYTES, MAX_TEXT_BYTES, shared_object_id};
 pub use fixed_text::FixedText;
@@ -31,7 +32,6 @@ pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello
 pub use holders::{
     BLOCKS_PER_GROUP, BlockGroup, HolderRequest, HolderTexts, MAX_GROUPS, RequestedBlock, UNKNOWN_LENGTH,
 };
-pub use interval::{Interval, LARGE_BLOCK};
 pub use leakscan_kinds::{EpochSource, HolderState, MemoryKind, NoticeKind};
 pub use order::ARENA_BYTES;
 pub use pages::{Channel, RunPage, RunState, Sampling, Settings};

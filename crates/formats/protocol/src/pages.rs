@@ -7,15 +7,15 @@ use core::time::Duration;
 
 use leakscan_ring::{Cursors, LANES, RingSet};
 
-use crate::{FixedText, HolderRequest, Interval, WorkCounters, futex};
+use crate::{FixedText, HolderRequest, WorkCounters, futex};
 
 /// Which allocations are recorded.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Sampling {
     /// As many as a budget allows.
     Adaptive,
-    /// At this interval.
-    Fixed(Interval),
+    /// About one for this many bytes.
+    Fixed(u64),
     /// All.
     Exact,
 }
@@ -32,8 +32,8 @@ pub struct Settings {
     pub inject: u8,
     /// Not zero if CUDA's pinned memory is followed.
     pub cuda: u8,
-    /// With `--sample`, the interval.
-    pub interval: Interval,
+    /// With `--sample`, the bytes for each sample. Otherwise zero.
+    pub interval: u64,
     /// The user's pattern for progress lines, or empty.
     pub epoch_pattern: FixedText<256>,
     /// The Python function that begins an epoch, or empty.
@@ -47,7 +47,7 @@ impl Settings {
     #[inline]
     pub fn sampling(&self) -> Sampling {
         match (self.exact, self.interval) {
-            (0, Interval::NONE) => Sampling::Adaptive,
+            (0, 0) => Sampling::Adaptive,
             (0, interval) => Sampling::Fixed(interval),
             _ => Sampling::Exact,
         }

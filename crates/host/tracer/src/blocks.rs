@@ -1,10 +1,12 @@
 //! Records the allocation and release of blocks. These are the slow paths, taken when
 //! [`skips_allocation`](crate::sampler::skips_allocation) is false or [`may_be_recorded`] is true.
 
-use leakscan_protocol::{BlockEvent, BlockHome, Event, Interval, MemoryKind};
+use leakscan_protocol::{BlockEvent, BlockHome, Event, MemoryKind};
+use leakscan_sampler::{Candidate, Sample, SiteIndex, Sites};
 
 use crate::real::{self, Pointer};
-use crate::sampler::Domain;
+use crate::sampler::{self, Domain};
+use crate::state::State;
 use crate::thread::{self, HookState};
 use crate::{python, session, stacks, state, sys};
 
@@ -14,16 +16,18 @@ pub fn may_be_recorded(block: Pointer) -> bool {
     state::current().sampled.may_hold(block as usize)
 }
 
-/// Calls the real allocator and records the block that it returns.
+/// Calls the real allocator, and records the block that it returns if the sampler picks it.
 #[inline(always)]
 pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce() -> Pointer) -> Pointer {
     let thread = thread::current();
-    let interval = thread.countdowns.take_interval(domain, size);
+    let chance = thread.countdowns.take_chance(domain, size);
     if thread.activity() != HookState::Outside {
         return allocator();
     }
     if !session::is_tracing() {
-        thread.countdowns.disable_if_off(domain, size);
+        if session::is_off() {
+            thread.countdowns.disable_class(domain, size);
+        }
         return allocator();
     }
     let block = {
@@ -31,29 +35,25 @@ pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce()
         allocator()
     };
     if !block.is_null() {
-        record_allocation(domain, block, size, interval);
+        record_allocation(block, Candidate { domain, size, chance });
     }
     block
 }
 
 #[inline(always)]
-fn record_allocation(domain: Domain, block: Pointer, size: usize, interval: Interval) {
+fn record_allocation(block: Pointer, candidate: Candidate) {
     let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
-    let (memory, home) = match domain {
+    let (memory, home) = match candidate.domain {
         Domain::Heap => (MemoryKind::Heap, home_of(block)),
         Domain::Python => (MemoryKind::Python, BlockHome::Region),
     };
-    let (stack, effort) = stacks::StackWalk::from_here().intern_stack(memory);
-    state::current().sampled.insert(block as usize);
-    session::emit_event(&BlockEvent::Allocate {
-        address: block as u64,
-        size: size as u64,
-        interval,
-        home,
-        stack,
-    });
-    if !python::is_starting() {
-        thread::current().countdowns.restart_countdown(domain, size, session::sampling(), effort);
+    let sampling = session::sampling();
+    let _timer = sampler::time_candidate(sampling);
+    let stack = stacks::identify_stack(memory, candidate.size);
+    if let Some(Sample { chance, site }) = sampler::decide(candidate, stack, sampling) {
+        state::current().sampled.insert(block as usize, site);
+        let (address, size) = (block as u64, candidate.size as u64);
+        session::emit_event(&BlockEvent::Allocate { address, size, chance, home, stack });
     }
 }
 
@@ -74,10 +74,17 @@ fn home_of(block: Pointer) -> BlockHome {
     }
 }
 
+/// Forgets a block, and tells its site with `note`. False if it surely was not recorded.
+#[inline(always)]
+fn forget_block(block: Pointer, note: impl FnOnce(&Sites, SiteIndex)) -> bool {
+    let State { sampled, sites, .. } = state::current();
+    !block.is_null() && sampled.remove(block as usize, |site| note(sites, site))
+}
+
 /// Records that a block is about to be freed.
 #[inline(always)]
 pub fn record_release(block: Pointer) {
-    if !block.is_null() && state::current().sampled.remove(block as usize) {
+    if forget_block(block, Sites::note_release) {
         python::before_release();
         session::emit_event(&BlockEvent::Free { address: block as u64 });
     }
@@ -87,14 +94,13 @@ pub fn record_release(block: Pointer) {
 /// whether the call failed, in which case the old block is still live.
 #[inline(always)]
 pub fn resize_and_record(block: Pointer, realloc: impl FnOnce() -> (Pointer, bool)) -> Pointer {
-    let recorded =
-        !block.is_null() && may_be_recorded(block) && state::current().sampled.remove(block as usize);
+    let recorded = may_be_recorded(block) && forget_block(block, Sites::note_resize);
     if recorded {
         session::emit_event(&Event::Resize { address: block as u64 });
     }
     let (moved, failed) = realloc();
     if recorded && failed {
-        state::current().sampled.insert(block as usize);
+        state::current().sampled.insert(block as usize, SiteIndex::default());
         session::emit_event(&Event::ResizeFailed { address: block as u64 });
     }
     moved

@@ -63,7 +63,7 @@ fn stack_to_blame(length: usize, anonymous: bool) -> Option<StackId> {
         // The shim's own mapping is not counted, but the collector must still learn that it replaced
         // whatever was at those addresses.
         HookState::Muted => Some(StackId::NONE),
-        _ => Some(walk.intern_stack(MemoryKind::Mapping).0),
+        _ => Some(walk.intern_stack(MemoryKind::Mapping)),
     }
 }
 

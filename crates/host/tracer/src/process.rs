@@ -41,7 +41,7 @@ extern "C" fn in_fork_child() {
     // In the child, the thread that forked is the main thread.
     thread.creator.set(StackId::NONE);
     thread.waiters.after_fork();
-    thread.countdowns.reset();
+    crate::sampler::restart_after_fork();
     UNWINDER.after_fork_in_child();
     session::rejoin_after_fork();
 }

@@ -7,22 +7,46 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
-const COUNTERS: usize = 1 << 22;
+use leakscan_sampler::SiteIndex;
+
+const FILTER_BYTES: usize = 1 << 22;
 const BUCKETS: usize = 1 << 16;
 /// A counter that reaches this value keeps it, and every free that maps to that counter is recorded.
-const SATURATED: u8 = u8::MAX;
+const SATURATED: u8 = 0b11;
+/// A slot has a block's site above its address.
+const SITE_SHIFT: u32 = 48;
 
-/// Addresses are kept inverted, or a conservative collector or leak checker would take them for references.
+/// Slots are kept inverted, or a conservative collector or leak checker would take them for references.
 #[repr(align(64))]
 struct AddressBucket([AtomicU64; 8]);
+
+/// Two bits of the filter, for 16 bytes of the heap.
+struct Counter<'a> {
+    byte: &'a AtomicU8,
+    shift: usize,
+}
+
+impl Counter<'_> {
+    #[inline(always)]
+    fn count(&self) -> u8 {
+        self.byte.load(Relaxed) >> self.shift & SATURATED
+    }
+
+    fn update_unless_saturated(&self, new_count: impl Fn(u8) -> u8) {
+        let _ = self.byte.fetch_update(Relaxed, Relaxed, |byte| {
+            let count = byte >> self.shift & SATURATED;
+            (count != SATURATED).then(|| byte ^ (count ^ new_count(count)) << self.shift)
+        });
+    }
+}
 
 /// Valid when zeroed. Relaxed accesses suffice, as whatever hands a block from the thread that
 /// allocated it to the one that frees it also orders them.
 #[repr(C)]
 pub struct SampledBlocks {
-    /// Zero until the process is tracing, and in exact mode, where all addresses share one counter.
+    /// Zero until the process is tracing, and in exact mode, where all addresses share one byte.
     mask: AtomicUsize,
-    counters: [AtomicU8; COUNTERS],
+    filter: [AtomicU8; FILTER_BYTES],
     live: AtomicUsize,
     buckets: [AddressBucket; BUCKETS],
 }
@@ -33,30 +57,41 @@ impl SampledBlocks {
 
     pub fn start_tracking(&self, exact: bool) {
         if exact {
-            self.counters[0].store(SATURATED, Relaxed);
+            self.filter[0].store(u8::MAX, Relaxed);
         } else {
-            self.mask.store(COUNTERS - 1, Relaxed);
+            self.mask.store(FILTER_BYTES - 1, Relaxed);
         }
     }
 
     /// Makes every later probe miss.
     pub fn stop_tracking(&self) {
         self.mask.store(0, Relaxed);
-        self.counters[0].store(0, Relaxed);
+        self.filter[0].store(0, Relaxed);
     }
 
     #[inline(always)]
-    fn counter_for(&self, address: usize) -> &AtomicU8 {
-        // glibc's arenas are aligned to exactly the span of the filter, so without the second term they
-        // would all share the same counters.
-        let index = (address >> 4) + (address >> 7);
+    fn counter_for(&self, address: usize) -> Counter<'_> {
+        // A byte covers a cache line of the heap, so a job's frees touch few of the filter's lines.
+        // glibc's arenas are aligned to a quarter of the filter's span, so without the second term every
+        // fourth would share the same counters.
+        let index = (address >> 6) + (address >> 9);
         // SAFETY: the mask is below the length.
-        unsafe { self.counters.get_unchecked(index & self.mask.load(Relaxed)) }
+        let byte = unsafe { self.filter.get_unchecked(index & self.mask.load(Relaxed)) };
+        Counter { byte, shift: address >> 3 & 0b110 }
     }
 
+    /// Tests four counters at once, which takes fewer instructions than picking one.
     #[inline(always)]
     pub fn may_hold(&self, address: usize) -> bool {
-        self.counter_for(address).load(Relaxed) != 0
+        self.counter_for(address).byte.load(Relaxed) != 0
+    }
+
+    /// Whether [`Self::remove`] would be true.
+    #[inline(always)]
+    pub fn holds(&self, address: usize) -> bool {
+        let count = self.counter_for(address).count();
+        count == SATURATED
+            || (count != 0 && self.slots_for(address).any(|slot| is_slot_of(address, slot.load(Relaxed))))
     }
 
     pub fn live_count(&self) -> usize {
@@ -64,53 +99,62 @@ impl SampledBlocks {
     }
 
     #[inline(always)]
-    pub fn insert(&self, address: usize) {
+    pub fn insert(&self, address: usize, site: SiteIndex) {
         if self.mask.load(Relaxed) != 0 {
-            self.insert_in_table(address);
+            self.insert_in_table(address, site);
         }
     }
 
-    /// Forgets a block. False if it surely was not recorded.
+    /// Forgets a block, and passes on its site if that is known. False if it surely was not recorded.
     #[inline(always)]
-    pub fn remove(&self, address: usize) -> bool {
-        (self.mask.load(Relaxed) != 0 && self.remove_from_table(address))
-            || self.counter_for(address).load(Relaxed) == SATURATED
+    pub fn remove(&self, address: usize, with_site: impl FnOnce(SiteIndex)) -> bool {
+        let count = self.counter_for(address).count();
+        let is_in_table =
+            || self.mask.load(Relaxed) != 0 && self.remove_from_table(address).map(with_site).is_some();
+        count != 0 && (is_in_table() || count == SATURATED)
     }
 
-    fn insert_in_table(&self, address: usize) {
+    fn insert_in_table(&self, address: usize, site: SiteIndex) {
         // The address is still in the table if its last free bypassed the hooks.
-        if self.may_hold(address) {
+        let counter = self.counter_for(address);
+        if counter.count() != 0 {
             self.remove_from_table(address);
         }
-        let counter = self.counter_for(address);
-        if self.replace_slot(address, 0, !address as u64) {
+        let slot = !(u64::from(site.0) << SITE_SHIFT | address as u64);
+        if self.replace_slot(address, |old| old == 0, slot).is_some() {
             self.live.fetch_add(1, Relaxed);
-            let _ = counter.fetch_update(Relaxed, Relaxed, |count| count.checked_add(1));
+            counter.update_unless_saturated(|count| count + 1);
         } else {
-            counter.store(SATURATED, Relaxed);
+            counter.update_unless_saturated(|_| SATURATED);
         }
     }
 
-    fn remove_from_table(&self, address: usize) -> bool {
-        let found = self.replace_slot(address, !address as u64, 0);
-        if found {
-            self.live.fetch_sub(1, Relaxed);
-            let lower = |count: u8| count.checked_sub(1).filter(|_| count != SATURATED);
-            let _ = self.counter_for(address).fetch_update(Relaxed, Relaxed, lower);
-        }
-        found
+    fn remove_from_table(&self, address: usize) -> Option<SiteIndex> {
+        let slot = self.replace_slot(address, |slot| is_slot_of(address, slot), 0)?;
+        self.live.fetch_sub(1, Relaxed);
+        self.counter_for(address).update_unless_saturated(|count| count.saturating_sub(1));
+        Some(SiteIndex((!slot >> SITE_SHIFT) as u16))
     }
 
-    /// Changes a slot from `old` to `new`. An address may be in two buckets: one that it shares with
-    /// neighbouring addresses, and one chosen by a hash.
+    /// Changes the first slot that `is_wanted` to `new`, and gives what it held.
     #[inline(always)]
-    fn replace_slot(&self, address: usize, old: u64, new: u64) -> bool {
-        let scatter = |value: usize| value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-        [(address >> 8).wrapping_add(scatter(address >> 18)), scatter(address)].into_iter().any(|bucket| {
-            let slots = &self.buckets[bucket % BUCKETS].0;
-            slots.iter().any(|slot| {
-                slot.load(Relaxed) == old && slot.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
-            })
+    fn replace_slot(&self, address: usize, is_wanted: impl Fn(u64) -> bool, new: u64) -> Option<u64> {
+        self.slots_for(address).find_map(|slot| {
+            let old = Some(slot.load(Relaxed)).filter(|old| is_wanted(*old))?;
+            slot.compare_exchange(old, new, Relaxed, Relaxed).ok()
         })
     }
+
+    /// An address may be in two buckets: one that it shares with neighbouring addresses, and one chosen by a hash.
+    #[inline(always)]
+    fn slots_for(&self, address: usize) -> impl Iterator<Item = &AtomicU64> {
+        let scatter = |value: usize| value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
+        let bucket = |index: usize| &self.buckets[index % BUCKETS].0;
+        bucket((address >> 8).wrapping_add(scatter(address >> 18))).iter().chain(bucket(scatter(address)))
+    }
+}
+
+#[inline(always)]
+fn is_slot_of(address: usize, slot: u64) -> bool {
+    (!slot ^ address as u64) << (u64::BITS - SITE_SHIFT) == 0
 }

@@ -12,6 +12,8 @@ pub(crate) struct State {
     pub lines: output::LinePool,
     pub python: python::PerProcess,
     pub sampled: sampled_blocks::SampledBlocks,
+    pub sites: leakscan_sampler::Sites,
+    pub known_stacks: stacks::KnownStacks,
     pub sent_stacks: generation::SentStacks,
     pub waiters: crate::waiters::PerProcess,
     pub stacks: stacks::WorkspacePool,

@@ -148,8 +148,8 @@ pub unsafe fn bytes_of<'a>(string: *const c_char) -> &'a [u8] {
 }
 
 /// The first `limit` bytes.
-pub(crate) fn at_most(bytes: &[u8], limit: usize) -> &[u8] {
-    bytes.get(..limit).unwrap_or(bytes)
+pub(crate) fn at_most<T>(items: &[T], limit: usize) -> &[T] {
+    items.get(..limit).unwrap_or(items)
 }
 
 /// The same of UTF-8 text, less a character that the limit would split.

@@ -4,10 +4,10 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leakscan_protocol::StackId;
+use leakscan_sampler::Countdowns;
 use leakscan_unwind::StackBounds;
 
 use crate::arch;
-use crate::sampler::Countdowns;
 
 /// Valid when zeroed. It must stay small: glibc puts it at the top of each thread's stack, so it adds to what
 /// a leaked thread keeps.
@@ -30,7 +30,7 @@ pub(crate) struct ThreadState {
     pub line_slot: Cell<u8>,
 }
 
-const _: () = assert!(size_of::<ThreadState>() <= 1280);
+const _: () = assert!(size_of::<ThreadState>() <= 768);
 
 arch::define_thread_slot!(ThreadState);
 

@@ -68,7 +68,7 @@ pub unsafe fn create_thread(
         let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
         let mut walk = StackWalk::from_here();
         let role = waiters::Role::of_new_thread(walk.modules());
-        let (creator, _) = walk.intern_stack(MemoryKind::ThreadStack);
+        let creator = walk.intern_stack(MemoryKind::ThreadStack);
         // SAFETY: the attributes are the caller's, and the slot is this thread's until the call succeeds.
         unsafe {
             let (stack_bytes, stack) = planned_stack(attributes);

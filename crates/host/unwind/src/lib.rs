@@ -24,6 +24,9 @@
 //! 2. The rule for its return address is in the cache.
 //! 3. The rule is worked out from the module's `.eh_frame`.
 //!
+//! A stack that repeats needs no walk at all: [`Unwinder::remember_stack`] gives it a [`Fingerprint`], and
+//! [`Unwinder::recognize_stack`] gives the same one whenever a thread is in that stack again.
+//!
 //! A walk ends at the thread's first function, or at code that has no unwind table, such as a JIT's.
 //! Tell the unwinder about `dlclose` ([`Unwinder::before_dlclose`]) and `fork`
 //! ([`Unwinder::after_fork_in_child`]). It need not hear of `dlopen`.
@@ -34,6 +37,7 @@
 mod arch;
 mod cache;
 mod cfi;
+mod fingerprint;
 mod image;
 mod memory;
 mod modules;
@@ -44,6 +48,7 @@ mod stack;
 mod unwinder;
 
 pub use arch::Registers;
+pub use fingerprint::{Fingerprint, SlotTrie};
 pub use memory::StackBounds;
 pub use modules::{MAX_MODULES, ModuleInfo};
 pub use other_thread::{CopyWords, OtherStack};

@@ -33,6 +33,11 @@ impl LiveStack {
         let reach = bounds.high.checked_sub(sp)?.checked_sub(8)?;
         (sp >= bounds.low).then_some(Self { sp, reach })
     }
+
+    #[inline(always)]
+    pub fn sp(&self) -> u64 {
+        self.sp
+    }
 }
 
 impl ReadMemory for LiveStack {

@@ -154,6 +154,18 @@ impl NativeStack {
         }
     }
 
+    /// The slots that decided this walk, innermost first, each with the point of the stack at which the walk
+    /// used it. None unless the walk was complete, in that context, and depended on nothing else.
+    pub(crate) fn slots_read(&self, context: WalkContext) -> Option<impl Iterator<Item = (u64, u64)>> {
+        let innermost = self.dependencies.get(self.len.checked_sub(1)?)?;
+        let checks = self.checks.get(..innermost.checks as usize)?;
+        // A saved pointer is used in the frame that it points into. A return address is used at once.
+        let with_use = move |&SlotCheck { slot, value }| {
+            (slot, if (slot..context.stack_top).contains(&value) { value } else { slot })
+        };
+        (self.context == context && !innermost.needs_fp).then(|| checks.iter().rev().map(with_use))
+    }
+
     /// Notes the frame `depth` calls out from the innermost. Returns false if there is no room.
     #[inline(always)]
     pub(crate) fn note_frame(
@@ -212,7 +224,6 @@ impl NativeStack {
                     dependency.checks += 1;
                     Some(())
                 };
-                check(arch::return_address_slot(outer_sp), return_address(outer_word))?;
                 if rule.base == Base::Realigned {
                     check(arch::realigned_slot(rule, fp), outer_sp)?;
                 }
@@ -222,6 +233,8 @@ impl NativeStack {
                         None => dependency.needs_fp = true,
                     }
                 }
+                // Last, so that from the inner end it comes before the slots that it decides on.
+                check(arch::return_address_slot(outer_sp), return_address(outer_word))?;
             }
             *self.words.get_mut(len)? = word;
             *self.pointers.get_mut(len)? = sp;

@@ -7,6 +7,7 @@ use leakscan_loader::{ObjectFinder, Probed};
 
 use crate::arch::Registers;
 use crate::cache::{RuleCache, is_plausible};
+use crate::fingerprint::{Fingerprint, MAX_SLOTS, SlotOffset, SlotTrie, mix};
 use crate::memory::{LiveStack, StackBounds};
 use crate::modules::{ModuleInfo, ModuleTable};
 use crate::rule::{Base, UnwindRule};
@@ -62,6 +63,56 @@ impl Unwinder {
             }
             _ => self.walk_probing(regs, 0, stack),
         }
+    }
+
+    /// The fingerprint of the stack that a walk from `regs` would find, if `trie` has its slots. Otherwise it
+    /// is None, or one that [`Self::remember_stack`] never gave.
+    #[inline(always)]
+    pub fn recognize_stack(
+        &self,
+        regs: Registers,
+        bounds: StackBounds,
+        trie: &SlotTrie,
+    ) -> Option<Fingerprint> {
+        let (start, _) = self.start_of_fingerprint(regs, bounds)?;
+        trie.read_stack(start, &mut LiveStack::new(regs.sp, bounds)?)
+    }
+
+    /// Adds the slots of `stack`, which was just walked from `regs`, and gives its fingerprint. None for a
+    /// stack that is very deep, or could not be walked to its end.
+    pub fn remember_stack(
+        &self,
+        regs: Registers,
+        bounds: StackBounds,
+        stack: &NativeStack,
+        trie: &SlotTrie,
+    ) -> Option<Fingerprint> {
+        let (start, context) = self.start_of_fingerprint(regs, bounds)?;
+        let offset_of = |address: u64| {
+            let distance = address.checked_sub(regs.sp).filter(|bytes| *bytes != 0 && bytes % 8 == 0)?;
+            SlotOffset::try_from(distance / 8).ok()
+        };
+        // Sorted by their use, so that each slot follows from those before it, whatever the stack's outer end is.
+        let (mut offsets, mut uses, mut count) = ([0; MAX_SLOTS], [0; MAX_SLOTS], 0usize);
+        for (slot, used_at) in stack.slots_read(context)? {
+            let (offset, used_at, mut place) = (offset_of(slot)?, offset_of(used_at)?, count);
+            while let Some(before) = place.checked_sub(1).filter(|before| uses.get(*before) > Some(&used_at))
+            {
+                (*offsets.get_mut(place)?, *uses.get_mut(place)?) =
+                    (*offsets.get(before)?, *uses.get(before)?);
+                place = before;
+            }
+            (*offsets.get_mut(place)?, *uses.get_mut(place)?) = (offset, used_at);
+            count += 1;
+        }
+        trie.add_stack(start, offsets.get(..count)?, &mut LiveStack::new(regs.sp, bounds)?)
+    }
+
+    #[inline(always)]
+    fn start_of_fingerprint(&self, regs: Registers, bounds: StackBounds) -> Option<(u64, WalkContext)> {
+        let state = self.state.load(Acquire);
+        let start = mix(regs.return_address, bounds.high.wrapping_sub(regs.sp) ^ state);
+        (state & CLOSING == 0).then_some((start, WalkContext { stack_top: bounds.high, generation: state }))
     }
 
     /// The usual walk: on the thread's own stack, up to a frame of the previous one.

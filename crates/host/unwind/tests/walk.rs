@@ -2,11 +2,12 @@
 
 mod support;
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, StackBounds, split_word};
+use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, SlotTrie, StackBounds, split_word};
 use support::{Frame, Library, Walker, both_unwinders, compile, thread_bounds, through};
 
 /// Tests take turns, since some depend on where the next mapping will go.
@@ -62,6 +63,38 @@ fn changing_stacks_of_awkward_frames_match_the_reference() {
             }
             assert!(reused > 3000 * 5);
         }
+    }
+}
+
+#[test]
+fn a_fingerprint_stands_for_one_stack_and_recognizes_it_again() {
+    let _turn = turn();
+    let innermost = (library(&["-DSAVES_FRAME_POINTER"]).frame("saves_frame_pointer"), 0);
+    for flags in [&[][..], &["-O0"], &["-fno-omit-frame-pointer"]] {
+        let library = library(flags);
+        let kinds = ["plain", "with_alloca", "realigned"].map(|name| library.frame(name));
+        let mut walker = Walker::new(both_unwinders()[0]);
+        // SAFETY: it is valid when zeroed.
+        let trie = unsafe { Box::<SlotTrie>::new_zeroed().assume_init() };
+        let (mut seed, mut recognized, mut stacks) = (1, 0, HashMap::new());
+        for _ in 0..5000 {
+            let depth = random(&mut seed) % 4;
+            let pick = |_| (kinds[random(&mut seed) as usize % 3], 16 * (1 + random(&mut seed) as usize % 2));
+            let frames: Vec<_> = (0..depth).map(pick).chain([innermost]).collect();
+            nest(&frames, &mut || {
+                let (regs, unwinder, bounds) = (Registers::here(), walker.unwinder, walker.bounds);
+                let known =
+                    unwinder.recognize_stack(regs, bounds, &trie).and_then(|print| stacks.get(&print));
+                walker.walk(regs);
+                if let Some(words) = known {
+                    assert_eq!(words, walker.stack.words());
+                    recognized += 1;
+                } else if let Some(print) = unwinder.remember_stack(regs, bounds, &walker.stack, &trie) {
+                    stacks.insert(print, walker.stack.words().to_vec());
+                }
+            });
+        }
+        assert!(recognized > 3000, "{flags:?}: {recognized}");
     }
 }
 

@@ -183,10 +183,10 @@ impl Image {
     #[inline(always)]
     pub fn apply_block(&mut self, event: BlockEvent) -> Result<(), EventParseError> {
         match event {
-            BlockEvent::Allocate { address, size, interval, home, stack } => {
+            BlockEvent::Allocate { address, size, chance, home, stack } => {
                 let (tally, memory) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
                 let has_header = self.has_glibc_heap && memory == MemoryKind::Heap;
-                let allocation = Allocation { size, interval, home, has_header, tally };
+                let allocation = Allocation { size, chance, home, has_header, tally };
                 self.blocks.allocate(address, allocation, &mut self.tallies);
             }
             BlockEvent::Free { address } => _ = self.blocks.free(address, &mut self.tallies),

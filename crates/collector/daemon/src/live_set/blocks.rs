@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use leakscan_protocol::{ARENA_BYTES, BlockHome, Interval, LARGE_BLOCK};
+use leakscan_protocol::{ARENA_BYTES, BlockHome, Chance, LARGE_BLOCK};
 
-use super::tally::{BLOCK_UNIT, HighPoint, Tallies, TallyId};
+use super::tally::{HighPoint, Tallies, TallyId};
 use super::unmeasured::{Pages, Unmeasured};
 use super::{LiveBlock, Undo};
 use crate::arch::PAGE;
@@ -17,8 +17,8 @@ use crate::system::residency::{Residency, ScanRange};
 pub struct Allocation {
     /// The size asked for.
     pub size: u64,
-    /// What it was sampled at.
-    pub interval: Interval,
+    /// Its chance of being recorded.
+    pub chance: Chance,
     /// Where the allocator put it.
     pub home: BlockHome,
     /// Whether it carries a header of glibc's.
@@ -34,7 +34,7 @@ struct Block {
     size: u32,
     tally: TallyId,
     born: u32,
-    interval: Interval,
+    chance: Chance,
     home: BlockHome,
     has_header: bool,
 }
@@ -55,20 +55,20 @@ impl Large {
         if self.pages == Pages::Unknown { 0 } else { self.resident }
     }
 
-    fn unmeasured_part(&self, home: BlockHome) -> Option<Unmeasured> {
-        let bytes = self.size - self.known_resident();
-        let needs_faults = home == BlockHome::OwnMapping || self.pages != Pages::Unknown;
+    fn unmeasured_part(&self, block: Block) -> Option<Unmeasured> {
+        let bytes = block.weigh(self.size - self.known_resident()) as u64;
+        let needs_faults = block.home == BlockHome::OwnMapping || self.pages != Pages::Unknown;
         (self.pages != Pages::Settled && bytes > 0).then_some(Unmeasured { bytes, needs_faults })
     }
 
     /// Counts it by that resident part, and returns how much that adds inside the allocator's regions.
     fn set_resident(&mut self, block: Block, resident: u64, tallies: &mut Tallies) -> i64 {
-        let gain = resident as i64 - std::mem::replace(&mut self.resident, resident) as i64;
+        let gain = block.weigh(resident) - block.weigh(std::mem::replace(&mut self.resident, resident));
         if gain != 0 {
             tallies.correct(block.tally, self.after, |tally| tally.add_resident(gain));
         }
         if self.pages == Pages::Unknown && block.home == BlockHome::OwnMapping {
-            tallies.fault_credit -= resident as i64;
+            tallies.fault_credit -= block.weigh(resident);
         }
         self.pages = self.pages.after_measurement(gain);
         if block.home == BlockHome::OwnMapping { 0 } else { gain }
@@ -76,6 +76,12 @@ impl Large {
 }
 
 impl Block {
+    /// That amount for all the blocks that this one stands for.
+    #[inline(always)]
+    fn weigh(self, amount: u64) -> i64 {
+        (amount << self.chance.halvings()) as i64
+    }
+
     /// What the allocator adds to a block. pymalloc, jemalloc and mimalloc have no header, but
     /// round larger blocks to four sizes for each power of two.
     #[inline(always)]
@@ -110,9 +116,11 @@ impl Blocks {
     /// Adds a block. One that is still there was freed without passing through the hooks.
     #[inline(always)]
     pub fn allocate(&mut self, address: u64, allocation: Allocation, tallies: &mut Tallies) {
-        let Allocation { size, interval, home, has_header, tally } = allocation;
+        let Allocation { size, chance, home, has_header, tally } = allocation;
+        // No sampler lets one block stand for so much, and the sums must not overflow on a corrupt event.
+        let chance = if size.saturating_mul(chance.weight()) >> 40 == 0 { chance } else { Chance::CERTAIN };
         let clamped = size.min(LARGE_BLOCK as u64) as u32;
-        let block = Block { size: clamped, tally, born: tallies.slice_number(), interval, home, has_header };
+        let block = Block { size: clamped, tally, born: tallies.slice_number(), chance, home, has_header };
         if let Some(stale) = self.live.insert(address, block) {
             self.remove_from_sums(address, stale, tallies);
         }
@@ -135,10 +143,10 @@ impl Blocks {
     #[inline(always)]
     pub fn free(&mut self, address: u64, tallies: &mut Tallies) -> Option<Allocation> {
         let block = self.live.remove(&address)?;
-        let Block { interval, home, has_header, tally, .. } = block;
+        let Block { chance, home, has_header, tally, .. } = block;
         Some(Allocation {
             size: self.remove_from_sums(address, block, tallies),
-            interval,
+            chance,
             home,
             has_header,
             tally,
@@ -147,8 +155,8 @@ impl Blocks {
 
     /// Removes a block that [`resize_failed`](Self::resize_failed) may put back.
     pub fn resize(&mut self, address: u64, tallies: &mut Tallies) {
-        if self.live.get(&address).is_some_and(|block| block.size == LARGE_BLOCK as u32) {
-            tallies.fault_credit += self.large.get(&address).map_or(0, Large::known_resident) as i64;
+        if let Some(block) = self.live.get(&address).filter(|block| block.size == LARGE_BLOCK as u32) {
+            tallies.fault_credit += block.weigh(self.large.get(&address).map_or(0, Large::known_resident));
         }
         if let Some(allocation) = self.free(address, tallies) {
             self.resized.push(address, allocation);
@@ -176,8 +184,9 @@ impl Blocks {
     #[inline(never)]
     fn remove_large(&mut self, address: u64, block: Block, tallies: &mut Tallies) -> Option<Large> {
         let large = self.large.remove(&address)?;
-        if let Some(part) = large.unmeasured_part(block.home) {
-            tallies.note_unmeasured(block.tally, large.after, part, large.resident - large.known_resident());
+        if let Some(part) = large.unmeasured_part(block) {
+            let counted = block.weigh(large.resident - large.known_resident()) as u64;
+            tallies.note_unmeasured(block.tally, large.after, part, counted);
         }
         Some(large)
     }
@@ -185,15 +194,11 @@ impl Blocks {
     /// Adds a block to the sums, or with `sign` -1 takes exactly the same out again.
     #[inline(always)]
     fn add_to_sums(&mut self, block: Block, size: u64, resident: u64, sign: i64, tallies: &mut Tallies) {
-        let (mut bytes, mut overhead) = (resident as i64, block.overhead(size) as i64);
-        let (mut units, is_new) = (BLOCK_UNIT, block.born == tallies.slice_number());
+        let (bytes, overhead) = (block.weigh(resident), block.weigh(block.overhead(size)));
+        let is_new = block.born == tallies.slice_number();
         let tally = tallies.get(block.tally);
-        if block.interval != Interval::NONE && size < LARGE_BLOCK as u64 {
-            let size = size.max(1) as f64;
-            let chance = -(-size / block.interval.bytes().max(1) as f64).exp_m1();
-            [bytes, overhead, units] =
-                [bytes, overhead, units].map(|amount| (amount as f64 / chance + 0.5).min(1e13) as i64);
-            let variance = ((size / chance).powi(2) * (1.0 - chance)).ceil() as u64;
+        if block.chance != Chance::CERTAIN {
+            let variance = block.chance.variance(size);
             match (sign > 0, is_new) {
                 (true, _) => tally.variance_added = tally.variance_added.saturating_add(variance),
                 (false, true) => tally.variance_added = tally.variance_added.saturating_sub(variance),
@@ -201,8 +206,8 @@ impl Blocks {
             }
         }
         tally.bytes += sign * bytes;
-        tally.block_units += sign * units;
-        tally.untouched += sign * (size - resident) as i64;
+        tally.blocks += sign * block.weigh(1);
+        tally.untouched += sign * block.weigh(size - resident);
         tallies.shift_level(block.tally, sign * bytes);
         if sign > 0 {
             tallies.allocated.add(block.tally, bytes as u64);
@@ -267,7 +272,8 @@ impl Blocks {
             let is_gone =
                 block.home == BlockHome::OwnMapping && residency.bytes_within(address..address + 1) == 0;
             if is_new && is_gone {
-                let part = Unmeasured { bytes: large.size - resident, needs_faults: true };
+                let part =
+                    Unmeasured { bytes: block.weigh(large.size - resident) as u64, needs_faults: true };
                 tallies.note_unmeasured(block.tally, large.after, part, 0);
                 large.pages = Pages::Settled;
             }
@@ -277,14 +283,15 @@ impl Blocks {
     /// The large blocks that may have more resident than is known, by their addresses.
     pub(super) fn unmeasured_parts(&self) -> impl Iterator<Item = (u64, Unmeasured)> {
         (self.large.iter())
-            .filter_map(|(address, large)| Some((*address, large.unmeasured_part(self.live[address].home)?)))
+            .filter_map(|(address, large)| Some((*address, large.unmeasured_part(self.live[address])?)))
     }
 
     /// Counts that much of a block's unmeasured part as resident, for good.
     pub(super) fn assume_touched(&mut self, address: u64, bytes: u64, tallies: &mut Tallies) {
         if let Some(large) = self.large.get_mut(&address) {
-            self.in_regions +=
-                large.set_resident(self.live[&address], large.known_resident() + bytes, tallies);
+            let block = self.live[&address];
+            let resident = large.known_resident() + bytes / block.chance.weight();
+            self.in_regions += large.set_resident(block, resident, tallies);
             large.pages = Pages::Settled;
         }
     }

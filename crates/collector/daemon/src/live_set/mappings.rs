@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use leakscan_protocol::Backing;
 
-use super::tally::{BLOCK_UNIT, HighPoint, Tallies, TallyId};
+use super::tally::{HighPoint, Tallies, TallyId};
 use super::unmeasured::{Pages, Unmeasured};
 use super::{LiveBlock, RunClock, Undo};
 use crate::arch::PAGE;
@@ -64,7 +64,7 @@ impl Entry {
             tally.bytes += sign * (self.resident - self.late) as i64;
             tally.late_bytes += sign * self.late as i64;
             tally.untouched += sign * (self.mapping.length - self.resident) as i64;
-            tally.block_units += sign * BLOCK_UNIT;
+            tally.blocks += sign;
         }
     }
 

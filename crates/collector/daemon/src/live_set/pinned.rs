@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use leakscan_protocol::{CudaChange, PinnedBlock, StackId};
 
 use super::ADDRESS_SPACE;
-use super::tally::{BLOCK_UNIT, Tallies, TallyId};
+use super::tally::{Tallies, TallyId};
 
 /// Bytes that count against a stack.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ impl Charge {
     fn add_to_sums(self, sign: i64, tallies: &mut Tallies) {
         let tally = tallies.get(self.tally);
         tally.bytes += sign * self.size as i64;
-        tally.block_units += sign * BLOCK_UNIT;
+        tally.blocks += sign;
         tallies.shift_level(self.tally, sign * self.size as i64);
     }
 }

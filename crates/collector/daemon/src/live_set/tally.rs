@@ -9,9 +9,6 @@ use leakscan_trace::{Change, SiteId};
 use super::Allocated;
 use super::unmeasured::Unmeasured;
 
-/// Sampled blocks weigh fractions of a block.
-pub(super) const BLOCK_UNIT: i64 = 256;
-
 /// Names a tally within one process.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub struct TallyId(pub u32);
@@ -20,7 +17,7 @@ pub struct TallyId(pub u32);
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Tally {
     pub bytes: i64,
-    pub block_units: i64,
+    pub blocks: i64,
     pub untouched: i64,
     pub variance_added: u64,
     pub variance_removed: u64,
@@ -43,14 +40,9 @@ impl Tally {
         self.untouched -= gain;
     }
 
-    fn whole_blocks(&self) -> i64 {
-        (self.block_units + BLOCK_UNIT / 2).div_euclid(BLOCK_UNIT)
-    }
-
     /// Appends its changes. `site` is told whether the `touched_later` site is wanted.
     pub fn push_changes(&self, changes: &mut Vec<Change>, mut site: impl FnMut(bool) -> SiteId) {
-        let Self { bytes, untouched, variance_added, variance_removed, late_bytes, .. } = *self;
-        let blocks = self.whole_blocks();
+        let Self { bytes, blocks, untouched, variance_added, variance_removed, late_bytes } = *self;
         let change = Change { site: SiteId(0), bytes, blocks, untouched, variance_added, variance_removed };
         if change != Change::default() {
             changes.push(Change { site: site(false), ..change });
@@ -76,8 +68,8 @@ pub(super) struct HighPoint(u64);
 
 struct Slot {
     tally: Tally,
-    /// The high point that its copy belongs to.
-    copied_at: HighPoint,
+    /// The high point that its copy belongs to. None if it has not changed in this slice.
+    copied_at: Option<HighPoint>,
     memory: MemoryKind,
 }
 
@@ -95,6 +87,8 @@ pub struct Tallies {
     slots: Vec<Slot>,
     /// By tally, and apart from the slots so that those stay small.
     copies: Vec<PeakTally>,
+    /// Those that were changed in this slice. They are few of all.
+    changed: Vec<TallyId>,
     unused: Vec<TallyId>,
     slice: u32,
     /// The change in live bytes, taking all that was never measured as resident, and its highest value.
@@ -119,7 +113,7 @@ impl Tallies {
             self.slots[id.0 as usize].memory = memory;
             return id;
         }
-        self.slots.push(Slot { tally: Tally::default(), copied_at: self.high_point, memory });
+        self.slots.push(Slot { tally: Tally::default(), copied_at: None, memory });
         self.copies.push(PeakTally::default());
         TallyId(self.slots.len() as u32 - 1)
     }
@@ -133,8 +127,10 @@ impl Tallies {
     #[inline(always)]
     pub(super) fn get(&mut self, id: TallyId) -> &mut Tally {
         let slot = &mut self.slots[id.0 as usize];
-        if slot.copied_at != self.high_point {
-            slot.copied_at = self.high_point;
+        if slot.copied_at != Some(self.high_point) {
+            if slot.copied_at.replace(self.high_point).is_none() {
+                self.changed.push(id);
+            }
             self.copies[id.0 as usize] = PeakTally { tally: slot.tally, unmeasured: [0; 2] };
         }
         &mut slot.tally
@@ -187,12 +183,15 @@ impl Tallies {
         self.slots[id.0 as usize].can_make_peak()
     }
 
-    /// Each tally that adds to the process's total: as it was at the high point, and as it is now.
+    /// Each changed tally that adds to the process's total: as it was at the high point, and as it is now.
     pub(super) fn at_high_point(&self) -> impl Iterator<Item = (TallyId, PeakTally, &Tally)> {
-        let all = self.slots.iter().zip(&self.copies).zip(0..);
-        all.filter(|((slot, _), _)| slot.memory != MemoryKind::Registered).map(|((slot, copy), id)| {
-            let unchanged = PeakTally { tally: slot.tally, unmeasured: [0; 2] };
-            (TallyId(id), if slot.copied_at == self.high_point { *copy } else { unchanged }, &slot.tally)
+        let changed = self.changed.iter().map(|id| (*id, &self.slots[id.0 as usize]));
+        changed.filter(|(_, slot)| slot.memory != MemoryKind::Registered).map(|(id, slot)| {
+            let then = match slot.copied_at == Some(self.high_point) {
+                true => self.copies[id.0 as usize],
+                false => PeakTally { tally: slot.tally, unmeasured: [0; 2] },
+            };
+            (id, then, &slot.tally)
         })
     }
 
@@ -213,15 +212,15 @@ impl Tallies {
         (self.slice, self.level, self.fault_credit) = (self.slice.wrapping_add(1), 0, 0);
         self.begin_high_point();
         let mut changes = Vec::new();
-        for (Slot { tally, memory, .. }, id) in self.slots.iter_mut().zip(0..) {
-            tally.push_changes(&mut changes, |late| site(TallyId(id), late));
+        // Stacks that were defined one after another are alike, which makes their sites quick to add.
+        self.changed.sort_unstable_by_key(|id| id.0);
+        for id in self.changed.drain(..) {
+            let Slot { tally, memory, copied_at } = &mut self.slots[id.0 as usize];
+            tally.push_changes(&mut changes, |late| site(id, late));
             if !matches!(memory, MemoryKind::Pinned | MemoryKind::Registered) {
                 self.resident_before += tally.all_bytes();
             }
-            *tally = Tally {
-                block_units: tally.block_units - tally.whole_blocks() * BLOCK_UNIT,
-                ..Tally::default()
-            };
+            (*tally, *copied_at) = (Tally::default(), None);
         }
         merge_by_site(changes)
     }

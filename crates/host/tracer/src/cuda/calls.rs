@@ -109,7 +109,7 @@ unsafe fn report_call(effect: Effect, [first, second, third, fourth, ..]: CudaAr
 
 fn current_stack(memory: MemoryKind) -> StackId {
     let _muted = thread::mute_recording();
-    StackWalk::from_here().intern_stack(memory).0
+    StackWalk::from_here().intern_stack(memory)
 }
 
 /// Describes a block with the calling thread's context, since destroying that context frees the block.

@@ -3,8 +3,8 @@
 //! The id is a hash of the contents, since `exec` and `eval` reuse addresses all the time. A cache by
 //! address saves the hashing, and a code object that is destroyed leaves the cache.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use leakscan_cpython::{CodeObject, PyStr};
 use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
@@ -14,14 +14,16 @@ use crate::generation::Generation;
 use crate::once::Once;
 use crate::{session, state, sys};
 
-const CACHE_BITS: u32 = 12;
+const SET_BITS: u32 = 11;
 const DEFINED_SLOTS: usize = 1 << 13;
 const NAME_BYTES: usize = 512;
 const FILE_BYTES: usize = 4096;
 
 /// Valid when zeroed.
 pub struct CodeCache {
-    cache: [CacheEntry; 1 << CACHE_BITS],
+    /// Two to a set, or two functions of one stack could push each other out at every allocation.
+    sets: [[CacheEntry; 2]; 1 << SET_BITS],
+    replaces_second: AtomicBool,
     /// Fingerprints that the collector knows. One that was pushed out is simply defined again.
     defined: [AtomicU64; DEFINED_SLOTS],
 }
@@ -35,11 +37,12 @@ struct CacheEntry {
 }
 
 static REAL_DEALLOC: Once<Dealloc> = Once::new();
+static DESTROYED: AtomicU64 = AtomicU64::new(0);
 
 #[inline(always)]
-fn cache_entry(address: usize) -> &'static CacheEntry {
-    &state::current().python.codes.cache
-        [address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - CACHE_BITS)]
+fn cache_set(address: usize) -> &'static [CacheEntry; 2] {
+    &state::current().python.codes.sets
+        [address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SET_BITS)]
 }
 
 /// Has the interpreter report the code objects that it destroys.
@@ -55,19 +58,25 @@ pub unsafe fn hook_code_dealloc(python: &Interpreter) {
     }
 }
 
+/// How many code objects have been destroyed, if the interpreter reports them. While that stays the same, an
+/// address stands for the same code.
+///
 /// # Safety
 /// The interpreter is still loaded.
 #[inline(always)]
-pub unsafe fn is_dealloc_hooked(python: &Interpreter) -> bool {
+pub unsafe fn count_destroyed(python: &Interpreter) -> Option<u64> {
     // SAFETY: it is a static type.
-    unsafe { python.dealloc_slot(python.api.code_type) }.load(Relaxed) == dealloc as Dealloc as usize
+    let slot = unsafe { python.dealloc_slot(python.api.code_type) };
+    (slot.load(Relaxed) == dealloc as Dealloc as usize).then(|| DESTROYED.load(Relaxed))
 }
 
 unsafe extern "C" fn dealloc(code: usize) {
-    // Whatever hands this address to another thread also orders the store.
-    let key = &cache_entry(code).key_xor_fingerprint;
-    if key.load(Relaxed) != 0 {
-        key.store(0, Relaxed);
+    // Whatever hands this address to another thread also orders these writes.
+    DESTROYED.fetch_add(1, Relaxed);
+    for CacheEntry { key_xor_fingerprint: key, .. } in cache_set(code) {
+        if key.load(Relaxed) != 0 {
+            key.store(0, Relaxed);
+        }
     }
     if let Some(real) = REAL_DEALLOC.get() {
         // SAFETY: the argument is the interpreter's.
@@ -81,24 +90,72 @@ unsafe extern "C" fn dealloc(code: usize) {
 pub fn code_id(code: CodeObject, minor: u8, watched: bool) -> u64 {
     let generation = Generation::current();
     let key = generation.0 ^ if watched { code.address() as u64 } else { code.quick_fingerprint() };
-    let entry = cache_entry(code.address());
-    let mut fingerprint = entry.fingerprint.load(Acquire);
-    if entry.key_xor_fingerprint.load(Relaxed) != key ^ fingerprint {
-        fingerprint = send_definition(code, minor, generation);
-        entry.fingerprint.store(fingerprint, Release);
-        entry.key_xor_fingerprint.store(key ^ fingerprint, Relaxed);
-    }
-    id_of(fingerprint)
+    let cached = cache_set(code.address()).iter().find_map(|entry| {
+        let fingerprint = entry.fingerprint.load(Acquire);
+        (entry.key_xor_fingerprint.load(Relaxed) == key ^ fingerprint).then_some(fingerprint)
+    });
+    id_of(cached.unwrap_or_else(|| add_to_cache(code, key, send_definition(code, minor, generation))))
+}
+
+#[cold]
+fn add_to_cache(code: CodeObject, key: u64, fingerprint: u64) -> u64 {
+    let [first, second] = cache_set(code.address());
+    let entry = if state::current().python.codes.replaces_second.fetch_not(Relaxed) { second } else { first };
+    entry.fingerprint.store(fingerprint, Release);
+    entry.key_xor_fingerprint.store(key ^ fingerprint, Relaxed);
+    fingerprint
 }
 
 pub fn id_of(fingerprint: u64) -> u64 {
     fingerprint >> (u64::BITS - PythonWord::CODE_BITS)
 }
 
+/// What code is to an import. It is kept in the top bits of the code's id.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum CodeKind {
+    /// Perhaps the user's.
+    Other,
+    /// Installed, or made up at run time.
+    Library,
+    /// The function that imports one module.
+    Import,
+}
+
+impl CodeKind {
+    const BITS: u32 = 2;
+
+    #[inline(always)]
+    pub fn of_id(id: u64) -> Self {
+        match id >> (PythonWord::CODE_BITS - Self::BITS) {
+            1 => Self::Library,
+            2 => Self::Import,
+            _ => Self::Other,
+        }
+    }
+
+    fn of_code(code: CodeObject) -> Self {
+        let (name, file) = (code.name(), code.file());
+        let file = file.as_ascii().unwrap_or_default();
+        let has = |part: &[u8]| file.windows(part.len()).any(|window| window == part);
+        if file == b"<frozen importlib._bootstrap>" && name.as_ascii() == Some(b"_find_and_load") {
+            Self::Import
+        } else if file.starts_with(b"<")
+            || has(b"-packages/")
+            || has(b"/lib/python3")
+            || has(b"/lib64/python3")
+        {
+            Self::Library
+        } else {
+            Self::Other
+        }
+    }
+}
+
 #[cold]
 #[inline(never)]
 pub fn send_definition(code: CodeObject, minor: u8, generation: Generation) -> u64 {
-    let fingerprint = code.fingerprint();
+    let fingerprint = (CodeKind::of_code(code) as u64) << (u64::BITS - CodeKind::BITS)
+        | code.fingerprint() >> CodeKind::BITS;
     let defined = &state::current().python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
     // The load pairs with the store, which follows the definition.
     if defined.load(Acquire) != fingerprint ^ generation.0 {

@@ -13,16 +13,18 @@ mod frames;
 mod free_lists;
 mod functions;
 mod holder_scan;
+mod imports;
 mod injection;
 mod interpreter;
+mod last_frames;
 mod other_thread;
-
 mod scripts;
 mod teardown;
 mod text_streams;
 
-pub use frames::{MAX_WORDS, PythonWorkspace, python_stack};
+pub use frames::{MAX_WORDS, PythonWorkspace, python_fingerprint, python_stack};
 pub use holder_scan::{after_marker, scan_if_wanted};
+pub use imports::{import_fingerprint, keep_whole_stacks, lengths_to_import};
 pub use injection::is_starting;
 use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::{Event, FixedText, NoticeKind};

@@ -34,8 +34,8 @@ pub unsafe fn current_thread_state(python: &Interpreter) -> Option<usize> {
         injection::allow_another_request();
     }
     // Mark the state as recorded even if it was not sampled, so that freeing it calls `before_release`.
-    if !state::current().sampled.may_hold(thread) {
-        state::current().sampled.insert(thread);
+    if !state::current().sampled.holds(thread) {
+        state::current().sampled.insert(thread, Default::default());
     }
     Some(thread)
 }

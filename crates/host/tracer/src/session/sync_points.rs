@@ -82,7 +82,7 @@ pub fn emit_marker(source: EpochSource, label: &[u8]) {
     }
     let event = |ticket| Event::Marker { source, ticket, label: sys::whole_characters(label, LABEL_BYTES) };
     if waits.markers.events.load(Relaxed) == 0 {
-        sampler::refill_budget();
+        sampler::end_start_up();
     }
     if waits.markers.wait_if_allowed(event) {
         return crate::python::after_marker();

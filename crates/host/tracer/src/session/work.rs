@@ -105,7 +105,7 @@ fn count_unit(name: &[u8], caller: Caller) -> Option<Counted> {
     };
     let before = counter.count.fetch_add(amount, Relaxed);
     if before == 0 {
-        sampler::refill_budget();
+        sampler::end_start_up();
     }
     Some(Counted { link, unit: unit as u8, count: before.wrapping_add(amount), state })
 }

@@ -73,3 +73,11 @@ void in_coroutine(callback next, void *data, size_t size) {
     swapcontext(&back, &context);
     free(stack);
 }
+
+#ifdef SAVES_FRAME_POINTER
+/* Like the shim's own frame, it saves the frame pointer without using it. */
+void saves_frame_pointer(void (*next)(void *), void *argument, unsigned long size) {
+    next(argument);
+    __asm__ volatile("" ::: "rbp", "memory");
+}
+#endif

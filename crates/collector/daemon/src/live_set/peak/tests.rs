@@ -1,4 +1,4 @@
-use leakscan_protocol::{Backing, BlockHome, Interval, MemoryKind};
+use leakscan_protocol::{Backing, BlockHome, Chance, MemoryKind};
 
 use super::*;
 use crate::live_set::{Allocation, Blocks, Mapping, Mappings, RunClock, estimate_residency};
@@ -43,13 +43,13 @@ impl Job {
         job
     }
 
-    fn allocate_as(&mut self, block: u64, stack: u32, size: u64, home: BlockHome, interval: Interval) {
-        let allocation = Allocation { size, interval, home, has_header: true, tally: TallyId(stack) };
+    fn allocate_as(&mut self, block: u64, stack: u32, size: u64, home: BlockHome, chance: Chance) {
+        let allocation = Allocation { size, chance, home, has_header: true, tally: TallyId(stack) };
         self.blocks.allocate(address(block), allocation, &mut self.tallies);
     }
 
     fn allocate(&mut self, block: u64, stack: u32, size: u64) {
-        self.allocate_as(block, stack, size * MIB, BlockHome::OwnMapping, Interval::NONE);
+        self.allocate_as(block, stack, size * MIB, BlockHome::OwnMapping, Chance::CERTAIN);
     }
 
     fn map(&mut self, block: u64, stack: u32, size: u64) {
@@ -116,7 +116,7 @@ fn untouched_blocks_make_no_peak_and_take_no_blame() {
     job.spike(1, 640);
     assert_eq!(job.end_slice(touched(1)).0, None);
 
-    job.allocate_as(1, 1, 30 * MIB, BlockHome::Region, Interval::NONE);
+    job.allocate_as(1, 1, 30 * MIB, BlockHome::Region, Chance::CERTAIN);
     job.free(1);
     assert_eq!(job.end_slice(TouchLimits { newly_touched: None, most_held: Some(MIB) }).0, None);
 
@@ -138,7 +138,7 @@ fn a_reserve_that_survives_counts_in_the_peak_as_it_was_measured() {
 #[test]
 fn reused_and_moved_pages_need_no_faults() {
     let mut job = Job::new();
-    job.allocate_as(1, 1, 30 * MIB, BlockHome::Region, Interval::NONE);
+    job.allocate_as(1, 1, 30 * MIB, BlockHome::Region, Chance::CERTAIN);
     job.free(1);
     job.allocate(2, 2, 10);
     job.measure(&[(2, 10)]);
@@ -184,7 +184,8 @@ fn only_higher_peaks_are_written_until_a_new_group_begins() {
 fn a_few_samples_are_no_peak_and_many_are() {
     for (samples, is_peak) in [(4, false), (40, true)] {
         let mut job = Job::new();
-        (0..samples).for_each(|block| job.allocate_as(block, 1, 64, BlockHome::Region, Interval::new(MIB)));
+        (0..samples)
+            .for_each(|block| job.allocate_as(block, 1, 64, BlockHome::Region, Chance::from_halvings(14)));
         (0..samples).for_each(|block| job.free(block));
         assert_eq!(job.end_slice(NO_LIMITS).0.is_some(), is_peak);
     }
@@ -193,7 +194,7 @@ fn a_few_samples_are_no_peak_and_many_are() {
 #[test]
 fn small_stacks_are_summed_without_a_stack() {
     let mut job = Job::new();
-    (2..102).for_each(|stack| job.allocate_as(stack.into(), stack, 1000, BlockHome::Region, Interval::NONE));
+    (2..102).for_each(|stack| job.allocate_as(stack.into(), stack, 1000, BlockHome::Region, Chance::CERTAIN));
     job.spike(1, 10);
     (2..102).for_each(|block| job.free(block));
     assert_eq!(job.end_slice(NO_LIMITS).0, Some(vec![(0, 100_000), (1, 10 << 20)]));

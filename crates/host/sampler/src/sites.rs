@@ -1,0 +1,132 @@
+//! Which call stacks allocate blocks that survive.
+//!
+//! Each site has a score. A recorded block lowers it, and the release of that block raises it by a little
+//! more. So the score climbs where nearly all blocks die, and the ceiling is so close to the threshold that a
+//! few survivors bring a site back, however long it was harmless.
+//!
+//! Threads may race and sites may push each other out. A wrong score wastes or saves some time, and biases
+//! nothing.
+
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use leakscan_protocol::StackId;
+
+const WAYS: usize = 4;
+const SETS: usize = 1 << 14;
+
+// From the top, an entry holds a tag, one flag, a count of alarms and a signed score.
+const TAG_SHIFT: u32 = 17;
+const HAS_CHURNED: u32 = 1 << 16;
+const SCORE_BITS: u32 = 12;
+const SCORE_MASK: u32 = (1 << SCORE_BITS) - 1;
+const MOST_ALARMS: u32 = 15;
+
+const ALLOCATION: i32 = -7;
+/// A site's score falls while more than one block in this many survives.
+const RELEASE: i32 = 8;
+/// A new site reaches this after this many recorded blocks have died.
+const SHORT_LIVED: i32 = 2 * RELEASE;
+const CEILING: i32 = SHORT_LIVED + RELEASE;
+const FLOOR: i32 = 256 * ALLOCATION;
+/// A site is taken to keep its blocks once this many have not died. Each such alarm raises the number by one,
+/// which a leak keeps up with, and a site with a few blocks always in use does not.
+const FIRST_ALARM: u32 = 3;
+
+/// What has become of a site's recorded blocks.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Fate {
+    Unknown,
+    ShortLived,
+    Kept,
+}
+
+pub(crate) struct Site {
+    pub index: SiteIndex,
+    pub fate: Fate,
+    /// Its blocks have been short-lived at some time.
+    pub has_churned: bool,
+}
+
+/// A site's place in the table, to be kept with each of its recorded blocks.
+#[derive(Clone, Copy, Default)]
+pub struct SiteIndex(pub u16);
+
+/// Valid when zeroed.
+#[repr(align(16))]
+pub struct Sites([AtomicU32; SETS * WAYS]);
+
+const _: () = assert!(SETS * WAYS == 1 << u16::BITS);
+
+#[inline(always)]
+fn score_of(entry: u32) -> i32 {
+    (entry << (u32::BITS - SCORE_BITS)) as i32 >> (u32::BITS - SCORE_BITS)
+}
+
+impl Sites {
+    #[inline(always)]
+    #[expect(clippy::indexing_slicing, reason = "there is an entry for every index")]
+    fn entry(&self, site: SiteIndex) -> &AtomicU32 {
+        &self.0[usize::from(site.0)]
+    }
+
+    /// Finds the site of a stack, by its hash, or adds it.
+    #[inline(always)]
+    pub(crate) fn find_site(&self, stack: u64) -> Site {
+        let (first, tag) = (stack as usize % SETS * WAYS, (stack >> 32) as u32 >> TAG_SHIFT);
+        let mut tags = 0;
+        for index in (first..first + WAYS).map(|index| SiteIndex(index as u16)) {
+            let entry = self.entry(index).load(Relaxed);
+            if entry >> TAG_SHIFT == tag {
+                return Site {
+                    index,
+                    fate: self.judge_site(index, entry),
+                    has_churned: entry & HAS_CHURNED != 0,
+                };
+            }
+            tags += entry >> TAG_SHIFT;
+        }
+        // The place changes with each replacement, so sites that are in use come to rest side by side.
+        let index = SiteIndex((first + StackId(stack).extend(tags.into()).0 as usize % WAYS) as u16);
+        self.entry(index).store(tag << TAG_SHIFT, Relaxed);
+        Site { index, fate: Fate::Unknown, has_churned: false }
+    }
+
+    #[inline(always)]
+    fn judge_site(&self, site: SiteIndex, entry: u32) -> Fate {
+        let (score, alarms) = (score_of(entry), entry >> SCORE_BITS & MOST_ALARMS);
+        let at_rest = if entry & HAS_CHURNED != 0 { CEILING } else { 0 };
+        if score >= SHORT_LIVED {
+            Fate::ShortLived
+        } else if score <= at_rest + (FIRST_ALARM + alarms) as i32 * ALLOCATION {
+            self.entry(site).store(entry + (u32::from(alarms < MOST_ALARMS) << SCORE_BITS), Relaxed);
+            Fate::Kept
+        } else {
+            Fate::Unknown
+        }
+    }
+
+    #[inline(always)]
+    fn change_score(&self, site: SiteIndex, change: i32) {
+        let entry = self.entry(site).load(Relaxed);
+        let score = (score_of(entry) + change).clamp(FLOOR, CEILING);
+        let has_churned = if score >= SHORT_LIVED { HAS_CHURNED } else { 0 };
+        self.entry(site).store(entry & !SCORE_MASK | has_churned | score as u32 & SCORE_MASK, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn note_allocation(&self, site: SiteIndex) {
+        self.change_score(site, ALLOCATION);
+    }
+
+    /// Notes that a recorded block of that site was freed.
+    #[inline(always)]
+    pub fn note_release(&self, site: SiteIndex) {
+        self.change_score(site, RELEASE);
+    }
+
+    /// Notes that one is being resized, which shows neither that it dies nor that it stays.
+    #[inline(always)]
+    pub fn note_resize(&self, site: SiteIndex) {
+        self.change_score(site, -ALLOCATION);
+    }
+}
