@@ -4,8 +4,9 @@ import sys
 
 import pytest
 from support import native, pythons
-from support.product import KIB, PROGRAMS, ROOT, blamed, execute, line_of, record
+from support.product import KIB, PROGRAMS, ROOT, blamed, line_of, record
 
+AWKWARD = PROGRAMS / "holders/uses_awkward.py"
 KINDS = PROGRAMS / "holders/kinds.py"
 LIBRARIES = PROGRAMS / "holders/libraries.py"
 MOMENTS = PROGRAMS / "holders/moments.py"
@@ -104,9 +105,7 @@ def test_fields_of_record_arrays(tmp_path, version, numpy):
 @pytest.mark.parametrize("version", ["3.6", "3.12", "3.14t"])
 def test_an_extensions_fields_may_hold_anything(tmp_path, version):
     python, program = pythons.interpreter(version), PROGRAMS / "holders/uses_half_made.py"
-    headers = execute([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]).stdout.strip()
-    flags = ["-shared", "-fPIC", f"-I{headers}"]
-    native.build(PROGRAMS / "holders/half_made.c", tmp_path, *flags, name="half_made.so")
+    native.build_extension(PROGRAMS / "holders/half_made.c", tmp_path, python)
     report = record_holders(tmp_path, program, tmp_path, python=python).report()
     assert holder_fields(holder(report, program, "payload")) == (
         "reachable",
@@ -114,6 +113,26 @@ def test_an_extensions_fields_may_hold_anything(tmp_path, version):
         "list",
         "bytes",
     )
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.12"])
+def test_an_extension_may_crash_hang_or_borrow_any_name(tmp_path, version):
+    python = pythons.interpreter(version)
+    native.build_extension(PROGRAMS / "holders/awkward.c", tmp_path, python)
+    report = record_holders(tmp_path, AWKWARD, tmp_path, "broken", python=python).report()
+    assert holder_fields(holder(report, AWKWARD, "named")) == ("reachable", "named", "list", "bytes")
+    assert holder(report, AWKWARD, "named")["note"] == "at named[*].<bytes>"
+    hidden = holder(report, AWKWARD, "hidden")
+    assert hidden["state"] is None and "could not read" in hidden["note"]
+
+
+def test_long_chains_of_native_pointers_are_followed(tmp_path):
+    native.build_extension(PROGRAMS / "holders/awkward.c", tmp_path, sys.executable)
+    report = record_holders(tmp_path, AWKWARD, tmp_path, "deep").report()
+    assert holder_fields(holder(report, AWKWARD, "each")) == ("reachable", "chains", "list", "Chain")
+    # One chain could be chance, so it is named but not believed.
+    alone = holder(report, AWKWARD, "alone")
+    assert alone["state"] is None and "lead to it from cache" in alone["note"]
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])
@@ -135,6 +154,7 @@ def test_the_program_notices_nothing(tmp_path, version):
         ("thread", "3.6"),
         ("thread", "3.11"),
         ("printing_thread", "3.11"),
+        ("silent_thread", "3.11"),
         ("silent_thread", "3.12"),
         ("busy", "3.11"),
         ("busy", "3.13t"),
@@ -150,12 +170,6 @@ def test_a_moment_is_found(tmp_path, situation, version):
     assert holder_fields(holder(report, MOMENTS, "batches")) == BATCHES
 
 
-def test_a_process_that_gives_no_safe_moment_says_so(tmp_path):
-    report = record_holders(tmp_path, MOMENTS, "silent_thread", python=pythons.interpreter("3.11")).report()
-    unknown = holder(report, MOMENTS, "batches")
-    assert unknown["state"] is None and "no safe moment" in unknown["summary"]
-
-
 @pytest.mark.parametrize("version", ["3.7", "3.11", "3.15"])
 def test_frozen_garbage_needs_unfreezing(tmp_path, version):
     report = record_holders(tmp_path, MOMENTS, "frozen", python=pythons.interpreter(version)).report()
@@ -164,9 +178,20 @@ def test_frozen_garbage_needs_unfreezing(tmp_path, version):
     assert holder_fields(holder(report, MOMENTS, "batches")) == BATCHES
 
 
-def test_a_scan_that_runs_out_of_budget_gives_no_state(tmp_path):
-    unknown = holder(record_holders(tmp_path, MOMENTS, "huge").report(), MOMENTS, "beyond the budget")
-    assert unknown["state"] is None and "the scan ran out of" in unknown["summary"]
+def test_garbage_is_found_among_millions_of_objects(tmp_path):
+    assert holder(record_holders(tmp_path, MOMENTS, "huge").report(), MOMENTS, "among many")["state"] == "garbage"
+
+
+def test_the_users_class_is_named_and_the_look_is_dated(tmp_path):
+    recording = record_holders(tmp_path, MOMENTS, "callbacks")
+    found = holder(recording.report(), MOMENTS, "rows")
+    assert found["path"] == "Handler.on_log.<locals>.self.callbacks[<Recorder>].rows"
+    # A look in epoch n comes before that epoch's row.
+    assert found["container"]["length"] in (found["epoch"] - 1, found["epoch"])
+    assert found["earlier"]["length"] in (found["earlier"]["epoch"] - 1, found["earlier"]["epoch"])
+    assert found["earlier"]["length"] < found["container"]["length"]
+    assert found["as_of"].startswith(f"epoch {found['epoch']} of 10; its length was ")
+    assert found["as_of"] in recording.text()
 
 
 def test_the_scans_memory_is_not_growth(tmp_path):

@@ -17,6 +17,12 @@ def build(source, folder, *flags, name=None):
     return output
 
 
+def build_extension(source, folder, python):
+    """A module for that Python, named after its file."""
+    headers = execute([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]).stdout.strip()
+    return build(source, folder, "-shared", "-fPIC", f"-I{headers}", name=f"{Path(source).stem}.so")
+
+
 @once_per_run
 def build_once(folder, source, *flags):
     """`build_once(source, *flags)`, for a program that many tests only run."""

@@ -5,8 +5,10 @@ mod check;
 mod collect;
 mod completions;
 mod diff;
+mod holders;
 mod report;
 mod run;
+mod scan_idle;
 mod shim_path;
 mod watch;
 
@@ -37,9 +39,11 @@ enum Command {
     Check(check::Args),
     Diff(diff::Args),
     Watch(watch::Args),
+    Holders(holders::Args),
     ShimPath(shim_path::Args),
     Completions(completions::Args),
     Collect(collect::Args),
+    ScanIdle(scan_idle::Args),
 }
 
 impl Cli {
@@ -53,6 +57,8 @@ impl Cli {
             Command::Check(args) => check::run_check(args),
             Command::Diff(args) => diff::run_diff(args),
             Command::Watch(args) => watch::run_watch(args),
+            Command::Holders(args) => holders::run_holders(args),
+            Command::ScanIdle(args) => scan_idle::run_scan_idle(args),
             Command::Completions(args) => completions::run_completions(args),
         }
     }

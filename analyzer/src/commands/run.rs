@@ -45,7 +45,7 @@ pub struct Args {
     /// Record one allocation for every SIZE bytes, in place of adapting to the load
     #[arg(long, value_name = "SIZE", value_parser = parse_interval)]
     sample: Option<u64>,
-    /// Look for the Python objects that hold what grows
+    /// Look for who holds what grows from the start, not only once growth is plain
     #[arg(long)]
     holders: bool,
     #[arg(long, value_name = "PATTERN", help = PATTERN_HELP)]
@@ -69,7 +69,7 @@ impl Args {
         let options = RecordingOptions {
             output: self.output.clone().unwrap_or(base.output),
             mode: base.mode,
-            holders: self.holders || base.holders,
+            holders: if self.holders { Some(true) } else { base.holders },
             inject: !self.no_inject && base.inject,
             cuda: base.cuda,
             epoch_pattern: self.epoch_pattern.clone().unwrap_or(base.epoch_pattern),

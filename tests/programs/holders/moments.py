@@ -73,14 +73,36 @@ def frozen():
 
 def huge():
     def pause():
-        cycle = [b"x" * 3_000_000]  # beyond the budget
+        cycle = [b"x" * 3_000_000]  # among many
         cycle.append(cycle)
         libc.leakscan_epoch(None)
 
     gc.disable()
-    crowd = [[] for _ in range(4_300_000)]
+    crowd = [[] for _ in range(3_000_000)]
     train(5, pause)
     os._exit(not crowd)
+
+
+class Recorder:
+    def __init__(self):
+        self.rows = []
+
+
+class Callbacks:
+    def on_log(self):
+        libc.leakscan_epoch(None)
+        self.callbacks[0].rows.append(b"x" * 300_000)  # rows
+
+
+class Handler(Callbacks):
+    def __init__(self):
+        self.callbacks = [Recorder()]
+
+
+def callbacks():
+    trainer = [[Handler()]]
+    for _ in range(10):
+        trainer[0][0].on_log()
 
 
 def healthy():

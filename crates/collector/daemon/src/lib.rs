@@ -32,6 +32,8 @@ mod trace_writer;
 mod untraced;
 
 pub use collector::Root;
+pub use holders::replica::serve as scan_idle_process;
+pub use holders::requests::{LookReply, request_look};
 pub use listener::{listen, refuse};
 pub use options::{RecordingOptions, parse_interval};
 pub use recorder::{Finished, Recorder};

@@ -26,8 +26,8 @@ pub struct RecordingOptions {
     pub output: OsString,
     /// Which allocations are recorded.
     pub mode: Mode,
-    /// Whether Python hosts look for who holds the memory.
-    pub holders: bool,
+    /// Whether to look for who holds the memory. None to look only when growth is plain.
+    pub holders: Option<bool>,
     /// Whether anything may be injected into Python.
     pub inject: bool,
     /// Whether CUDA's pinned memory is followed.
@@ -69,7 +69,9 @@ impl RecordingOptions {
         Ok(Self {
             output: output.unwrap_or_else(|| "trace.bin".into()),
             mode: mode.map_or_else(Self::mode_from_environment, Ok)?,
-            holders: read_switch(HOLDERS, false)?,
+            holders: (!read_variable(HOLDERS).trim().is_empty())
+                .then(|| read_switch(HOLDERS, false))
+                .transpose()?,
             inject: read_switch(INJECT, true)?,
             cuda: read_switch(CUDA, true)?,
             epoch_pattern: read_variable(EPOCH_PATTERN),
@@ -96,7 +98,9 @@ impl RecordingOptions {
         {
             bail!("{EPOCH_PATTERN} {}", error.message());
         }
-        for (name, wanted) in [(HOLDERS, self.holders), (EPOCH_FUNCTION, !self.epoch_function.is_empty())] {
+        for (name, wanted) in
+            [(HOLDERS, self.holders == Some(true)), (EPOCH_FUNCTION, !self.epoch_function.is_empty())]
+        {
             ensure!(self.inject || !wanted, "{name} needs injection, which {INJECT} turns off");
         }
         Ok(())
@@ -111,7 +115,7 @@ impl RecordingOptions {
             (os_str(variables::OUTPUT), self.output.clone()),
             (EXACT.as_ref(), only(self.mode == Mode::Exact, "1")),
             (SAMPLE.as_ref(), sample.into()),
-            (HOLDERS.as_ref(), only(self.holders, "1")),
+            (HOLDERS.as_ref(), self.holders.map_or("", |is_on| if is_on { "1" } else { "0" }).into()),
             (INJECT.as_ref(), only(!self.inject, "0")),
             (CUDA.as_ref(), only(!self.cuda, "0")),
             (EPOCH_PATTERN.as_ref(), self.epoch_pattern.clone().into()),
@@ -128,7 +132,6 @@ impl RecordingOptions {
     pub(crate) fn to_settings(&self, trace: &Path) -> Settings {
         Settings {
             exact: (self.mode == Mode::Exact).into(),
-            holders: self.holders.into(),
             inject: self.inject.into(),
             cuda: self.cuda.into(),
             interval: if let Mode::Fixed(bytes) = self.mode { bytes } else { 0 },

@@ -67,7 +67,7 @@ impl Recorder {
             host,
             directory: env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
             mode: options.mode,
-            holders: options.holders,
+            holders: options.holders == Some(true),
             limit: Cgroup::current().memory_limit(),
             settings: ALLOCATOR_SETTINGS
                 .iter()
@@ -103,7 +103,7 @@ impl Recorder {
             root_awaits_close: root.awaits_close,
             remark,
         })?;
-        Collector::new(page, listener, interner, self.started, root).run();
+        Collector::new(page, listener, interner, self.started, root, self.options.holders).run();
         Ok(Finished(page))
     }
 }

@@ -47,6 +47,8 @@ pub struct SharedChannel {
 
 // SAFETY: the mapping belongs to no thread, and holds only atomics.
 unsafe impl Send for SharedChannel {}
+// SAFETY: as above.
+unsafe impl Sync for SharedChannel {}
 
 impl SharedChannel {
     pub fn create(sampling: Sampling) -> io::Result<(OwnedFd, Self)> {

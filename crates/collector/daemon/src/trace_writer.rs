@@ -56,6 +56,10 @@ impl TraceWriter {
         }
     }
 
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
     pub fn error(&self) -> Option<&io::Error> {
         self.error.as_ref()
     }

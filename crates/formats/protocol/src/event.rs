@@ -4,7 +4,7 @@
 use leakscan_ring::{Full, RingSet, Written};
 
 use crate::field::{Field, field_enum};
-use crate::{CudaChange, EpochSource, HolderState, MemoryKind, NoticeKind, RingEvent, StackId};
+use crate::{CudaChange, EpochSource, MemoryKind, NoticeKind, RingEvent, StackId};
 
 /// The most that the byte strings of one event may hold together.
 pub const MAX_TEXT_BYTES: usize = 60 << 10;
@@ -270,32 +270,20 @@ events! {
         /// The program's file.
         path: &'a [u8],
     }
-    /// The host is ready to scan for holders, and waits for its [`HolderRequest`](crate::HolderRequest).
-    ScanStarting {
-        /// The number for the collector to acknowledge, or 0 if the host does not wait.
-        ticket: u32,
-    }
-    /// What holds a group of the request's blocks.
-    Holder {
-        /// The group's position.
-        group: u32,
-        /// What keeps them.
-        state: Option<HolderState>,
-        /// A bit for each block of the group that this answer is true of.
-        agreeing: u8,
-        /// The container's length.
-        length: u64,
-        /// The dimensions of the objects, if they have an element type.
-        shape: &'a [u64],
-        /// Packed [`HolderTexts`](crate::HolderTexts).
-        texts: &'a [u8],
-    }
-    /// The scan is over, and its tables have been unmapped.
-    ScanFinished {
-        /// Whether the scan saw every object. If not, only answers that say "reachable" can be trusted.
-        saw_all: bool,
-        /// The number for the collector to acknowledge, or 0 if the host does not wait.
-        ticket: u32,
+    /// The host has copied itself, as its [`HolderRequest`](crate::HolderRequest) asked.
+    Snapshot {
+        /// The copy's number.
+        number: u32,
+        /// The copy's pid, as the host numbers it.
+        pid: u32,
+        /// The `errno` of a copy that could not be made, or 0.
+        error: u32,
+        /// How long the host stood still.
+        pause_ns: u64,
+        /// Whether the host has a Python interpreter.
+        has_python: bool,
+        /// The calling thread's instruction pointer, stack pointer and callee-saved registers.
+        registers: &'a [u64],
     }
     /// Something for the report to say.
     Notice {

@@ -1,6 +1,6 @@
 //! How the fields of an event become words.
 
-use leakscan_kinds::{EpochSource, HolderState, MemoryKind, Named, NoticeKind};
+use leakscan_kinds::{EpochSource, MemoryKind, Named, NoticeKind};
 use leakscan_ring::Body;
 
 use crate::StackId;
@@ -61,9 +61,6 @@ word_field!(bool, |value| value.into(), |word| (word < 2).then_some(word == 1));
 word_field!(EpochSource, |value| value as u64, |word| variant(word).filter(|&source| source != Self::Time));
 word_field!(MemoryKind, |value| value as u64, |word| variant(word));
 word_field!(NoticeKind, |value| value as u64, |word| variant(word));
-word_field!(Option<HolderState>, |value| value.map_or(0, |state| state as u64 + 1), |word| {
-    word.checked_sub(1).map_or(Some(None), |index| variant(index).map(Some))
-});
 word_field!(StackId, |value| value.0, |word| Some(StackId(word)));
 
 impl<'a> Field<'a> for &'a [u64] {

@@ -37,6 +37,7 @@ impl Hello {
             include_bytes!("block_event.rs"),
             include_bytes!("event.rs"),
             include_bytes!("frame.rs"),
+            include_bytes!("holders.rs"),
             include_bytes!("pages.rs"),
             include_bytes!("work.rs"),
             env!("CARGO_PKG_VERSION").as_bytes(),

@@ -30,7 +30,8 @@ pub use fixed_text::FixedText;
 pub use frame::{NativeFrame, PythonWord, SEGMENT_WORDS, StackId};
 pub use handshake::{ANALYZER_NOTE, AnalyzerNote, BACKLOG, COLLECT_COMMAND, Hello, LISTENER_FD, REPLY_BYTES};
 pub use holders::{
-    BLOCKS_PER_GROUP, BlockGroup, HolderRequest, HolderTexts, MAX_GROUPS, RequestedBlock, UNKNOWN_LENGTH,
+    BLOCKS_PER_GROUP, BlockGroup, COPY_NAME, HolderRequest, HolderTexts, MAX_DIMENSIONS, MAX_GROUPS,
+    PackedAnswer, RequestedBlock, UNKNOWN_LENGTH, Wanted,
 };
 pub use leakscan_kinds::{EpochSource, HolderState, MemoryKind, NoticeKind};
 pub use order::ARENA_BYTES;

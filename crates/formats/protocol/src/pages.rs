@@ -26,8 +26,6 @@ pub enum Sampling {
 pub struct Settings {
     /// Nonzero with `--exact`.
     pub exact: u8,
-    /// Nonzero with `--holders`.
-    pub holders: u8,
     /// Nonzero unless injection into Python is off.
     pub inject: u8,
     /// Not zero if CUDA's pinned memory is followed.
@@ -138,7 +136,8 @@ impl RunPage {
         }
     }
 
-    fn is_collector_alive(&self) -> bool {
+    /// Whether the collector's process still exists, recording or not.
+    pub fn is_collector_alive(&self) -> bool {
         const OWNER: u32 = 0x3fff_ffff;
         // SAFETY: glibc's mutex begins with its aligned futex word, which is only changed atomically.
         unsafe { AtomicU32::from_ptr(self.liveness_mutex.get().cast()) }.load(Acquire) & OWNER != 0
@@ -209,10 +208,10 @@ pub struct Channel {
     pub awaits_close: AtomicU32,
     /// When the collector raises this, the host defines anew each stack and code object that it uses.
     pub generation: AtomicU32,
-    /// Untouched without `--holders`.
-    pub holder_request: HolderRequest,
     /// The steps, requests and cells that the host has done.
     pub work: WorkCounters,
+    /// Most of it is untouched until there is a look for holders.
+    pub holder_request: HolderRequest,
 }
 
 impl Channel {

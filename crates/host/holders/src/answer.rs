@@ -1,22 +1,20 @@
 //! One answer for a group of blocks: what most of them have in common.
 
-use core::iter::successors;
-
 use leakscan_protocol::{
-    BLOCKS_PER_GROUP, BlockGroup, Event, FixedText, HolderState, HolderTexts, UNKNOWN_LENGTH,
+    BLOCKS_PER_GROUP, BlockGroup, FixedText, HolderState, HolderTexts, PackedAnswer, UNKNOWN_LENGTH,
 };
 
+use crate::budget::IncompleteScan;
 use crate::classes::TypeKind;
 use crate::graph::{Graph, Reachability};
-use crate::memory::WORD;
 use crate::object::Object;
 use crate::path::{Chain, HolderPath};
-use crate::references::{instance_dict, item_count};
+use crate::references::item_count;
 use crate::shape::{ArrayShape, NumpyArray};
 use crate::targets::{Claim, Ownership};
+use crate::unreachable::{describe_garbage, describe_unclaimed, describe_unexplained};
 
-/// At most this many objects of a cycle are examined, and at most `CYCLE_TYPES` of their types are named.
-const CYCLE_STEPS: usize = 256;
+/// At most this many types of a cycle are named.
 const CYCLE_TYPES: usize = 6;
 
 /// A bit for each block of a group.
@@ -25,13 +23,13 @@ type Claims = [Option<Claim>; BLOCKS_PER_GROUP];
 
 /// What holds a group of blocks.
 pub struct HolderAnswer {
-    state: Option<HolderState>,
+    pub state: Option<HolderState>,
     agreeing: BlockSet,
     path: HolderPath,
     container: Option<(&'static [u8], Option<u64>)>,
-    object: &'static [u8],
+    pub object: &'static [u8],
     shape: Option<ArrayShape>,
-    cycle: [&'static [u8]; CYCLE_TYPES],
+    pub cycle: [&'static [u8]; CYCLE_TYPES],
     note: FixedText<640>,
 }
 
@@ -41,16 +39,23 @@ impl HolderAnswer {
         Self { state, agreeing, path, container: None, object: b"", shape: None, cycle: [b""; _], note }
     }
 
-    pub(crate) fn scan_not_started() -> Self {
+    pub fn scan_not_started(has_python: bool) -> Self {
         let mut answer = Self::new(None, BlockSet::MAX);
-        answer.add_note(&[
-            b"the scan could not start: it was refused memory, process_vm_readv or a quiet moment",
-        ]);
+        if has_python {
+            answer.add_note(&[
+                b"the scan could not start: it was refused memory or /proc, or could not read sys.modules",
+            ]);
+        }
         answer
     }
 
-    /// Passes it to `emit` as an event.
-    pub fn as_event(&self, group: u32, emit: impl FnOnce(&Event)) {
+    pub fn scan_failed() -> Self {
+        let mut answer = Self::new(None, BlockSet::MAX);
+        answer.add_note(&[b"the scan could not read the objects that lead to the memory"]);
+        answer
+    }
+
+    pub fn pack(&self) -> PackedAnswer {
         let (container, length) = self.container.unwrap_or_default();
         let texts = HolderTexts {
             path: self.path.as_bytes(),
@@ -59,31 +64,33 @@ impl HolderAnswer {
             dtype: self.shape.map_or(b"", |shape| shape.dtype),
             note: self.note.as_bytes(),
         };
-        emit(&Event::Holder {
-            group,
-            state: self.state,
+        let dimensions = self.shape.as_ref().map_or(&[][..], ArrayShape::dimensions);
+        PackedAnswer {
+            state: self.state.map_or(0, |state| state as u8 + 1),
             agreeing: self.agreeing,
+            may_be_native: (self.object.is_empty() && self.container.is_none()).into(),
+            rank: dimensions.len() as u8,
             length: length.unwrap_or(UNKNOWN_LENGTH),
-            shape: self.shape.as_ref().map_or(&[], ArrayShape::dimensions),
-            texts: texts.pack(&self.cycle).as_bytes(),
-        });
+            dimensions: core::array::from_fn(|index| dimensions.get(index).copied().unwrap_or(0)),
+            texts: texts.pack(&self.cycle),
+        }
     }
 
-    fn add_note(&mut self, parts: &[&[u8]]) {
+    pub fn add_note(&mut self, parts: &[&[u8]]) {
         if !self.note.as_bytes().is_empty() {
             self.note.push(b"; ");
         }
         parts.iter().for_each(|part| self.note.push(part));
     }
 
-    fn name_container(&mut self, graph: &mut Graph, container: Object) {
+    pub fn name_container(&mut self, graph: &mut Graph, container: Object) {
         let class = graph.classes.class_of(container);
         let elements = NumpyArray::new(container, class)
             .map(|array| array.dimensions().iter().product::<usize>() as u64);
         self.container = Some((container.class().name(), item_count(container, class.kind).or(elements)));
     }
 
-    fn name_owner(&mut self, graph: &mut Graph, claim: Claim) {
+    pub fn name_owner(&mut self, graph: &mut Graph, claim: Claim) {
         let Some((owner, _)) = graph.node_at(claim.node) else { return };
         let class = graph.classes.class_of(owner);
         self.object = owner.class().name();
@@ -91,7 +98,7 @@ impl HolderAnswer {
             // No shape is given: it would be that of the result, not of the saved tensors that take the
             // memory.
             Ownership::SavedByAutograd => return self.add_note(&[b"its autograd graph holds the memory"]),
-            Ownership::LeadsTo(_) if class.kind != TypeKind::Tensor => {
+            Ownership::LeadsTo(_) | Ownership::Distant(_) if class.kind != TypeKind::Tensor => {
                 self.add_note(&[b"its native part points at the memory"])
             }
             _ => {}
@@ -114,28 +121,77 @@ fn largest_agreeing_set<K: PartialEq>(blocks: BlockSet, keys: &[K; BLOCKS_PER_GR
     sets.min_by_key(|set| set.count_zeros()).unwrap_or(0)
 }
 
+/// What the scan has found out about one block.
+#[derive(Clone, Copy, PartialEq)]
+enum Evidence {
+    Reachable,
+    Garbage,
+    /// Only the far search leads to it.
+    Doubtful,
+    Nothing,
+}
+
 pub fn answer_group(graph: &mut Graph, index: usize, group: &BlockGroup) -> HolderAnswer {
-    let (claims, incomplete) = (graph.targets.claims_of(index), graph.budget.incomplete_reason());
-    let states = claims.map(|claim| {
+    let claims = graph.targets.claims_of(index);
+    let evidence = claims.map(|claim| {
         match claim.and_then(|claim| graph.node_at(claim.node)).map(|(_, node)| node.status) {
-            Some(Reachability::Reachable) => Some(HolderState::Reachable),
-            Some(Reachability::Garbage) => Some(HolderState::Garbage),
-            _ if incomplete.is_some() => None,
-            _ => Some(HolderState::Unowned),
+            _ if claim.is_some_and(|claim| claim.ownership.is_doubtful()) => Evidence::Doubtful,
+            Some(Reachability::Reachable) => Evidence::Reachable,
+            Some(Reachability::Garbage) => Evidence::Garbage,
+            _ => Evidence::Nothing,
         }
     });
     let agreeing =
-        largest_agreeing_set(filter_blocks(BlockSet::MAX, |index| group[index].size != 0), &states);
+        largest_agreeing_set(filter_blocks(BlockSet::MAX, |index| group[index].size != 0), &evidence);
     let first = indexes_in(agreeing).next().unwrap_or(0);
-    let mut answer = HolderAnswer::new(states[first], agreeing);
-    match (answer.state, claims[first], incomplete) {
-        (Some(HolderState::Reachable), ..) => _ = describe_reachable(graph, &claims, &mut answer),
-        (Some(HolderState::Garbage), Some(claim), _) => describe_garbage(graph, claim, &mut answer),
-        (_, _, Some(incomplete)) => answer.add_note(&[incomplete.explanation()]),
-        (_, Some(claim), _) => describe_unexplained(graph, claim, &mut answer),
-        (_, None, _) => {
-            describe_unclaimed(graph, group[first].address as usize, group[first].size as usize, &mut answer)
+    let state = match evidence[first] {
+        Evidence::Reachable => Some(HolderState::Reachable),
+        Evidence::Garbage => Some(HolderState::Garbage),
+        Evidence::Doubtful => return answer_from_afar(graph, &claims, agreeing, group[first].is_mapping),
+        Evidence::Nothing => graph.budget.incomplete_reason().is_none().then_some(HolderState::Unowned),
+    };
+    let mut answer = HolderAnswer::new(state, agreeing);
+    match (state, claims[first]) {
+        (Some(HolderState::Reachable), _) => _ = describe_reachable(graph, &claims, &mut answer),
+        (Some(HolderState::Garbage), Some(claim)) => describe_garbage(graph, claim, &mut answer),
+        (None, _) => {
+            answer.add_note(&[graph.budget.incomplete_reason().map_or(b"", IncompleteScan::explanation)])
         }
+        (_, Some(claim)) => describe_unexplained(graph, claim, &mut answer),
+        (_, None) => describe_unclaimed(graph, group[first], &mut answer),
+    }
+    answer
+}
+
+/// One long chain of pointers may be chance. It is not, if several items of one container each lead to a block
+/// of their own. But a mapping may hold the blocks of any number of objects, so it is never sure.
+fn answer_from_afar(graph: &mut Graph, claims: &Claims, blocks: BlockSet, is_mapping: bool) -> HolderAnswer {
+    let is_reachable = |claim: Claim| {
+        graph.node_at(claim.node).is_some_and(|(_, node)| node.status == Reachability::Reachable)
+    };
+    let reachable = filter_blocks(blocks, |index| claims[index].is_some_and(is_reachable));
+    let mut found = HolderAnswer::new(Some(HolderState::Reachable), reachable);
+    let has_path = describe_reachable(graph, claims, &mut found).is_some()
+        && found.agreeing.count_ones() * 2 > blocks.count_ones();
+    let agreeing = || indexes_in(found.agreeing).filter_map(|index| claims[index]);
+    let has_several_owners = agreeing().any(|one| agreeing().any(|other| one.node != other.node));
+    let is_shared = agreeing().any(|claim| claim.ownership == Ownership::Shared);
+    let is_collected = has_several_owners && found.container.is_some_and(|(_, length)| length.is_some());
+    if has_path && is_collected && !is_shared && !is_mapping {
+        return found;
+    }
+    let mut answer = HolderAnswer::new(None, blocks);
+    if has_path && (is_collected || !is_shared) {
+        let path = found.path.as_bytes();
+        answer.add_note(&[
+            b"native pointers lead to it from ",
+            path,
+            b", but the scan cannot tell whether that keeps it",
+        ]);
+    } else {
+        answer.add_note(&[
+            b"a library's native data points at it, but the scan cannot tell which object keeps it",
+        ]);
     }
     answer
 }
@@ -150,7 +206,7 @@ fn describe_reachable(graph: &mut Graph, claims: &Claims, answer: &mut HolderAns
     let first = indexes_in(agreeing).next()?;
     let (chain, claim) = (chains[first]?, claims[first]?);
     let (container, last) = (chain.object_at(graph, depth)?, chain.nodes().len() - 1);
-    (answer.agreeing, answer.path) = (agreeing, chain.path_to(graph, depth));
+    (answer.agreeing, answer.path) = (agreeing, chain.path_to(graph, depth, depth));
     let is_collection = graph.classes.class_of(container).kind.is_collection();
     // A path that ends in "..." stops in the middle of a long chain, such as a linked list, whose links are
     // not containers.
@@ -160,7 +216,7 @@ fn describe_reachable(graph: &mut Graph, claims: &Claims, answer: &mut HolderAns
     if depth < last || !is_collection {
         answer.name_owner(graph, claim);
     }
-    let whole = chain.path_to(graph, last);
+    let whole = chain.path_to(graph, depth, last);
     let rest = whole.as_bytes().strip_prefix(answer.path.as_bytes()).unwrap_or_default();
     if rest.ends_with(b".base") {
         answer.add_note(&[b"a view keeps the whole array, at ", whole.as_bytes()]);
@@ -199,83 +255,8 @@ fn most_common_path(
         let (chain, length) = (chain?, chain?.nodes().len());
         let depth = (0..length).rev().find(|depth| chain.is_container(graph, *depth)).unwrap_or(length - 1);
         let hash = |hash: u64, byte: &u8| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(*byte);
-        Some((chain.path_to(graph, depth).as_bytes().iter().fold(0, hash), depth))
+        Some((chain.path_to(graph, depth, depth).as_bytes().iter().fold(0, hash), depth))
     });
     let set = largest_agreeing_set(blocks, &places);
     Some((set, places[indexes_in(set).next()?]?.1))
-}
-
-/// Whatever refers to garbage is garbage too, so following parents must end in a cycle. Brent's algorithm
-/// finds it.
-fn describe_garbage(graph: &mut Graph, claim: Claim, answer: &mut HolderAnswer) {
-    answer.name_owner(graph, claim);
-    let (mut entry, mut runner, mut since, mut lap) = (claim.node, claim.node, 0, 1);
-    let parent = |graph: &Graph, position: u32| Some(graph.node_at(position)?.1.parent);
-    loop {
-        let Some(next) = parent(graph, runner).filter(|_| graph.budget.spend_steps(1)) else { return };
-        (runner, since) = (next, since + 1);
-        if runner == entry {
-            break;
-        } else if since == lap {
-            (entry, since, lap) = (runner, 0, lap * 2);
-        }
-    }
-    let mut is_frozen = false;
-    for _ in 0..since.min(CYCLE_STEPS) {
-        let Some(((object, node), (holder, _))) =
-            graph.node_at(runner).and_then(|it| Some((it, graph.node_at(it.1.parent)?)))
-        else {
-            break;
-        };
-        let name = object.class().name();
-        (runner, is_frozen) = (node.parent, is_frozen | node.is_frozen);
-        if !object.is_collectable() || graph.classes.class_of(object).kind == TypeKind::Array {
-            (answer.state, answer.cycle) = (Some(HolderState::Unowned), Default::default());
-            return answer.add_note(&[
-                b"it is in a cycle through ",
-                name,
-                b", which gc.collect() cannot see into",
-            ]);
-        }
-        let is_namespace = instance_dict(holder, graph.classes.class_of(holder))
-            .is_some_and(|it| it.address() == object.address());
-        if let Some(slot) =
-            answer.cycle.iter_mut().find(|slot| slot.is_empty() || **slot == name).filter(|_| !is_namespace)
-        {
-            *slot = name;
-        }
-    }
-    if is_frozen {
-        answer.add_note(&[b"the cycle is frozen, so gc.unfreeze() must come first"]);
-    }
-}
-
-fn describe_unexplained(graph: &mut Graph, claim: Claim, answer: &mut HolderAnswer) {
-    answer.name_owner(graph, claim);
-    let way = successors(graph.node_at(claim.node), |(_, node)| graph.node_at(node.parent));
-    let Some((top, node)) = way.take(CYCLE_STEPS).last().filter(|(_, node)| node.depth == 0) else { return };
-    if graph.nodes.position_of(top.address()) != Some(claim.node) && node.status == Reachability::Unexplained
-    {
-        answer.name_container(graph, top);
-    }
-    answer.add_note(&[b"the ", top.class().name(), b" has a reference that no Python object accounts for"]);
-}
-
-/// Describes a block that no object owns. It may itself be an object that the cycle collector does not
-/// track and that nothing refers to.
-fn describe_unclaimed(graph: &mut Graph, address: usize, size: usize, answer: &mut HolderAnswer) {
-    let headers = [0, 2 * WORD, 3 * WORD, 4 * WORD].into_iter().filter(|header| header + 3 * WORD <= size);
-    // SAFETY: the graph exists.
-    let mut objects = headers
-        .filter_map(|header| unsafe { Object::from_untrusted_address(graph.runtime, address + header) });
-    // A native block may also begin with a number and the address of a type. Requiring a small reference
-    // count rules most of those out.
-    if let Some(object) = objects.find(|object| (1..1 << 16).contains(&object.count_and_frozen().0)) {
-        answer.object = object.class().name();
-    } else if !graph.runtime.has_glibc_heap {
-        answer.state = None;
-        answer.add_note(&[
-            b"no object points at it, and native pointers are followed only with glibc's malloc",
-        ]);
-    }
 }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 /// The limit is on processor time, so that a busy machine does not cut the scan short.
-const TIME: Duration = Duration::from_millis(1500);
+const TIME: Duration = Duration::from_secs(20);
 /// Reading the clock costs as much as a few dozen steps.
 const STEPS_PER_READING: u32 = 4096;
 
@@ -15,6 +15,10 @@ pub enum IncompleteScan {
     /// The cycle collector's lists were not found.
     Lists,
     Interpreters,
+    /// The references of some object could not be read.
+    Fault,
+    /// Some object may have been half changed.
+    Busy,
 }
 
 impl IncompleteScan {
@@ -24,6 +28,8 @@ impl IncompleteScan {
             Self::Room => b"the scan ran out of room for objects before it found a holder",
             Self::Lists => b"the scan could not list this interpreter's objects",
             Self::Interpreters => b"the scan saw only one of the process's interpreters",
+            Self::Fault => b"the scan found no holder, but there were objects that it could not read",
+            Self::Busy => b"the scan found no holder, but Python was in the middle of its work",
         }
     }
 }
@@ -33,11 +39,18 @@ pub struct Budget {
     steps: u32,
     is_late: bool,
     incomplete: Option<IncompleteScan>,
+    is_cut_short: bool,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        Self { deadline: processor_time() + TIME, steps: 0, is_late: false, incomplete: None }
+        Self {
+            deadline: processor_time() + TIME,
+            steps: 0,
+            is_late: false,
+            incomplete: None,
+            is_cut_short: false,
+        }
     }
 
     /// Counts work, in steps of about one reference. False once the time is up.
@@ -56,6 +69,12 @@ impl Budget {
 
     pub fn mark_incomplete(&mut self, reason: IncompleteScan) {
         self.incomplete.get_or_insert(reason);
+        self.is_cut_short |= !matches!(reason, IncompleteScan::Fault | IncompleteScan::Busy);
+    }
+
+    /// Whether it has missed more than a few objects. A missed reference makes no object look like garbage.
+    pub fn is_cut_short(&self) -> bool {
+        self.is_cut_short
     }
 
     pub fn incomplete_reason(&self) -> Option<IncompleteScan> {

@@ -1,5 +1,6 @@
 //! What a scan needs to know of each type.
 
+use crate::KnownTypes;
 use crate::memory::WORD;
 use crate::object::{Object, Type, flag};
 use crate::table::{MappedVec, hash_address};
@@ -21,6 +22,7 @@ pub enum TypeKind {
     Cell,
     Frame,
     Generator,
+    LruCache,
     /// Another of the interpreter's types, whose only owned memory is the objects that it refers to.
     Plain,
     Array,
@@ -33,39 +35,15 @@ impl TypeKind {
         matches!(self, Self::Dict | Self::List | Self::Tuple | Self::Set | Self::Deque)
     }
 
-    fn of_type(class: Type) -> Self {
-        // Only types written in C are recognized by name, since a Python class can have any name.
-        let is_native =
-            |class: &Type| class.slots().flags & (flag::HEAP_TYPE | flag::IMMUTABLE) != flag::HEAP_TYPE;
-        let known =
-            class.base_chain().filter(is_native).find_map(|base| Self::from_type_name(base.full_name()));
-        match known.unwrap_or(Self::Other) {
+    fn of_type(class: Type, types: &KnownTypes) -> Self {
+        match class
+            .base_chain()
+            .find_map(|base| types.kind_of(base.object().address()))
+            .unwrap_or(Self::Other)
+        {
             Self::Leaf if class.slots().flags & flag::HAVE_GC != 0 => Self::Plain,
             kind => kind,
         }
-    }
-
-    fn from_type_name(name: &[u8]) -> Option<Self> {
-        Some(match name {
-            b"int" | b"float" | b"complex" | b"bytes" | b"str" | b"NoneType" => Self::Leaf,
-            b"dict" => Self::Dict,
-            b"list" => Self::List,
-            b"tuple" => Self::Tuple,
-            b"set" | b"frozenset" => Self::Set,
-            b"collections.deque" => Self::Deque,
-            b"module" => Self::Module,
-            b"type" => Self::Type,
-            b"function" => Self::Function,
-            b"cell" => Self::Cell,
-            b"frame" => Self::Frame,
-            b"generator" | b"coroutine" | b"async_generator" => Self::Generator,
-            b"numpy.ndarray" => Self::Array,
-            b"torch._C.TensorBase" | b"torch._C._TensorBase" => Self::Tensor,
-            b"code" | b"method" | b"builtin_function_or_method" | b"property" => Self::Plain,
-            // Weak references point at what they do not keep.
-            _ if name.starts_with(b"weak") || name.ends_with(b"_descriptor") => Self::Plain,
-            _ => return None,
-        })
     }
 }
 
@@ -80,8 +58,8 @@ pub struct Class {
 }
 
 impl Class {
-    fn from_type(class: Type) -> Self {
-        let (kind, slots, layout) = (TypeKind::of_type(class), class.slots(), class.object().layout);
+    fn from_type(class: Type, types: &KnownTypes) -> Self {
+        let (kind, slots, layout) = (TypeKind::of_type(class, types), class.slots(), class.object().layout);
         let bit = |offset: usize| 1u64.checked_shl((offset / WORD).min(64) as u32).unwrap_or(0);
         let below = |offset| bit(offset).wrapping_sub(1);
         let references = class.object_members().fold(0, |mask, (_, offset)| mask | bit(offset));
@@ -113,27 +91,30 @@ pub fn selected_words(object: Object, mut mask: u64) -> impl Iterator<Item = usi
 }
 
 /// A cache of [`Class`]es.
-pub struct Classes(MappedVec<Class>);
+pub struct Classes {
+    cache: MappedVec<Class>,
+    types: KnownTypes,
+}
 
 impl Classes {
-    pub fn new() -> Option<Self> {
+    pub fn new(types: KnownTypes) -> Option<Self> {
         MappedVec::filled_with(
             1 << CACHE_BITS,
             Class { address: 0, kind: TypeKind::Other, references: 0, pointers: 0 },
         )
-        .map(Self)
+        .map(|cache| Self { cache, types })
     }
 
     pub fn contains_type(&self, type_address: usize) -> bool {
-        type_address != 0 && self.0[hash_address(type_address, CACHE_BITS)].address == type_address
+        type_address != 0 && self.cache[hash_address(type_address, CACHE_BITS)].address == type_address
     }
 
     #[inline(always)]
     pub fn class_of(&mut self, object: Object) -> Class {
         let class = object.class();
-        let entry = &mut self.0[hash_address(class.object().address(), CACHE_BITS)];
+        let entry = &mut self.cache[hash_address(class.object().address(), CACHE_BITS)];
         if entry.address != class.object().address() {
-            *entry = Class::from_type(class);
+            *entry = Class::from_type(class, &self.types);
         }
         *entry
     }

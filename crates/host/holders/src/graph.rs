@@ -11,10 +11,10 @@ use crate::shape::NumpyArray;
 use crate::table::{AddressTable, MappedVec, NONE};
 use crate::targets::{Claim, Ownership, Targets};
 
-use crate::{PythonRuntime, references};
+use crate::{PythonRuntime, faults, references};
 
 /// The most objects in a scan. Numbers and strings are not stored, unless they own a target block.
-pub const MAX_OBJECTS: usize = 1 << 22;
+pub const MAX_OBJECTS: usize = 1 << 26;
 /// A longer path is cut at this depth, and goes straight on to its last object.
 pub const MAX_DEPTH: u8 = 48;
 const MAX_ROOTS: usize = 1 << 20;
@@ -59,9 +59,11 @@ pub struct ObjectNode {
     pub is_frozen: bool,
     /// Whether its native pointers have been followed.
     pub is_searched: bool,
+    /// Whether another object's native pointers lead to it from afar.
+    pub has_native_referrer: bool,
 }
 
-/// While one exists, no other thread runs Python.
+/// The process has no other thread.
 pub struct Graph<'a> {
     pub runtime: &'a PythonRuntime,
     pub budget: Budget,
@@ -80,10 +82,13 @@ impl<'a> Graph<'a> {
     /// # Safety
     /// `runtime` describes the interpreter, and no other thread runs Python until the result is gone.
     pub unsafe fn new(runtime: &'a PythonRuntime, groups: &[BlockGroup]) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let modules = unsafe { Object::new(runtime.layout, runtime.modules()) };
+        let types = faults::try_step(|| runtime.types.with_modules(runtime, modules));
         Some(Self {
             runtime,
             budget: Budget::new(),
-            classes: Classes::new()?,
+            classes: Classes::new(types?)?,
             targets: Targets::new(groups)?,
             nodes: AddressTable::new(MAX_OBJECTS + groups.as_flattened().len())?,
             roots: MappedVec::new(MAX_ROOTS)?,
@@ -91,6 +96,25 @@ impl<'a> Graph<'a> {
             initial_status: Reachability::Reachable,
             pending: MappedVec::new(MAX_OBJECTS)?,
         })
+    }
+
+    /// Runs a step that may crash or hang on what it reads. The scan then goes on, but has not seen all.
+    #[inline(always)]
+    pub fn try_step(&mut self, mut step: impl FnMut(&mut Self)) {
+        if faults::try_step(|| step(self)).is_none() {
+            self.budget.mark_incomplete(IncompleteScan::Fault);
+        }
+    }
+
+    /// Calls `visit` with each object that this one refers to, for as long as there is time.
+    #[inline(always)]
+    fn each_child(&mut self, object: Object, visit: impl Fn(&mut Self, Object)) {
+        self.try_step(|graph| {
+            references::each_reference(graph.runtime, object, graph.classes.class_of(object), &mut |child| {
+                visit(graph, child);
+                graph.budget.spend_steps(1)
+            })
+        });
     }
 
     #[inline(always)]
@@ -115,10 +139,7 @@ impl<'a> Graph<'a> {
         while let Some((object, node)) = self.node_at(self.expanded).filter(|_| self.budget.spend_steps(1)) {
             let (parent, depth) = Self::child_placement(self.expanded, node);
             self.expanded += 1;
-            references::each_reference(self.runtime, object, self.classes.class_of(object), &mut |child| {
-                self.visit_object(child, parent, depth);
-                self.budget.spend_steps(1)
-            });
+            self.each_child(object, |graph, child| graph.visit_object(child, parent, depth));
         }
     }
 
@@ -159,6 +180,7 @@ impl<'a> Graph<'a> {
             status: self.initial_status,
             is_frozen: false,
             is_searched: false,
+            has_native_referrer: false,
         };
         // The owners of target blocks are added even past the limit, so that a huge container is still
         // found.
@@ -217,6 +239,10 @@ impl<'a> Graph<'a> {
         })
     }
 
+    pub fn is_unexplained(&self, position: u32) -> bool {
+        self.nodes.at(position).is_some_and(|(_, node)| node.status == Reachability::Unexplained)
+    }
+
     /// Makes an unexplained node a root.
     pub fn promote_to_root(&mut self, position: u32, root: ReferenceRoot) {
         if let Some(root) = self.roots.push(root) {
@@ -237,14 +263,12 @@ impl<'a> Graph<'a> {
     /// references than the scan found is unexplained, with all that it leads to. The rest are garbage.
     pub fn classify_unrooted(&mut self) {
         for position in 0..self.nodes.len() {
-            if self.budget.incomplete_reason().is_none()
-                && self.has_unseen_reference(position, Reachability::Unrooted)
-            {
+            if !self.budget.is_cut_short() && self.has_unseen_reference(position, Reachability::Unrooted) {
                 self.propagate_status(position, Reachability::Unexplained, (NONE, 0));
             }
         }
         for position in 0..self.nodes.len() {
-            if self.budget.incomplete_reason().is_none()
+            if !self.budget.is_cut_short()
                 && let Some(node) =
                     self.nodes.item_mut(position).filter(|node| node.status == Reachability::Unrooted)
             {
@@ -274,11 +298,10 @@ impl<'a> Graph<'a> {
             self.pending.at(done).and_then(|at| Some((at, self.node_at(at)?)))
         {
             done += 1;
-            references::each_reference(self.runtime, object, self.classes.class_of(object), &mut |child| {
-                if let Some(child) = self.nodes.position_of(child.address()) {
-                    mark(self, child, Self::child_placement(position, node));
+            self.each_child(object, |graph, child| {
+                if let Some(child) = graph.nodes.position_of(child.address()) {
+                    mark(graph, child, Self::child_placement(position, node));
                 }
-                self.budget.spend_steps(1)
             });
         }
     }

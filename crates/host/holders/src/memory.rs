@@ -1,15 +1,78 @@
-//! Reading memory that another thread may unmap at any moment.
+//! Reading addresses that may hold anything, or nothing.
 
-use core::sync::atomic::AtomicI64;
+use core::ffi::CStr;
+use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::{ADDRESS_BITS, PAGE};
+use crate::arch::ADDRESS_BITS;
+use crate::table::MappedVec;
 
 pub const WORD: usize = size_of::<usize>();
 
-/// The id of the scanning thread, which is the only one to use this. `process_vm_readv` would refuse the
-/// process's id once the main thread has ended.
-static THREAD: AtomicI64 = AtomicI64::new(0);
+/// Memory that is private and readable. Shared memory is left out: it may be a device's, and holds no objects.
+#[derive(Clone, Copy)]
+struct Area {
+    start: usize,
+    end: usize,
+    /// Whether it is writable and no file's, as an allocator's memory is.
+    may_be_heap: bool,
+}
+
+/// By address. Not null only during [`with_areas`], in a process with one thread.
+static AREAS: AtomicPtr<MappedVec<Area>> = AtomicPtr::new(core::ptr::null_mut());
+
+/// Calls `scan`, in which the areas that this `maps` file lists can be read. None if the file cannot.
+pub fn with_areas<T>(maps: &CStr, scan: impl FnOnce() -> T) -> Option<T> {
+    let mut areas = read_areas(maps)?;
+    AREAS.store(&raw mut areas, Relaxed);
+    let result = scan();
+    AREAS.store(core::ptr::null_mut(), Relaxed);
+    Some(result)
+}
+
+fn read_areas(maps: &CStr) -> Option<MappedVec<Area>> {
+    let (mut areas, mut buffer, mut line, mut length) = (MappedVec::new(1 << 24)?, [0; 4096], [0; 96], 0);
+    // SAFETY: the name is a string, and the kernel writes at most the buffer's length.
+    unsafe {
+        let file = libc::syscall(libc::SYS_openat, libc::AT_FDCWD as isize, maps.as_ptr(), 0usize);
+        while let count @ 1.. = libc::syscall(libc::SYS_read, file, buffer.as_mut_ptr(), buffer.len()) {
+            for &byte in buffer.iter().take(count as usize) {
+                if byte == b'\n' {
+                    parse_area(&line[..length]).map(|area| areas.push(area));
+                    length = 0;
+                } else if let Some(slot) = line.get_mut(length) {
+                    (*slot, length) = (byte, length + 1);
+                }
+            }
+        }
+        libc::syscall(libc::SYS_close, file);
+    }
+    (!areas.is_empty()).then_some(areas)
+}
+
+fn parse_area(line: &[u8]) -> Option<Area> {
+    let mut fields = line.split(|byte| b"- ".contains(byte));
+    let mut address = || {
+        let digit = |value: usize, byte: &u8| Some(value << 4 | char::from(*byte).to_digit(16)? as usize);
+        fields.next()?.iter().try_fold(0, digit)
+    };
+    let (start, end) = (address()?, address()?);
+    let mut fields = line.split(|byte| *byte == b' ');
+    let (access, inode) = (fields.nth(1)?, fields.nth(2)?);
+    matches!(access, [b'r', _, _, b'p']).then(|| Area {
+        start,
+        end,
+        may_be_heap: access.starts_with(b"rw") && inode == b"0",
+    })
+}
+
+/// The area with that address, and all above it.
+fn areas_from(address: usize) -> &'static [Area] {
+    // SAFETY: the table outlives the scan.
+    let areas = unsafe { AREAS.load(Relaxed).as_ref() }.map_or(&[][..], |areas| areas);
+    let rest = &areas[areas.partition_point(|area| area.end <= address)..];
+    if rest.first().is_some_and(|area| area.start <= address) { rest } else { &[] }
+}
 
 /// Whether a word could be the address of an object or a block.
 #[inline(always)]
@@ -17,41 +80,36 @@ pub fn is_plausible(address: usize) -> bool {
     address.is_multiple_of(WORD) && (1 << 16..1 << ADDRESS_BITS).contains(&address)
 }
 
-/// Has the kernel copy as many words as are readable.
-pub fn try_read(address: usize, buffer: &mut [usize]) -> &[usize] {
-    let (bytes, piece) =
-        (size_of_val(buffer), |at: usize, iov_len| libc::iovec { iov_base: at as _, iov_len });
-    // The source is split at the page boundary, because the kernel promises a partial read only between two
-    // `iovec`s.
-    let first = bytes.min(PAGE - address % PAGE);
-    let from = [piece(address, first), piece(address.wrapping_add(first), bytes - first)];
-    let to = piece(buffer.as_mut_ptr() as usize, bytes);
-    // SAFETY: the kernel checks the source, and writes only to the buffer.
-    let copied = unsafe {
-        let thread = THREAD.load(Relaxed);
-        libc::syscall(
-            libc::SYS_process_vm_readv,
-            thread,
-            &raw const to,
-            1usize,
-            from.as_ptr(),
-            2usize,
-            0usize,
-        )
-    };
-    buffer.get(..copied.max(0) as usize / WORD).unwrap_or_default()
+/// Whether an allocator could have handed the address out.
+pub fn may_be_heap(address: usize) -> bool {
+    areas_from(address).first().is_some_and(|area| area.may_be_heap)
+}
+
+/// As many of so many bytes as are readable.
+pub fn bytes_at(address: usize, count: usize) -> &'static [u8] {
+    let (mut end, wanted) = (address, address.saturating_add(count));
+    for area in areas_from(address) {
+        if area.start > end || end >= wanted {
+            break;
+        }
+        end = area.end;
+    }
+    match end.min(wanted) - address {
+        0 => &[],
+        // SAFETY: they are mapped, and no other thread is left to change them.
+        length => unsafe { core::slice::from_raw_parts(address as *const u8, length) },
+    }
+}
+
+/// As many of so many words as are readable.
+pub fn words_at(address: usize, count: usize) -> &'static [usize] {
+    let bytes = if is_plausible(address) { bytes_at(address, count * WORD) } else { &[] };
+    // SAFETY: any bytes are a word.
+    unsafe { bytes.align_to().1 }
 }
 
 pub fn try_read_word(address: usize) -> Option<usize> {
-    is_plausible(address).then(|| try_read(address, &mut [0]).first().copied())?
-}
-
-/// Each scan must call this first. False in a sandbox that refuses the system call.
-pub fn start_checked_reads() -> bool {
-    // SAFETY: it has no arguments.
-    THREAD.store(unsafe { libc::syscall(libc::SYS_gettid) }, Relaxed);
-    let word = 1usize;
-    try_read_word(&raw const word as usize).is_some()
+    words_at(address, 1).first().copied()
 }
 
 /// # Safety
@@ -65,18 +123,18 @@ pub unsafe fn read_unchecked<T: Copy>(address: usize) -> T {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::arch::PAGE;
 
     #[test]
     fn a_read_stops_where_the_mapping_ends() {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new mapping, of which the second page is closed.
         let end = unsafe {
-            let pages = libc::mmap(core::ptr::null_mut(), 8192, libc::PROT_READ, flags, -1, 0);
-            libc::mprotect(pages.add(4096), 4096, libc::PROT_NONE);
-            pages as usize + 4096
+            let pages = libc::mmap(core::ptr::null_mut(), 2 * PAGE, libc::PROT_READ, flags, -1, 0);
+            libc::mprotect(pages.add(PAGE), PAGE, libc::PROT_NONE);
+            pages as usize + PAGE
         };
-        assert!(start_checked_reads());
-        assert_eq!(try_read(end - 2 * WORD, &mut [1; 8]), [0, 0]);
-        assert_eq!(try_read_word(end), None);
+        let read = with_areas(c"/proc/self/maps", || (words_at(end - 2 * WORD, 8), try_read_word(end)));
+        assert_eq!(read, Some((&[0, 0][..], None)));
     }
 }

@@ -67,12 +67,22 @@ impl Chain {
         }
     }
 
-    /// The path to the node at that depth.
-    pub fn path_to(&self, graph: &mut Graph, end: usize) -> HolderPath {
-        let mut path = self.root(graph).map_or(HolderPath::EMPTY, root_label);
+    /// The path to the node at the depth `end`. Above the depth `named`, it gives the class of each instance
+    /// that has no name of its own.
+    pub fn path_to(&self, graph: &mut Graph, named: usize, end: usize) -> HolderPath {
+        let mut path = match self.class_of_self(graph) {
+            Some(class) => HolderPath::of(&[class, b"."]),
+            None => HolderPath::EMPTY,
+        };
+        path.push(self.root(graph).map_or(HolderPath::EMPTY, root_label).as_bytes());
         let (mut previous, mut repeats) = (PathStep::EMPTY, 0);
         for depth in 1..=end {
-            let step = self.step_to(graph, depth).unwrap_or(PathStep::EMPTY);
+            let mut step = self.step_to(graph, depth).unwrap_or(PathStep::EMPTY);
+            if step.as_bytes() == ITEM
+                && let Some(class) = self.python_class_at(graph, depth).filter(|_| depth < named)
+            {
+                step = PathStep::of(&[b"[<", class, b">]"]);
+            }
             let text = step.as_bytes();
             if text.is_empty() {
                 continue;
@@ -89,6 +99,27 @@ impl Chain {
             previous = step;
         }
         path
+    }
+
+    /// If the root is a method's `self` or `cls`, the class that it stands for. That is often a subclass of
+    /// the one that has the method.
+    fn class_of_self(&self, graph: &mut Graph) -> Option<&'static [u8]> {
+        let ReferenceRoot::Variable { name, .. } = self.root(graph)? else { return None };
+        let is_cell = graph.classes.class_of(self.object_at(graph, 0)?).kind == TypeKind::Cell;
+        let object = self.object_at(graph, is_cell.into())?;
+        match to_utf8_step(name).as_bytes() {
+            b"self" => Some(object.class().name()),
+            b"cls" => Some(object.as_type()?.name()),
+            _ => None,
+        }
+    }
+
+    /// The class of the node at that depth, if it has attributes and is no collection.
+    fn python_class_at(&self, graph: &mut Graph, depth: usize) -> Option<&'static [u8]> {
+        let object = self.object_at(graph, depth)?;
+        let is_mutable =
+            object.class().slots().flags & (flag::HEAP_TYPE | flag::IMMUTABLE) == flag::HEAP_TYPE;
+        (is_mutable && graph.classes.class_of(object).kind == TypeKind::Other).then(|| object.class().name())
     }
 
     /// What leads from the node above to the one at that depth. None for a step that code never spells.
@@ -126,7 +157,7 @@ impl Chain {
                 PathStep::of(&[b".base"])
             }
             _ if is_child(parent.class().object()) => PathStep::of(&[b".__class__"]),
-            _ if parent.class().name() == b"_lru_cache_wrapper" => PathStep::of(&[b".<lru_cache>"]),
+            (TypeKind::LruCache, _) => PathStep::of(&[b".<lru_cache>"]),
             (TypeKind::Function, TypeKind::Tuple) => PathStep::of(&[b".__defaults__"]),
             (kind, _) if kind.is_collection() || kind == TypeKind::Array => PathStep::of(&[ITEM]),
             _ => PathStep::of(&[b".<", child.class().name(), b">"]),

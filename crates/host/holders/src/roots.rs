@@ -2,13 +2,14 @@
 
 use core::iter::successors;
 use core::ops::ControlFlow;
+use core::sync::atomic::Ordering::Relaxed;
 
 use leakscan_cpython::{FrameStep, PyStr};
 
 use crate::PythonRuntime;
 use crate::classes::TypeKind;
 use crate::graph::{Graph, ReferenceRoot};
-use crate::memory::{WORD, read_unchecked, try_read};
+use crate::memory::{WORD, read_unchecked, words_at};
 use crate::object::Object;
 use crate::table::MappedVec;
 
@@ -77,9 +78,9 @@ pub fn variable_names(code: Object) -> impl Iterator<Item = Option<PyStr<'static
 }
 
 fn thread_states(runtime: &PythonRuntime) -> impl Iterator<Item = usize> {
-    // SAFETY: a thread that ends leaves the list while it holds the GIL. Native code may delete an idle
-    // state without it, which `faulthandler` and debuggers take the same chance on.
-    let (first, next) = (unsafe { (runtime.first_thread)(runtime.interpreter) }, runtime.next_thread);
+    // SAFETY: it only reads a link, and no thread is left to change the list.
+    let (first, next) =
+        (unsafe { (runtime.first_thread)(runtime.interpreter.load(Relaxed)) }, runtime.next_thread);
     let some = |thread: usize| (thread != 0).then_some(thread);
     // SAFETY: as above.
     successors(some(first), move |&thread| some(unsafe { next(thread) }))
@@ -91,19 +92,21 @@ fn each_frame(graph: &mut Graph, visit: impl Fn(&mut Graph, PythonFrame, PyStr<'
     for thread in thread_states(runtime) {
         frames.clear();
         // SAFETY: the thread is stopped for as long as the graph exists, and its frames keep their code.
-        unsafe {
+        graph.try_step(|_| unsafe {
             runtime.layout.walk_frames(thread, runtime.code_type, |step| {
                 if let FrameStep::Frame { code, frame, .. } = step {
                     let name: PyStr<'static> = core::mem::transmute(code.name());
-                    frames.push((
-                        PythonFrame { address: frame, code: Object::new(runtime.layout, code.address()) },
-                        name,
-                    ));
+                    let code = Object::new(runtime.layout, code.address());
+                    if frames.push((PythonFrame { address: frame, code }, name)).is_none() {
+                        return ControlFlow::Break(());
+                    }
                 }
                 ControlFlow::Continue(())
             });
+        });
+        for &(frame, function) in frames.iter().rev() {
+            graph.try_step(|graph| visit(graph, frame, function));
         }
-        frames.iter().rev().for_each(|&(frame, function)| visit(graph, frame, function));
     }
     Some(())
 }
@@ -112,7 +115,7 @@ fn each_frame(graph: &mut Graph, visit: impl Fn(&mut Graph, PythonFrame, PyStr<'
 pub fn add_named(graph: &mut Graph) {
     let runtime = graph.runtime;
     // SAFETY: the host says that it is `sys.modules`.
-    let modules = unsafe { Object::new(runtime.layout, runtime.modules) };
+    let modules = unsafe { Object::new(runtime.layout, runtime.modules()) };
     let add_modules = |graph: &mut Graph, main: bool| {
         for (name, module) in
             modules.dict_items(runtime).filter_map(|(key, value)| Some((key.as_text()?, value)))
@@ -163,8 +166,7 @@ pub fn add_unnamed(graph: &mut Graph) {
         frame.value_stack().for_each(|address| adopt(graph, address, ReferenceRoot::Temporary { function }));
     });
     for thread in thread_states(graph.runtime) {
-        let mut buffer = [0; 128];
-        for &address in try_read(thread, &mut buffer).iter().take(graph.runtime.layout.thread_bytes / WORD) {
+        for &address in words_at(thread, (graph.runtime.layout.thread_bytes / WORD).min(128)) {
             // Up to 3.10 one of them is the running frame, whose values have better names.
             let object = graph.nodes.position_of(address).and_then(|position| graph.node_at(position));
             if object.is_some_and(|(object, _)| graph.classes.class_of(object).kind != TypeKind::Frame) {

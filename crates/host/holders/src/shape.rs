@@ -1,12 +1,12 @@
 //! NumPy's arrays and PyTorch's tensors, read without calling either library.
 
+use leakscan_protocol::MAX_DIMENSIONS;
+
 use crate::PythonRuntime;
 use crate::classes::{Class, TypeKind};
 use crate::dtype::Element;
-use crate::memory::{is_plausible, read_unchecked, try_read};
+use crate::memory::{is_plausible, read_unchecked, words_at};
 use crate::object::Object;
-
-const MAX_DIMENSIONS: usize = 8;
 
 /// The dimensions and the element type of an array or tensor.
 #[derive(Clone, Copy)]
@@ -144,8 +144,7 @@ fn of_tensor(tensor: Object) -> Option<ArrayShape> {
     // SAFETY: the pointer is the first field, or in some releases follows a flag.
     let fields = unsafe { [tensor.read_word(0), tensor.read_word(1)] };
     let is_block = |word: &usize| is_plausible(*word) && word.is_multiple_of(16);
-    let mut buffer = [0; 24];
-    let words = try_read(fields.into_iter().find(is_block)?, &mut buffer);
+    let words = words_at(fields.into_iter().find(is_block)?, 24);
     let candidates = words.windows(14).skip(6).filter_map(|row| {
         let dimensions = row.get(1..6)?.get(..row[0])?;
         let elements =

@@ -1,32 +1,47 @@
-//! Collections in mappings of their own, so that the host's heap stays as it was.
+//! Collections in mappings of their own, since the heap's locks may be taken for ever in a copy.
 
 use core::ops::{Deref, DerefMut};
 
-/// A vector with a fixed capacity. Only the pages in use take memory.
+const FIRST_CAPACITY: usize = 1 << 10;
+
+/// A vector with a limit to its length.
 pub struct MappedVec<T: Copy> {
     items: *mut T,
     length: usize,
     capacity: usize,
+    limit: usize,
 }
 
 impl<T: Copy> MappedVec<T> {
-    pub fn new(capacity: usize) -> Option<Self> {
-        let (bytes, access) = (capacity * size_of::<T>(), (libc::PROT_READ | libc::PROT_WRITE) as usize);
-        let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as usize;
+    pub fn new(limit: usize) -> Option<Self> {
+        let (bytes, access) =
+            (FIRST_CAPACITY * size_of::<T>(), (libc::PROT_READ | libc::PROT_WRITE) as usize);
+        let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as usize;
         // SAFETY: a new mapping. The raw call keeps it from the shim's hooks.
         let address = unsafe { libc::syscall(libc::SYS_mmap, 0usize, bytes, access, flags, -1isize, 0usize) };
-        (address > 0).then(|| Self { items: address as *mut T, length: 0, capacity })
+        (address > 0).then(|| Self { items: address as *mut T, length: 0, capacity: FIRST_CAPACITY, limit })
+    }
+
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let (bytes, flags) = (self.capacity * size_of::<T>(), libc::MREMAP_MAYMOVE as usize);
+        // SAFETY: this value owns the mapping, and nothing borrows from it.
+        let address = unsafe { libc::syscall(libc::SYS_mremap, self.items, bytes, 2 * bytes, flags) };
+        if address > 0 {
+            (self.items, self.capacity) = (address as *mut T, 2 * self.capacity);
+        }
+        address > 0
     }
 
     pub fn filled_with(length: usize, item: T) -> Option<Self> {
         let mut array = Self::new(length)?;
         while array.push(item).is_some() {}
-        Some(array)
+        (array.length == length).then_some(array)
     }
 
     /// The item's position, or none if the array is full.
     pub fn push(&mut self, item: T) -> Option<u32> {
-        (self.length < self.capacity).then(|| {
+        (self.length < self.limit && (self.length < self.capacity || self.grow())).then(|| {
             // SAFETY: the slot is inside the mapping.
             unsafe { self.items.add(self.length).write(item) };
             self.length += 1;
@@ -108,7 +123,7 @@ impl<T: Copy> AddressTable<T> {
 
     /// Adds an address that is not there yet. None if there is no room.
     pub fn insert(&mut self, address: usize, item: T) -> Option<u32> {
-        if self.entries.len() == self.entries.capacity {
+        if self.entries.len() == self.entries.limit {
             return None;
         }
         if self.entries.len() * 2 == self.slots.len() {

@@ -23,6 +23,16 @@ pub enum Ownership {
     LeadsTo(u32),
     /// Likewise, through PyTorch's autograd graph.
     SavedByAutograd,
+    /// Like `LeadsTo`, but by a way so long or uncertain that it shows little by itself.
+    Distant(u32),
+    /// Likewise, and through a block that many objects lead to.
+    Shared,
+}
+
+impl Ownership {
+    pub fn is_doubtful(self) -> bool {
+        matches!(self, Self::Distant(_) | Self::Shared)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +45,7 @@ pub struct Claim {
 struct TargetBlock {
     start: usize,
     end: usize,
+    is_mapping: bool,
     /// Its group and its place in that.
     position: usize,
     claim: Option<Claim>,
@@ -45,6 +56,7 @@ pub struct Targets {
     targets: MappedVec<TargetBlock>,
     /// Whether some block begins in or just before a stretch of addresses with this hash.
     filter: MappedVec<bool>,
+    has_mappings: bool,
 }
 
 fn filter_index(address: usize) -> usize {
@@ -57,12 +69,12 @@ impl Targets {
         let mut filter = MappedVec::filled_with(1 << FILTER_BITS, false)?;
         for (position, block) in groups.iter().flatten().enumerate().filter(|(_, block)| block.size != 0) {
             let (start, end) = (block.address as usize, block.address.saturating_add(block.size) as usize);
-            targets.push(TargetBlock { start, end, position, claim: None });
+            targets.push(TargetBlock { start, end, is_mapping: block.is_mapping, position, claim: None });
             filter[filter_index(start)] = true;
             filter[filter_index(start.wrapping_add(NEAR_START))] = true;
         }
         targets.sort_unstable_by_key(|target| target.start);
-        Some(Self { targets, filter })
+        Some(Self { has_mappings: targets.iter().any(|target| target.is_mapping), targets, filter })
     }
 
     /// The block that begins at or just before the address.
@@ -72,6 +84,14 @@ impl Targets {
             return None;
         }
         self.containing_address(address).filter(|&index| address - self.targets[index].start <= NEAR_START)
+    }
+
+    /// The same, or else the mapping that the address lies in, of which an allocator may have handed out a part.
+    #[inline(always)]
+    pub fn pointed_into(&self, address: usize) -> Option<usize> {
+        let is_mapping = |index: &usize| self.targets[*index].is_mapping;
+        self.starting_near(address)
+            .or_else(|| self.has_mappings.then(|| self.containing_address(address))?.filter(is_mapping))
     }
 
     /// The block that the address lies in.
@@ -85,7 +105,7 @@ impl Targets {
     pub fn add_claim(&mut self, index: usize, new: Claim, parent: u32) {
         let Some(TargetBlock { claim, .. }) = self.targets.get_mut(index) else { return };
         let yields = |old: Claim| match (old.ownership, new.ownership) {
-            (_, Ownership::LeadsTo(_) | Ownership::SavedByAutograd) => false,
+            (_, new_kind) if new_kind > Ownership::IsView => false,
             (old_kind, new_kind) => new_kind < old_kind || new_kind == old_kind && old.node == parent,
         };
         if new.node != NONE && claim.is_none_or(yields) {
@@ -93,12 +113,20 @@ impl Targets {
         }
     }
 
-    pub fn are_all_owned(&self) -> bool {
-        self.targets.iter().all(|target| target.claim.is_some())
+    pub fn claims(&self) -> impl Iterator<Item = Option<Claim>> {
+        self.targets.iter().map(|target| target.claim)
     }
 
-    pub fn drop_claims(&mut self, mut is_void: impl FnMut(Claim) -> bool) {
-        self.targets.iter_mut().for_each(|target| _ = target.claim.take_if(|claim| is_void(*claim)));
+    pub fn are_all_owned(&self) -> bool {
+        self.claims().all(|claim| claim.is_some())
+    }
+
+    pub fn lacks_owner_of_mapping(&self) -> bool {
+        self.targets.iter().any(|target| target.is_mapping && target.claim.is_none())
+    }
+
+    pub fn revise_claims(&mut self, mut revise: impl FnMut(Claim) -> Option<Claim>) {
+        self.targets.iter_mut().for_each(|target| target.claim = target.claim.and_then(&mut revise));
     }
 
     pub fn claims_of(&self, group: usize) -> [Option<Claim>; BLOCKS_PER_GROUP] {

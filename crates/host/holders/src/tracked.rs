@@ -1,13 +1,13 @@
-//! Lists the objects that the cycle collector tracks, while no other thread runs Python.
+//! Lists the objects that the cycle collector tracks.
 
 use core::ffi::{c_int, c_void};
 
-use crate::PythonRuntime;
 use crate::budget::IncompleteScan;
 use crate::graph::{Graph, MAX_OBJECTS};
-use crate::memory::{WORD, is_plausible, read_unchecked, try_read, try_read_word};
+use crate::memory::{WORD, is_plausible, read_unchecked, try_read_word, words_at};
 use crate::object::Object;
 use crate::table::MappedVec;
+use crate::{PythonRuntime, faults};
 
 /// The heads of all generations lie within this many words of each other.
 const HEADS_SPAN: usize = 24;
@@ -15,83 +15,83 @@ const HEADS_SPAN: usize = 24;
 const PERMANENT: usize = 3;
 /// The low bits of a link are flags.
 const LINK: usize = !3;
-const ATTEMPTS: usize = 4;
 
-pub enum Tracked<'a> {
-    /// With a GIL, they are in the collector's linked lists.
-    Linked,
-    /// None if there were too many.
-    Listed(Option<&'a [usize]>),
+/// What Python was doing when its memory was copied.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Moment {
+    /// No object was being changed.
+    Quiet,
+    /// Anything.
+    Busy,
 }
 
-/// Calls `scan` at most once. Returns whether it was shown all objects.
+/// The way to a copy's objects.
+pub struct Tracked {
+    pub(crate) moment: Moment,
+    /// With a GIL there is no need for this, since they are in the collector's linked lists.
+    list: Option<MappedVec<usize>>,
+}
+
+/// Calls `is_copy` once, which copies the process and says on which side it has returned. Gives the objects
+/// in the copy, and none in the original.
 ///
-/// Without a GIL, the other threads are stopped only while `PyUnstable_GC_VisitObjects` runs, and its
-/// callback is not told which object is the last. So the objects are visited more than once, and `scan`
-/// runs inside the callback for the object that came last the time before.
+/// Without a GIL, the other threads are stopped only while `PyUnstable_GC_VisitObjects` runs. So the copy is
+/// made in its first callback. The original ends the visit there, and the copy goes on to list the objects.
 ///
 /// # Safety
-/// As for [`scan_for_holders`](crate::scan_for_holders).
-pub unsafe fn with_world_stopped(runtime: &PythonRuntime, scan: &mut dyn FnMut(Tracked)) -> bool {
+/// `runtime` describes the interpreter. At a quiet moment, the caller holds its GIL at a point where the cycle
+/// collector could run. No other thread is in this function.
+pub unsafe fn stop_and_copy(
+    runtime: Option<&PythonRuntime>,
+    moment: Moment,
+    is_copy: &mut dyn FnMut() -> bool,
+) -> Option<Tracked> {
     struct Visit<'a> {
-        objects: MappedVec<usize>,
-        expected_last: usize,
-        last: usize,
-        has_scanned: bool,
-        scan: &'a mut dyn FnMut(Tracked),
+        is_copy: Option<&'a mut dyn FnMut() -> bool>,
+        in_copy: Option<Tracked>,
     }
 
     unsafe extern "C" fn add_object_callback(object: usize, visit: *mut c_void) -> c_int {
         // SAFETY: it is the one passed below.
         let visit = unsafe { &mut *visit.cast::<Visit>() };
-        let is_full = visit.objects.push(object).is_none();
-        visit.last = object;
-        if is_full || object == visit.expected_last {
-            (visit.scan)(Tracked::Listed((!is_full).then_some(&visit.objects)));
-            (visit.has_scanned, visit.expected_last) = (true, object);
+        if visit.is_copy.take().is_some_and(|is_copy| is_copy()) {
+            visit.in_copy = Some(Tracked { moment: Moment::Quiet, list: MappedVec::new(MAX_OBJECTS) });
         }
-        (!is_full).into()
+        let Some(Tracked { list, .. }) = &mut visit.in_copy else { return 0 };
+        list.take_if(|list| list.push(object).is_none());
+        list.is_some().into()
     }
 
-    if !runtime.layout.version.free_threaded {
-        scan(Tracked::Linked);
-        return true;
-    }
-    let (Some(visit_objects), Some(objects)) = (runtime.visit_objects, MappedVec::new(MAX_OBJECTS)) else {
-        return false;
+    let stops_world =
+        |runtime: &&PythonRuntime| runtime.layout.version.free_threaded && moment == Moment::Quiet;
+    let Some(visit_objects) = runtime.filter(stops_world).and_then(|runtime| runtime.visit_objects) else {
+        return is_copy().then(|| Tracked::at(moment));
     };
-    let mut visit = Visit { objects, expected_last: 0, last: 0, has_scanned: false, scan };
-    for _ in 0..ATTEMPTS {
-        visit.objects.clear();
-        // SAFETY: the caller's promise, and the callback neither allocates objects nor frees any.
-        unsafe { visit_objects(add_object_callback, (&raw mut visit).cast()) };
-        if visit.has_scanned {
-            return visit.last == visit.expected_last;
-        }
-        visit.expected_last = visit.last;
-    }
-    false
+    let mut visit = Visit { is_copy: Some(is_copy), in_copy: None };
+    // In the copy, the call may hang as it wakes the threads that are not there.
+    // SAFETY: the caller's promise, and the callback neither allocates objects nor frees any.
+    faults::try_step(|| unsafe { visit_objects(add_object_callback, (&raw mut visit).cast()) });
+    visit.in_copy
 }
 
-impl Tracked<'_> {
+impl Tracked {
+    /// Without a list, for memory that was read at such a moment.
+    pub fn at(moment: Moment) -> Self {
+        Self { moment, list: None }
+    }
+
     /// Visits each object with whether it is frozen, for as long as the graph has time.
-    pub fn each_object(&self, graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) {
-        match self {
-            Self::Listed(None) => graph.budget.mark_incomplete(IncompleteScan::Room),
-            Self::Listed(Some(objects)) => {
-                for &address in *objects {
-                    // SAFETY: the interpreter listed it, and is still stopped.
-                    let object = unsafe { Object::new(graph.runtime.layout, address) };
-                    if graph.budget.spend_steps(1) {
-                        visit(graph, object, object.count_and_frozen().1);
-                    }
+    pub(crate) fn each_object(&self, graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) {
+        if let Some(list) = &self.list {
+            for &address in list.iter() {
+                // SAFETY: the interpreter listed it, and is still stopped.
+                let object = unsafe { Object::new(graph.runtime.layout, address) };
+                if graph.budget.spend_steps(1) {
+                    visit(graph, object, object.count_and_frozen().1);
                 }
             }
-            Self::Linked => {
-                if each_linked(graph, visit).is_none() {
-                    graph.budget.mark_incomplete(IncompleteScan::Lists);
-                }
-            }
+        } else if graph.runtime.layout.version.free_threaded || each_linked(graph, visit).is_none() {
+            graph.budget.mark_incomplete(IncompleteScan::Lists);
         }
     }
 }
@@ -101,7 +101,7 @@ impl Tracked<'_> {
 /// near it.
 fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> Option<()> {
     let runtime = graph.runtime;
-    let header = (2..=4).map(|words| words * WORD).find(|bytes| is_linked(runtime.modules - bytes))?;
+    let header = (2..=4).map(|words| words * WORD).find(|bytes| is_linked(runtime.modules() - bytes))?;
     let is_object = |graph: &mut Graph, entry: usize| {
         // SAFETY: an entry is followed by an object, or by more of the collector's state.
         let class = unsafe { read_unchecked(entry + header + runtime.layout.object_type) };
@@ -114,11 +114,11 @@ fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> O
     // SAFETY: only entries of the lists are passed, and the GIL keeps those whole.
     let next = |entry: usize| unsafe { read_unchecked::<usize>(entry) } & LINK;
 
-    let mut some_head = runtime.modules - header;
+    let mut some_head = runtime.modules() - header;
     while is_object(graph, some_head) {
         some_head = next(some_head);
         // During a collection it may be in a list that has its head on the collector's stack.
-        (graph.budget.spend_steps(1) && some_head != runtime.modules - header).then_some(())?;
+        (graph.budget.spend_steps(1) && some_head != runtime.modules() - header).then_some(())?;
     }
     let around = (0..2 * HEADS_SPAN).map(|index| some_head + index * WORD - HEADS_SPAN * WORD);
     let mut heads = [0; PERMANENT + 1];
@@ -141,6 +141,6 @@ fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> O
 /// Whether both neighbours of a supposed entry link back to it.
 fn is_linked(entry: usize) -> bool {
     let links_back = |link: usize| try_read_word(link).is_some_and(|back| back & LINK == entry);
-    matches!(try_read(entry, &mut [0; 2]), &[next, previous]
+    matches!(words_at(entry, 2), &[next, previous]
         if is_plausible(next & LINK) && links_back((next & LINK) + WORD) && links_back(previous & LINK))
 }

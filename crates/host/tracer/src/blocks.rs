@@ -55,6 +55,7 @@ fn record_allocation(block: Pointer, candidate: Candidate) {
         let (address, size) = (block as u64, candidate.size as u64);
         session::emit_event(&BlockEvent::Allocate { address, size, chance, home, stack });
     }
+    crate::snapshot::poll();
 }
 
 #[inline(always)]

@@ -20,6 +20,9 @@ pub unsafe fn report_exec(pid: u32, file: *const c_char, search: bool, environme
     }
     let _errno = sys::KeepErrno::new();
     session::check_collector();
+    if pid == sys::pid() {
+        crate::snapshot::end_copies();
+    }
     // SAFETY: the caller vouches for both.
     let (file, environment_kept) = unsafe { (sys::bytes_of(file), session::keeps_tracing(environment)) };
     let mut path = FixedText::<PATH_BYTES>::EMPTY;

@@ -9,7 +9,8 @@
 //! 4. [`session`] writes the event to the ring that it shares with the collector.
 //!
 //! [`mappings`], [`thread_start`], [`exec`] and [`cuda`] record the rarer calls, and [`output`] finds
-//! epochs in printed text. [`process`] sets all of this up.
+//! epochs in printed text. [`snapshot`] copies the process for a look at
+//! who holds its memory. [`process`] sets all of this up.
 //!
 //! Nothing that a hook calls may use the host's heap, take a lock, panic or change `errno`. State that
 //! belongs to one process is in `state`, and to one thread in [`thread`].
@@ -33,6 +34,7 @@ mod sampled_blocks;
 pub mod sampler;
 pub mod session;
 mod shared_files;
+pub mod snapshot;
 mod stacks;
 mod state;
 pub mod sys;

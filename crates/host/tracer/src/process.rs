@@ -48,4 +48,5 @@ extern "C" fn in_fork_child() {
 
 extern "C" fn at_exit(code: c_int, _: *mut c_void) {
     session::report_exit(code as u8, true);
+    crate::snapshot::reap_copies();
 }

@@ -2,7 +2,7 @@
 
 use crate::arch::PAGE;
 use crate::sys::syscall;
-use crate::{arch, generation, modules, output, python, sampled_blocks, session, stacks};
+use crate::{arch, generation, modules, output, python, sampled_blocks, session, snapshot, stacks};
 
 /// Valid when zeroed. Its alignment keeps it in anonymous pages of its own.
 #[repr(C, align(4096))]
@@ -11,6 +11,7 @@ pub(crate) struct State {
     pub announced: modules::SentModules,
     pub lines: output::LinePool,
     pub python: python::PerProcess,
+    pub copies: snapshot::Copies,
     pub sampled: sampled_blocks::SampledBlocks,
     pub sites: leakscan_sampler::Sites,
     pub known_stacks: stacks::KnownStacks,

@@ -103,6 +103,7 @@ impl<'a> Analysis<'a> {
                 Vec::new()
             }
         };
+        crate::findings::holder::date_looks(&mut report);
         report.killed = killed(&job, &report);
         report.processes = ranks::processes(&job, &rates);
         report.ranks = ranks::ranks(&job, &rates, report.threshold_bytes_per_epoch as f64);

@@ -8,7 +8,7 @@ mod callers;
 mod describe;
 mod groups;
 mod handover;
-mod holder;
+pub mod holder;
 mod native_holder;
 mod owners;
 mod peaks;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leakscan_trace::{Ending, Trace};
 
 use crate::code::file_name;
-use crate::{Cause, Memory, Named, Notice, NoticeKind, Report, Untraced};
+use crate::{Cause, Finding, Memory, Named, Notice, NoticeKind, Report, Untraced};
 
 /// More of one kind are only counted.
 const MOST_OF_A_KIND: usize = 8;
@@ -37,10 +37,15 @@ pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>) -> Vec
     let mut notices: Vec<Notice> =
         recorded.filter(|notice| notice.kind != NoticeKind::BlameMayShift || blames_objects).collect();
     notices.extend(untraced(report));
+    let is_held = |finding: &Finding| finding.holder.as_ref().is_some_and(|holder| holder.state.is_some());
     if report.runs.iter().all(|run| !run.holders)
+        && !major().any(is_held)
         && major().any(|finding| finding.cause == Cause::Retained && finding.has_python_frames())
     {
-        let text = "To see which Python object keeps this memory, record again with --holders.".to_owned();
+        let text =
+            "To see which Python object keeps this memory, record with --holders, or run `leakscan holders` \
+                    on the trace while the job runs."
+                .to_owned();
         notices.push(Notice { kind: NoticeKind::SuggestHolders, text });
     }
 

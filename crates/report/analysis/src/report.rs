@@ -13,7 +13,7 @@ mod totals;
 use serde::{Deserialize, Serialize};
 
 pub use epochs::{Epochs, HistoryPoint, Judged, RecordedSource, Row, Work};
-pub use finding::{Cause, Finding, Holder, Measure, Memory, Stack, Thread};
+pub use finding::{Cause, EarlierLength, Finding, Holder, Measure, Memory, Stack, Thread};
 pub use frame::{Frame, Language, Role};
 pub use job::{Forecast, Notice, Process, ProcessEnd, Rank, Run};
 pub use leakscan_kinds::{EpochSource, HolderState, Named, NoticeKind};

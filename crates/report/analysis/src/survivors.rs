@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::code::FrameId;
+use crate::findings::holder;
 use crate::job::Job;
 use crate::summary::Amount;
 use crate::{Frame, Memory, Survivor};
@@ -44,10 +45,12 @@ pub fn list(job: &Job, requested: bool) -> Vec<Survivor> {
             rest: frames.is_none(),
             frames: frames.unwrap_or_else(|| blame.iter().cloned().collect()),
             blame,
+            holder: None,
         }
     };
-    let whole = listed.iter().map(|&((call, memory), (_, amount))| {
-        survivor(amount, memory, code.stack_facts(call).blame(), Some(code.frames(call)))
+    let whole = listed.iter().map(|&((call, memory), (source, amount))| Survivor {
+        holder: holder::of_largest(job.changes.holders.get(&source).into_iter()),
+        ..survivor(amount, memory, code.stack_facts(call).blame(), Some(code.frames(call)))
     });
     let summed = sums.into_iter().map(|((blame, memory), amount)| survivor(amount, memory, blame, None));
     let mut survivors: Vec<Survivor> = whole.chain(summed).collect();

@@ -40,6 +40,6 @@ pub use json::{render_diff_json, render_json};
 pub use junit::render_junit;
 pub use live::{draw_live_screen, render_live_line};
 pub use markdown::render_markdown;
-pub use pages::{Detail, check_page, diff_page, report_page, summary_page};
+pub use pages::{Detail, check_page, diff_page, holders_page, report_page, summary_page};
 pub use pprof::render_pprof;
 pub use text::{Screen, render_text};

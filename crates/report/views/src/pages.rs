@@ -3,6 +3,7 @@
 pub mod check;
 mod diff;
 mod finding;
+mod holders;
 pub mod job;
 mod listings;
 mod report;
@@ -11,4 +12,5 @@ pub mod snapshots;
 pub use check::check_page;
 pub use diff::diff_page;
 pub use finding::finding_title;
+pub use holders::holders_page;
 pub use report::{Detail, report_page, summary_page};

@@ -1,45 +1,30 @@
-//! The main loop's part in `--holders`.
+//! The main loop's part in the looks for holders.
 
-use std::sync::atomic::Ordering::Relaxed;
+use super::{Collector, Measure};
 
-use super::Collector;
-use crate::host::{Teardown, Traced};
+/// A host that flushes is about to read the trace, so it gets the looks that are under way. This is less than
+/// it will wait.
+const FLUSH_WAIT_NS: u64 = 4_000_000_000;
 
 impl Collector {
-    /// Called after slices are cut, and before a marker's host goes on.
-    pub(super) fn plan_holder_scans(&mut self) {
-        let now = self.now();
-        for (process, traced) in
-            self.hosts.iter_mut().filter_map(|host| Some((host.id, host.traced.as_deref_mut()?)))
-        {
-            let Traced { holders: Some(holders), image, ring, teardown, .. } = traced else { continue };
-            let is_running = *teardown == Teardown::NotYet;
-            if is_running {
-                holders.write_rechecked(image, now, &mut self.interner.writer);
-                holders.explain_missing_scan(process, now, &mut self.interner.writer);
-            }
-            if !is_running || holders.wants_scan(now) {
-                ring.holder_request().wanted.store(is_running.into(), Relaxed);
-            }
+    /// Called when the rings have been drained.
+    pub(super) fn advance_looks(&mut self) {
+        if self.looks.has_new_clients() {
+            self.cut_slices(Vec::new(), Measure::All { is_awaited: false });
+            self.looks.serve_clients(&mut self.hosts);
         }
-    }
-
-    /// The host waits, and a slice has just been cut.
-    pub(super) fn begin_holder_scan(&mut self, index: usize) {
         let now = self.now();
-        if let Some(Traced { holders: Some(holders), image, ring, .. }) =
-            self.hosts[index].traced.as_deref_mut()
-        {
-            ring.holder_request().wanted.store(0, Relaxed);
-            holders.post_request(image, ring.holder_request(), now);
-        }
-    }
-
-    pub(super) fn finish_holder_scan(&mut self, index: usize) {
-        let (now, host) = (self.now(), &mut self.hosts[index]);
-        if let Some(Traced { holders: Some(holders), image, .. }) = host.traced.as_deref_mut() {
-            holders.write_answers(host.id, image, now, &mut self.interner.writer);
+        if self.looks.advance(&mut self.hosts, now, &mut self.interner.writer) {
             self.interner.flush();
+            self.looks.answer_clients(&self.hosts);
+        }
+        let is_over = |(.., began_ns): &mut (_, _, u64)| {
+            !self.looks.has_flagged_looks() || now.time_ns >= *began_ns + FLUSH_WAIT_NS
+        };
+        for (process, ticket, _) in self.waiting_flushes.extract_if(.., is_over) {
+            let host = self.hosts.iter().find(|host| host.id == process);
+            host.and_then(|host| host.traced.as_ref())
+                .inspect(|traced| traced.ring.acknowledge_ticket(ticket));
         }
     }
 }

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use leakscan_protocol::RunPage;
 use leakscan_ring::{Producers, Scratch};
-use leakscan_trace::{EpochSource, Marker, Peak, Record, Slice};
+use leakscan_trace::{EpochSource, Marker, Peak, ProcessId, Record, Slice};
 
+use crate::holders::Looks;
 use crate::host::{
     CounterReading, EventContext, HostProcess, Request, RequestKind, SlicePart, Teardown, WorkThinning,
 };
@@ -52,6 +53,9 @@ pub struct Collector {
     hosts: Vec<HostProcess>,
     tree: ProcessTree,
     measurer: Measurer,
+    looks: Looks,
+    /// The process, ticket and time of each flush that waits for looks.
+    waiting_flushes: Vec<(ProcessId, u32, u64)>,
     markers: u64,
     work_thinning: WorkThinning,
     activity: ActivityLog,
@@ -72,11 +76,14 @@ impl Collector {
         interner: Interner,
         started: Instant,
         root: Root,
+        holders: Option<bool>,
     ) -> Self {
         let (tree, timer, scratch) =
             (ProcessTree::new(root, &listener), SliceTimer::new(started), Box::new([0; _]));
         Self {
             page,
+            looks: Looks::new(holders, &interner.writer, page),
+            waiting_flushes: Vec::new(),
             listener,
             interner,
             timer,
@@ -111,6 +118,7 @@ impl Collector {
             if self.serve_requests() {
                 continue;
             }
+            self.advance_looks();
             if is_due {
                 self.cut_slices(Vec::new(), Measure::All { is_awaited: false });
                 self.interner.flush();
@@ -119,7 +127,8 @@ impl Collector {
             let step = self.measurer.catch_up(&mut self.hosts, self.timer.now_ns(), self.timer.can_measure());
             if words < FLOOD_WORDS {
                 let due = self.timer.until_due().min(step.unwrap_or(Duration::MAX));
-                self.page.sleep(wake_count, if self.must_poll() { due.min(POLL) } else { due });
+                let must_poll = self.must_poll() || self.looks.is_busy(&self.hosts);
+                self.page.sleep(wake_count, if must_poll { due.min(POLL) } else { due });
             }
         }
     }
@@ -194,12 +203,12 @@ impl Collector {
         // The others may have written more since their turn, and before the request was made.
         self.drain_all();
         let (mut markers, mut tickets, mut measure) = (Vec::new(), Vec::new(), false);
-        let (mut ready_to_scan, mut has_work) = (Vec::new(), false);
+        let mut has_work = false;
         for index in 0..self.hosts.len() {
             let is_root = self.tree.is_root(&self.hosts[index]);
             let Some(traced) = &mut self.hosts[index].traced else { continue };
-            let Some(Request { kind, ticket }) = traced.ring.request.take() else { continue };
-            measure |= ticket != 0 && !matches!(kind, RequestKind::Thinned | RequestKind::ScanDone);
+            let Some(Request { kind, mut ticket }) = traced.ring.request.take() else { continue };
+            measure |= ticket != 0 && !matches!(kind, RequestKind::Thinned);
             self.root_is_exiting |=
                 matches!(kind, RequestKind::Exiting) && is_root && self.tree.root_awaits_close;
             match kind {
@@ -209,8 +218,14 @@ impl Collector {
                     // A unit that waits, such as a cell, is as good a moment to scan for holders as a marker.
                     self.markers += u64::from(ticket != 0);
                 }
-                RequestKind::ScanReady if ticket != 0 => ready_to_scan.push(index),
-                RequestKind::ScanDone => self.finish_holder_scan(index),
+                RequestKind::Flush if ticket != 0 && self.looks.has_flagged_looks() => {
+                    let (process, now) = (self.hosts[index].id, self.now());
+                    self.waiting_flushes.push((process, std::mem::take(&mut ticket), now.time_ns));
+                }
+                RequestKind::Snapshot(snapshot) => {
+                    let now = self.now();
+                    self.looks.add_snapshot(&mut self.hosts[index], snapshot, now, &mut self.interner.writer);
+                }
                 RequestKind::Teardown | RequestKind::Exiting if traced.teardown == Teardown::NotYet => {
                     traced.teardown = Teardown::Begun;
                     if ticket == 0 {
@@ -234,7 +249,6 @@ impl Collector {
         if measure || has_work && can_measure {
             self.interner.flush();
         }
-        ready_to_scan.into_iter().for_each(|index| self.begin_holder_scan(index));
         // A host that exits now stays to hear of the failure.
         for (index, ticket) in tickets.into_iter().filter(|_| self.interner.writer.error().is_none()) {
             self.hosts[index].traced.iter().for_each(|traced| traced.ring.acknowledge_ticket(ticket));
@@ -282,7 +296,8 @@ impl Collector {
             self.write_slice(marker, parts);
         }
         self.notice_missing_processes();
-        self.plan_holder_scans();
+        let now = self.now();
+        self.looks.plan(&mut self.hosts, now, &mut self.interner.writer);
         if measure {
             self.timer.note_measurement(cost, idle);
         }
@@ -338,6 +353,7 @@ impl Collector {
             self.page.close();
         }
         let Interner { writer, symbolizer, .. } = &mut self.interner;
+        self.looks.finish(&mut self.hosts, writer);
         if writer.error().is_none() {
             symbolizer
                 .finish(Instant::now() + SYMBOL_TIMEOUT)

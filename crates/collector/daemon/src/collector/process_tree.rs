@@ -181,9 +181,7 @@ impl Collector {
             (Some(bytes), Some(source)) => self.measurer.add_fork(source, (counters.faults, bytes)),
             _ => ProcessState::default(),
         };
-        let holders = (self.page.settings.holders != 0).then(Default::default);
         let traced = Traced {
-            holders,
             counters: Counters::new(counters),
             ..Traced::new(RingReader::new(channel), image, pagemap, own_pid)
         };

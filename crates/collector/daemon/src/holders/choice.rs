@@ -1,9 +1,7 @@
 //! Which blocks a host is asked about.
 
-use std::cmp::Reverse;
-
 use foldhash::HashMap;
-use leakscan_protocol::{BLOCKS_PER_GROUP, BlockGroup, MAX_GROUPS, RequestedBlock};
+use leakscan_protocol::{BLOCKS_PER_GROUP, BlockGroup, RequestedBlock};
 use leakscan_trace::SiteId;
 
 use crate::host::Image;
@@ -12,13 +10,23 @@ use crate::live_set::LiveBlock;
 /// Some of one site's blocks, oldest first.
 pub struct ScanGroup {
     pub site: SiteId,
-    blocks: Vec<LiveBlock>,
+    pub blocks: Vec<LiveBlock>,
+    is_mapping: bool,
 }
 
 impl ScanGroup {
     pub fn requested_blocks(&self) -> BlockGroup {
-        let asked = |block: &LiveBlock| RequestedBlock { address: block.address, size: block.size };
+        let asked = |block: &LiveBlock| RequestedBlock {
+            address: block.address,
+            size: block.size,
+            is_mapping: self.is_mapping,
+        };
         std::array::from_fn(|index| self.blocks.get(index).map(asked).unwrap_or_default())
+    }
+
+    /// A bit for each block.
+    pub fn all_blocks(&self) -> u8 {
+        ((1u32 << self.blocks.len()) - 1) as u8
     }
 
     /// A bit for each block that has not been freed since it was chosen.
@@ -35,16 +43,8 @@ impl ScanGroup {
     }
 }
 
-/// The sites that grew most, largest first.
-pub fn top_sites(growth: &HashMap<SiteId, i64>) -> Vec<SiteId> {
-    let mut sites: Vec<_> = growth.iter().filter(|(_, bytes)| **bytes > 0).collect();
-    sites.sort_unstable_by_key(|(site, bytes)| (Reverse(**bytes), **site));
-    sites.into_iter().take(MAX_GROUPS).map(|(site, _)| *site).collect()
-}
-
 /// A group for each of those sites that has blocks.
-pub fn choose_groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<ScanGroup> {
-    let sites = top_sites(growth);
+pub fn choose_groups(image: &Image, sites: Vec<SiteId>) -> Vec<ScanGroup> {
     let mut blocks: HashMap<_, Vec<_>> = sites.iter().map(|site| (*site, Vec::new())).collect();
     for block in image.blocks.live_blocks().chain(image.mappings.live_blocks()).filter(|block| block.size > 0)
     {
@@ -52,8 +52,12 @@ pub fn choose_groups(image: &Image, growth: &HashMap<SiteId, i64>) -> Vec<ScanGr
             found.push(block);
         }
     }
-    let group = |site| Some(ScanGroup { site, blocks: sample_across_ages(blocks.remove(&site)?) });
-    sites.into_iter().filter_map(group).filter(|group| !group.blocks.is_empty()).collect()
+    let group = |site| {
+        let blocks = sample_across_ages(blocks.remove(&site)?);
+        let is_mapping = image.mappings.live_block(blocks.first()?.address) == Some(blocks[0]);
+        Some(ScanGroup { site, blocks, is_mapping })
+    };
+    sites.into_iter().filter_map(group).collect()
 }
 
 /// Blocks of all ages but the youngest, which may be in use rather than kept. Each age counts

@@ -1,13 +1,16 @@
 //! When a process is asked to scan for holders.
 
+use super::Occasion;
 use crate::live_set::RunClock;
 
 /// By the third marker, one epoch has left something behind after the first one's warm-up.
 const FIRST_MARKERS: u64 = 3;
 const FIRST_AGE_NS: u64 = 200_000_000;
 const LONGEST_GAP_NS: u64 = 3600 * 1_000_000_000;
-/// Scans take at most one part in this many of the time, but for those at the first markers.
-const TIME_SHARE: u64 = 20;
+/// A look goes on for at most one part in this many of the time, but for those at the first markers.
+const TIME_SHARE: u64 = 10;
+/// The same for looks that nobody asked for.
+const UNASKED_TIME_SHARE: u64 = 100;
 const FREE_MARKERS: u64 = 8;
 /// A scan that begins this soon after the marker that asked for it is at that marker.
 const AT_MARKER_NS: u64 = 100_000_000;
@@ -23,7 +26,6 @@ pub struct ScanSchedule {
     next: RunClock,
     began_ns: u64,
     rest_until_ns: u64,
-    is_at_marker: bool,
 }
 
 impl ScanSchedule {
@@ -44,23 +46,28 @@ impl ScanSchedule {
             || is_rested && age.time_ns >= self.next.time_ns
     }
 
-    pub fn begin_scan(&mut self, now: RunClock) {
+    /// Whether a look that is due now is one of the few at the first markers.
+    pub fn is_at_first_markers(&self, now: RunClock) -> bool {
+        self.next.markers <= FREE_MARKERS && self.process_age(now).markers >= self.next.markers
+    }
+
+    /// Returns whether the scan is at a marker.
+    pub fn begin_scan(&mut self, now: RunClock) -> bool {
         let age = self.process_age(now);
         self.began_ns = now.time_ns;
-        self.is_at_marker = self.marker.markers > 0 && now.time_ns <= self.marker.time_ns + AT_MARKER_NS;
         self.next.time_ns = (age.time_ns + (age.time_ns / 2).min(LONGEST_GAP_NS)).max(FIRST_AGE_NS);
         if age.markers >= self.next.markers {
             self.next.markers = age.markers + age.markers.div_ceil(2);
         }
+        self.marker.markers > 0 && now.time_ns <= self.marker.time_ns + AT_MARKER_NS
     }
 
-    /// Returns whether the scan was at a marker.
-    pub fn end_scan(&mut self, now: RunClock) -> bool {
-        self.rest_until_ns = now.time_ns + (now.time_ns - self.began_ns) * (TIME_SHARE - 1);
-        self.is_at_marker
+    pub fn end_scan(&mut self, now: RunClock, occasion: Occasion) {
+        let share = if occasion == Occasion::Growth { UNASKED_TIME_SHARE } else { TIME_SHARE };
+        self.rest_until_ns = now.time_ns + (now.time_ns - self.began_ns) * (share - 1);
     }
 
-    fn process_age(&self, now: RunClock) -> RunClock {
+    pub fn process_age(&self, now: RunClock) -> RunClock {
         let birth = self.birth.unwrap_or(now);
         RunClock { markers: now.markers - birth.markers, time_ns: now.time_ns - birth.time_ns }
     }
@@ -78,7 +85,7 @@ mod tests {
         let mut scan = |now: &RunClock| {
             schedule.is_due(*now) && {
                 schedule.begin_scan(*now);
-                schedule.end_scan(RunClock { time_ns: now.time_ns + pause_ns, ..*now });
+                schedule.end_scan(RunClock { time_ns: now.time_ns + pause_ns, ..*now }, Occasion::Flag);
                 true
             }
         };

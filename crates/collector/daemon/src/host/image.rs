@@ -10,13 +10,13 @@ use leakscan_protocol::{Backing, BlockEvent, CELL_SOURCE_BYTES, Event, MemoryKin
 use leakscan_trace::{Cell, Change, Marker, Peak, ProcessId, Record, SiteId, Untraced};
 
 use super::frames::PythonCode;
-use super::holder_replies::Replies;
 use super::markers::MarkerCounts;
 use super::sightings::{SharedObject, Sighting};
 use super::stacks::{StackDefinition, Stacks};
 use super::unjoined::Unjoined;
 use super::work::{WorkCounts, WorkThinning};
 use crate::arch::HUGE_PAGE;
+use crate::holders::Snapshot;
 use crate::interner::Interner;
 use crate::live_set::{
     ADDRESS_SPACE, Allocation, Blocks, Mapping, Mappings, PeakFilter, Pinned, RunClock, Tallies, TallyId,
@@ -58,10 +58,8 @@ pub enum RequestKind {
     /// A unit of work is done.
     Work,
     Flush,
-    /// The host is ready to scan for holders.
-    ScanReady,
-    /// It has sent the results of that scan.
-    ScanDone,
+    /// The host has copied itself, for a look for holders.
+    Snapshot(Snapshot),
     Teardown,
     Exiting,
 }
@@ -79,19 +77,20 @@ pub struct EventParseError;
 
 pub struct Image {
     id: ProcessId,
-    has_glibc_heap: bool,
+    pub has_glibc_heap: bool,
     stacks: Stacks,
     pub tallies: Tallies,
     pub blocks: Blocks,
     pub mappings: Mappings,
     pinned: Pinned,
     unjoined: Unjoined,
+    /// Whether it has made a CUDA call that pins or releases memory.
+    pub has_used_cuda: bool,
     pub peaks: PeakFilter,
     pub markers: MarkerCounts,
     pub work: WorkCounts,
     /// The pieces so far of the next cell's source.
     cell_source: Vec<u8>,
-    pub replies: Replies,
     /// The shim's tables, and where the channel is mapped.
     pub own_memory: Vec<Range<u64>>,
     pub channel_address: u64,
@@ -123,11 +122,11 @@ impl Image {
             mappings: forked_from.map(|parent| parent.mappings.for_fork_child()).unwrap_or_default(),
             pinned: Pinned::default(),
             unjoined: Unjoined::default(),
+            has_used_cuda: false,
             peaks: PeakFilter::default(),
             markers: MarkerCounts::default(),
             work: WorkCounts::default(),
             cell_source: Vec::new(),
-            replies: Replies::default(),
             own_memory: Vec::new(),
             channel_address: 0,
             exit_code: None,
@@ -249,6 +248,7 @@ impl Image {
                 let tally_of = |stack| Some(self.stacks.tally_of(stack)?.0);
                 let pinned = self.pinned.apply(serial, change, tally_of, tallies).ok_or(EventParseError)?;
                 self.pinned_files.extend(self.mappings.stop_counting(pinned, tallies));
+                self.has_used_cuda = true;
             }
             Event::Resize { address } => self.blocks.resize(address, tallies),
             Event::ResizeFailed { address } => self.blocks.resize_failed(address, tallies),
@@ -350,11 +350,10 @@ impl Image {
                 self.markers.renew_allowance();
                 return request(RequestKind::Flush, ticket);
             }
-            Event::ScanStarting { ticket } => return request(RequestKind::ScanReady, ticket),
-            Event::Holder { .. } => self.replies.add(event),
-            Event::ScanFinished { ticket, .. } => {
-                self.replies.add(event);
-                return request(RequestKind::ScanDone, ticket);
+            Event::Snapshot { number, pid, error, pause_ns, has_python, registers } => {
+                let snapshot =
+                    Snapshot { number, pid, error, pause_ns, has_python, registers: registers.into() };
+                return request(RequestKind::Snapshot(snapshot), 0);
             }
             Event::Teardown { ticket } => return request(RequestKind::Teardown, ticket),
             Event::Exiting { code, ticket } => {

@@ -3,7 +3,6 @@
 mod counters;
 mod frames;
 mod generation_map;
-mod holder_replies;
 mod image;
 mod markers;
 mod ring_reader;
@@ -22,7 +21,7 @@ pub use ring_reader::RingReader;
 pub use sightings::{SharedObject, Sighting};
 pub use work::WorkThinning;
 
-use crate::holders::HolderScans;
+use crate::holders::ProcessLooks;
 use crate::interner::Interner;
 use crate::live_set::{Mappings, merge_by_site};
 use crate::measurement::ProcessState;
@@ -64,8 +63,7 @@ pub struct Traced {
     /// When it was first seen to have called `exec` without joining again.
     pub missing_since: Option<Instant>,
     pub teardown: Teardown,
-    /// None without `--holders`.
-    pub holders: Option<HolderScans>,
+    pub holders: ProcessLooks,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -88,7 +86,7 @@ impl Traced {
             pending_exec: None,
             missing_since: None,
             teardown,
-            holders: None,
+            holders: ProcessLooks::default(),
         }
     }
 }
@@ -118,7 +116,7 @@ impl HostProcess {
             peak.take_if(|peak| peak.changes.iter().any(|change| change.largest_amount() > limits::AMOUNT));
             counters.begin_slice();
             slice.changes = traced.image.take_changes(interner);
-            traced.holders.iter_mut().for_each(|holders| holders.observe_slice(&mut slice));
+            traced.holders.observe_slice(&slice);
             // No real process has so much, and a reader would refuse the whole trace for it.
             if slice.largest_amount() > limits::AMOUNT {
                 (slice.changes, slice.kernel) = (Vec::new(), None);

@@ -1,9 +1,10 @@
 //! Reads one process's rings.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use leakscan_protocol::{BlockEvent, Event, HolderRequest, WorkCounters, futex};
+use leakscan_protocol::{BlockEvent, Event, WorkCounters, futex};
 use leakscan_ring::{Producers, RingSetConsumer, Scratch};
 
 use super::image::{EventContext, EventParseError, Image, Request};
@@ -14,7 +15,7 @@ use crate::shared_memory::SharedChannel;
 const SUSPICIOUS_BLANKS: u64 = 256;
 
 pub struct RingReader {
-    channel: SharedChannel,
+    channel: Arc<SharedChannel>,
     consumer: RingSetConsumer,
     /// Nothing more is read until this has been served.
     pub request: Option<Request>,
@@ -23,7 +24,12 @@ pub struct RingReader {
 
 impl RingReader {
     pub fn new(channel: SharedChannel) -> Self {
-        Self { channel, consumer: RingSetConsumer::default(), request: None, rejected: false }
+        Self {
+            channel: Arc::new(channel),
+            consumer: RingSetConsumer::default(),
+            request: None,
+            rejected: false,
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -109,8 +115,8 @@ impl RingReader {
         self.channel.header().generation.fetch_add(1, Relaxed);
     }
 
-    pub fn holder_request(&self) -> &HolderRequest {
-        &self.channel.header().holder_request
+    pub fn channel(&self) -> Arc<SharedChannel> {
+        self.channel.clone()
     }
 
     pub fn work_counters(&self) -> &WorkCounters {

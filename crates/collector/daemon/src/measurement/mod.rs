@@ -20,6 +20,7 @@ use resident_pages::Scanner;
 use sharing::{SharedTotals, Sharing};
 use unmapped::Unmapped;
 
+use crate::holders::copies;
 use crate::host::HostProcess;
 use crate::live_set::{RunClock, SharedObjects};
 use crate::system::budget::Budget;
@@ -43,9 +44,10 @@ pub struct Measurer {
     next_step: Instant,
 }
 
-/// Whether some process may share anonymous pages with another.
+/// Whether some process may share anonymous pages with another, or with a copy that is made for a look.
 fn has_forks(hosts: &[HostProcess]) -> bool {
-    hosts.iter().any(|host| host.inherited.is_some())
+    let may_copy_itself = |host: &HostProcess| host.traced.as_ref().is_some_and(|it| it.holders.is_asked());
+    hosts.iter().any(|host| host.inherited.is_some() || may_copy_itself(host)) || copies::any_exist()
 }
 
 /// Measures only the large blocks and mappings that are new in this slice, in one process or in all.

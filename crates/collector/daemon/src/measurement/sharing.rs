@@ -233,7 +233,7 @@ impl Sharing {
             at_most: 0,
             is_spoiled: false,
         };
-        if page_count::is_quick(statuses().map(|status| status.rss)) {
+        if page_count::is_quick(statuses()) {
             self.pending.iter_mut().for_each(|(_, census)| census.is_spoiled = true);
             let is_done = self.apply(hosts, &census, page_count::count(&threads), now_ns);
             self.have_members_changed &= !is_done;

@@ -42,6 +42,10 @@ impl Cgroup {
         Self { folders: folders.unwrap_or_default() }
     }
 
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.folders
+    }
+
     pub fn memory_limit(&self) -> Option<MemoryLimit> {
         let own_stat = self.folders.first().map(|own| read(own.join("memory.stat"))).unwrap_or_default();
         let files = self

@@ -2,9 +2,11 @@
 
 pub mod budget;
 pub mod cgroup;
+pub mod cloning;
 #[allow(unsafe_code)]
 pub mod cpu_clock;
 pub mod descriptors;
+pub mod headroom;
 pub mod identity;
 #[allow(unsafe_code)]
 mod ioctl;

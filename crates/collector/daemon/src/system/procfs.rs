@@ -14,7 +14,7 @@ use super::{descriptors, read_text};
 static DEPTH: LazyLock<usize> = LazyLock::new(|| namespace_pids("self").len().saturating_sub(1));
 
 /// A process's pid in each namespace, from that of `/proc` inwards.
-fn namespace_pids(folder: impl std::fmt::Display) -> Vec<u32> {
+pub fn namespace_pids(folder: impl std::fmt::Display) -> Vec<u32> {
     let status = read_text(format!("/proc/{folder}/status")).unwrap_or_default();
     let line = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
     line.split_whitespace().filter_map(|number| number.parse().ok()).collect()

@@ -69,7 +69,7 @@ fn scan_for_epoch(layer: Layer, stream: Stream, feed: impl FnOnce(&mut PrintCall
         mark_epoch(epoch);
         if layer == Layer::Python {
             // SAFETY: Python's `write` method is called with the GIL, and may itself run any Python code.
-            unsafe { crate::python::scan_if_wanted() };
+            unsafe { crate::python::copy_if_wanted() };
         }
     }
 }

@@ -82,7 +82,6 @@ unsafe fn enter_thread(python: &'static Interpreter) -> Option<usize> {
     // SAFETY: the caller's promise.
     let thread = unsafe { teardown::current_thread_state(python) }?;
     injection::request_injection(python);
-    super::holder_scan::request_scan(python, thread);
     Some(thread)
 }
 

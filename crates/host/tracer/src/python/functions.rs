@@ -111,7 +111,7 @@ unsafe extern "C" fn mark_epoch(_: *mut PyObject, source: *mut PyObject) -> *mut
             _ => EpochSource::Function,
         };
         session::emit_marker(source, b"");
-        super::holder_scan::scan_if_wanted();
+        super::copy_if_wanted();
         new_none(api)
     })
 }
@@ -131,7 +131,7 @@ unsafe extern "C" fn count_work_and_wait(_: *mut PyObject, unit: *mut PyObject) 
     // SAFETY: Python calls with the GIL and a living argument.
     run_callback(|api| unsafe {
         session::count_work_and_wait(utf8_of(api, unit)?.to_bytes());
-        super::holder_scan::scan_if_wanted();
+        super::copy_if_wanted();
         new_none(api)
     })
 }

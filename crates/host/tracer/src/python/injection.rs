@@ -75,6 +75,7 @@ extern "C" fn run_injection(_: *mut c_void) -> c_int {
             return 0;
         }
         python.prevent_unloading();
+        super::runtime::describe_runtime(python);
         codes::hook_code_dealloc(python);
         text_streams::follow_standard_streams(python);
         let install = |shim| scripts::load_script(api, c"imports")?.call_method(c"install", &shim);

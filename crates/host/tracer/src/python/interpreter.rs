@@ -80,16 +80,18 @@ pub fn detect_in_module(exports: DynamicSection, stays_loaded: bool) {
     }
 }
 
+/// If the program refers to a library's variable, the loader copies it into the program, and only that copy
+/// is live.
+fn find_variable(exports: &DynamicSection, name: &CStr) -> Option<usize> {
+    // SAFETY: the first object is the program, which is never unloaded.
+    let program = unsafe { loaded_objects().next()?.dynamic_section() }?;
+    Some(program.find_symbol(name).or_else(|| exports.find_symbol(name))?.addresses.start)
+}
+
 impl Interpreter {
     fn from_exports(exports: DynamicSection, layout: &'static Layout, stays_loaded: bool) -> Option<Self> {
         let function = |name: &CStr| Some(exports.find_symbol(name)?.addresses.start);
-        // If the program refers to a library's variable, the loader copies it into the program, and only
-        // that copy is live.
-        // SAFETY: the first object is the program, which is never unloaded.
-        let program = unsafe { loaded_objects().next()?.dynamic_section() }?;
-        let datum = |name: &CStr| {
-            Some(program.find_symbol(name).or_else(|| exports.find_symbol(name))?.addresses.start)
-        };
+        let datum = |name: &CStr| find_variable(&exports, name);
         // SAFETY: the module is a CPython of a supported version.
         let api = unsafe { Api::from_symbols(function, datum) }?;
         let finalizing = match function(c"Py_IsFinalizing").or_else(|| function(c"_Py_IsFinalizing")) {
@@ -113,6 +115,11 @@ impl Interpreter {
     /// A function that only some versions have. The interpreter must still be loaded.
     pub fn find_function(&self, name: &CStr) -> Option<usize> {
         Some(self.exports.find_symbol(name)?.addresses.start)
+    }
+
+    /// The address of one of its variables. The interpreter must still be loaded.
+    pub fn find_variable(&self, name: &CStr) -> Option<usize> {
+        find_variable(&self.exports, name)
     }
 
     #[inline(always)]

@@ -12,24 +12,26 @@ mod codes;
 mod frames;
 mod free_lists;
 mod functions;
-mod holder_scan;
 mod imports;
 mod injection;
 mod interpreter;
 mod last_frames;
 mod other_thread;
+mod quiet_moment;
+mod runtime;
 mod scripts;
 mod teardown;
 mod text_streams;
 
 pub use frames::{MAX_WORDS, PythonWorkspace, python_fingerprint, python_stack};
-pub use holder_scan::{after_marker, scan_if_wanted};
 pub use imports::{import_fingerprint, keep_whole_stacks, lengths_to_import};
 pub use injection::is_starting;
 use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::{Event, FixedText, NoticeKind};
 use leakscan_unwind::ModuleInfo;
 pub use other_thread::{OtherPythonStack, anchor_frames};
+pub use quiet_moment::{copy_after_marker, copy_if_wanted, queue_copy};
+pub use runtime::{announce_runtime, scannable_runtime};
 pub use teardown::before_release;
 
 use crate::session;
@@ -37,7 +39,7 @@ use crate::session;
 /// Valid when zeroed, as it is again in a fork child.
 pub struct PerProcess {
     codes: codes::CodeCache,
-    holders: holder_scan::ScanQueue,
+    queued_copy: quiet_moment::QueuedCopy,
 }
 
 /// Looks for an interpreter among the modules that the program was linked with. Called from the

@@ -18,7 +18,7 @@ use core::time::Duration;
 pub(crate) use environment::{keeps_tracing, publish_run, variable};
 use leakscan_protocol::{Channel, Event, HolderRequest, RingEvent, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::RingSet;
-pub(crate) use sync_points::{begin_holder_scan, end_holder_scan, report_teardown};
+pub(crate) use sync_points::report_teardown;
 pub use sync_points::{emit_marker, flush_trace, report_exit};
 use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
 pub use work::count_work;
@@ -100,10 +100,15 @@ pub(crate) fn collector_generation() -> u32 {
     connection().map_or(0, |link| link.channel.generation.load(Relaxed))
 }
 
-/// What the collector asks of this process, with `--holders`.
+/// What the collector asks of this process, and the page that tells whether it is still there.
 #[inline(always)]
-pub(crate) fn holder_request() -> Option<&'static HolderRequest> {
-    connection().filter(|link| link.run.settings.holders != 0).map(|link| &link.channel.holder_request)
+pub(crate) fn holder_request() -> Option<(&'static HolderRequest, &'static RunPage)> {
+    connection().map(|link| (&link.channel.holder_request, link.run))
+}
+
+/// Whether the caller is a `vfork` child, which shares this state with its parent.
+pub(crate) fn is_vfork_child() -> bool {
+    sys::pid() != state::current().session.pid.load(Relaxed)
 }
 
 #[inline(always)]
@@ -146,6 +151,7 @@ fn start_session() -> bool {
         channel: shared.channel as u64,
         own_module: modules::shim_index(),
     });
+    crate::python::announce_runtime();
     true
 }
 

@@ -85,8 +85,9 @@ pub fn emit_marker(source: EpochSource, label: &[u8]) {
         sampler::end_start_up();
     }
     if waits.markers.wait_if_allowed(event) {
-        return crate::python::after_marker();
+        return crate::snapshot::after_marker();
     }
+    crate::snapshot::poll();
     work::write_pending_counts();
     emit_event(&event(0));
     let now = now_ns();
@@ -103,16 +104,6 @@ pub fn flush_trace() {
     // first markers of each part wait again, as those of a new run do.
     state::current().session.waits.markers.events.fetch_min(1, Relaxed);
     emit_and_wait(|ticket| Event::Flush { ticket }, TIMEOUT);
-}
-
-/// Waits for the blocks whose holders the collector wants to know.
-pub fn begin_holder_scan() {
-    emit_and_wait(|ticket| Event::ScanStarting { ticket }, MARKER_TIMEOUT);
-}
-
-/// Waits until the answers have been checked, which must be before the program frees the blocks.
-pub fn end_holder_scan(saw_all: bool) {
-    emit_and_wait(|ticket| Event::ScanFinished { saw_all, ticket }, MARKER_TIMEOUT);
 }
 
 /// Says that Python is about to free its objects.

@@ -128,6 +128,7 @@ pub fn count_work(unit: &[u8]) {
     if let Some(counted) = count_unit(unit, Caller::Program) {
         counted.write_if_due();
     }
+    crate::snapshot::poll();
 }
 
 /// Counts units that a hook has seen, unless the program has begun to count that unit itself.

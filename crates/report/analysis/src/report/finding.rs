@@ -27,7 +27,7 @@ pub struct Finding {
     pub blame: Option<Frame>,
     /// Its stacks, largest first. They add up to the finding, within rounding.
     pub stacks: Vec<Stack>,
-    /// Who holds it. Null without `--holders`.
+    /// Who holds it. Null if there was no look.
     pub holder: Option<Holder>,
     /// A few words for it, such as `train.py:52 in batches` or `freed but resident`.
     pub title: String,
@@ -190,4 +190,24 @@ pub struct Holder {
     pub native: bool,
     /// All but the path in a few words, such as `dict of 160 ndarray; gc.collect() will not help`.
     pub summary: String,
+    /// When the look was, since the run began.
+    pub seconds: f64,
+    /// The epoch that it was in.
+    pub epoch: Option<u64>,
+    /// The same container, at the last look before that at which its length was different.
+    pub earlier: Option<EarlierLength>,
+    /// Those three in words, such as `epoch 8 of 10; its length was 80 in epoch 5`. Null if the state is.
+    pub as_of: Option<String>,
+}
+
+/// How long a container was at an earlier look.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct EarlierLength {
+    /// Its length then.
+    pub length: u64,
+    /// As in [`Holder`].
+    pub seconds: f64,
+    /// As in [`Holder`].
+    pub epoch: Option<u64>,
 }

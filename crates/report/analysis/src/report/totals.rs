@@ -103,4 +103,7 @@ pub struct Survivor {
     pub frames: Vec<Frame>,
     /// This entry sums smaller stacks with the same blame, and `frames` holds only that.
     pub rest: bool,
+    /// As in a [`Finding`](crate::Finding), but absent if there was no look.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<crate::Holder>,
 }

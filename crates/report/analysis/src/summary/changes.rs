@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use leakscan_trace::{self as trace, Change, Trace};
+use leakscan_trace::{Change, Trace};
 
 use super::overview::{Part, ProcessHistory};
 use crate::code::{CodeIndex, SourceId};
+use crate::findings::holder::Looks;
 
 /// Some memory. Floats are exact up to 8 PiB, and no trace can make their sums overflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,8 +65,8 @@ pub struct ChangeTable {
     pub at_peak: Vec<Amount>,
     /// By source, what was live at the job's last moment.
     pub at_end: Vec<Amount>,
-    /// The latest scan that showed something.
-    pub holders: HashMap<SourceId, trace::Holder>,
+    /// What the looks for holders showed.
+    pub holders: HashMap<SourceId, Looks>,
     /// The source whose blocks have this one's as members.
     pub owners: HashMap<SourceId, SourceId>,
     /// By source, where its latest entry may be in the list being built.
@@ -84,11 +85,7 @@ struct Entry {
 impl ChangeTable {
     pub fn add_holders(&mut self, trace: &Trace, sources: &[SourceId]) {
         for holder in &trace.holders {
-            let known = self.holders.entry(sources[holder.site.index()]).or_default();
-            // One scan may cover several sites of a source, and gives the largest first.
-            let is_same_scan = holder.time_ns > 0 && holder.time_ns == known.time_ns;
-            if known.state.is_none() || holder.state.is_some() && !is_same_scan {
-                known.clone_from(holder);
+            if self.holders.entry(sources[holder.site.index()]).or_default().add(holder) {
                 // The owner's blocks are a sample, so one scan may miss what an earlier one showed.
                 let owner = holder.owner.map(|owner| (sources[holder.site.index()], sources[owner.index()]));
                 self.owners.extend(owner);

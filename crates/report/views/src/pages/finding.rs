@@ -68,7 +68,7 @@ pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
         ..Fact::subject("on thread", name)
     }));
     facts.extend(process_fact(report, finding));
-    facts.extend(finding.holder.iter().map(holder_fact));
+    facts.extend(finding.holder.iter().flat_map(holder_facts));
     facts.extend(label_first("members", member_facts(report, finding)));
     let owner = finding.owner.and_then(|position| report.findings.get(position));
     facts.extend(owner.map(|owner| Fact::subject("member of", finding_title(report, owner))));
@@ -225,9 +225,10 @@ fn process_fact(report: &Report, finding: &Finding) -> Option<Fact> {
     (!names.is_empty()).then(|| Fact::remark("in process", names.join(", ")))
 }
 
-fn holder_fact(holder: &Holder) -> Fact {
+pub fn holder_facts(holder: &Holder) -> Vec<Fact> {
     let note = holder.note.iter().filter(|note| !holder.summary.contains(*note));
     let remarks: Vec<&str> = [&holder.summary].into_iter().chain(note).map(String::as_str).collect();
     let remark = remarks.join("; ").trim_start_matches("; ").to_owned();
-    Fact { remark, ..Fact::subject("held by", holder.path.clone().unwrap_or_default()) }
+    let held_by = Fact { remark, ..Fact::subject("held by", holder.path.clone().unwrap_or_default()) };
+    [held_by].into_iter().chain(holder.as_of.iter().map(|as_of| Fact::remark("as of", as_of))).collect()
 }

@@ -152,7 +152,7 @@ pub fn survivors_section(report: &Report, detail: Detail) -> Document {
     [Block::Heading(heading)].into_iter().chain(entries).collect()
 }
 
-fn survivor_entry(report: &Report, survivor: &Survivor, detail: Detail) -> Entry {
+pub fn survivor_entry(report: &Report, survivor: &Survivor, detail: Detail) -> Entry {
     let own = survivor.blame.as_ref().filter(|blame| blame.role == Role::Own);
     let mut facts: Vec<Fact> =
         own.iter().map(|blame| finding::quoted_frame(report, "your line", blame)).collect();
@@ -165,6 +165,7 @@ fn survivor_entry(report: &Report, survivor: &Survivor, detail: Detail) -> Entry
         label,
         frames.take(count).map(|frame| finding::frame_fact(report, frame)),
     ));
+    facts.extend(survivor.holder.iter().flat_map(finding::holder_facts));
     let error = if survivor.error_bytes > 0 {
         format!(" ± {}", format_size(survivor.error_bytes))
     } else {

@@ -91,6 +91,32 @@ pub(crate) unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
     }
 }
 
+/// `clone` without a new stack. Returns the kernel's result, with the instruction pointer, the stack pointer
+/// and the callee-saved registers at the call.
+///
+/// # Safety
+/// The flags must make a copy of the process, which then has only this thread and may take no lock.
+#[inline(always)]
+pub(crate) unsafe fn clone_with_registers(flags: libc::c_int) -> (isize, [u64; 8]) {
+    let result: isize;
+    let mut registers = [0u64; 8];
+    // SAFETY: the caller's promise. It writes only the array.
+    unsafe {
+        asm!(
+            "lea rcx, [rip]",
+            "mov [r9], rcx", "mov [r9 + 8], rsp", "mov [r9 + 16], rbx", "mov [r9 + 24], rbp",
+            "mov [r9 + 32], r12", "mov [r9 + 40], r13", "mov [r9 + 48], r14", "mov [r9 + 56], r15",
+            "syscall",
+            inout("rax") libc::SYS_clone => result,
+            in("rdi") flags as usize, in("rsi") 0usize, in("rdx") 0usize, in("r10") 0usize, in("r8") 0usize,
+            in("r9") registers.as_mut_ptr(),
+            out("rcx") _, out("r11") _,
+            options(nostack),
+        );
+    }
+    (result, registers)
+}
+
 /// `poll` for one descriptor, without being a cancellation point. Newer architectures have only `ppoll`.
 pub(crate) fn poll_descriptor(entry: &mut libc::pollfd, timeout_ms: usize) -> libc::c_long {
     // SAFETY: the kernel reads and writes the one entry.

@@ -98,8 +98,8 @@ function findingFacts(finding, index) {
     [element("dt", {}, name), element("dd", {}, ...[content].flat(3))]));
 }
 
-function holderLines({ path, summary, note }) {
-  const lines = [path && element("code", {}, path), summary, note];
+function holderLines({ path, summary, note, as_of: asOf }) {
+  const lines = [path && element("code", {}, path), summary, note, asOf && `As of ${asOf}`];
   return lines.filter(Boolean).map((line) => element("p", {}, line));
 }
 
