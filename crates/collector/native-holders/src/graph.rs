@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::arch::WORD;
 use crate::budget::{Budget, Limit};
 use crate::heap::{BlockId, Blocks};
-use crate::process::{Memory, Reader};
+use crate::process::{Process, Reader};
 
 /// Larger blocks mostly hold numbers. They are read last, so that running out of time costs least.
 const LARGE_BYTES: u64 = 1 << 20;
@@ -48,35 +48,48 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn read(memory: &Memory, blocks: Blocks, budget: &Budget) -> Self {
+    pub fn read(process: &Process, blocks: Blocks, budget: &Budget) -> Self {
         let mut graph =
             Self { blocks, gap: None, pointers: Vec::new(), ends: Vec::new(), of_large: HashMap::default() };
-        graph.gap = graph.read_blocks(&mut Reader::new(memory, budget), budget).err();
+        graph.gap = graph.read_blocks(process, budget).err();
         graph
     }
 
-    fn read_blocks(&mut self, reader: &mut Reader, budget: &Budget) -> Result<(), Limit> {
-        let mut large = Vec::new();
+    fn read_blocks(&mut self, process: &Process, budget: &Budget) -> Result<(), Limit> {
+        let (reader, mut large) = (&mut Reader::new(&process.memory, budget), Vec::new());
         self.ends.reserve_exact(self.blocks.count() as usize);
         for block in 0..self.blocks.count() {
-            match self.blocks.size(block) > LARGE_BYTES {
+            // Reading a file's or a device's mapping could have effects.
+            let Range { start, end } = self.blocks.range(block);
+            let is_foreign = start.is_multiple_of(process.memory.page)
+                && !process.is_anonymous(start)
+                && !process.is_anonymous(end - 1);
+            match end - start > LARGE_BYTES {
+                _ if is_foreign => {}
                 true => large.push(block),
-                false => self.read_block(block, reader, budget)?,
+                false => self.read_block(block, process, reader, budget)?,
             }
             self.ends.push(u32::try_from(self.pointers.len()).map_err(|_| Limit::Room)?);
         }
         large.sort_by_key(|&block| self.blocks.size(block));
         for block in large {
             let first = self.pointers.len();
-            self.read_block(block, reader, budget)?;
+            self.read_block(block, process, reader, budget)?;
             self.of_large.insert(block, first..self.pointers.len());
         }
         Ok(())
     }
 
-    fn read_block(&mut self, block: BlockId, reader: &mut Reader, budget: &Budget) -> Result<(), Limit> {
+    fn read_block(
+        &mut self,
+        block: BlockId,
+        process: &Process,
+        reader: &mut Reader,
+        budget: &Budget,
+    ) -> Result<(), Limit> {
         let range = self.blocks.range(block);
-        reader.for_each_word(range.clone(), self.blocks.end_of_run(block), |address, word| {
+        let limit = process.end_of_region(range.start).max(range.end);
+        reader.for_each_word(range.clone(), limit, |address, word| {
             let Some(target) = self.blocks.at(word) else { return Ok(()) };
             let is_interior = word != self.blocks.start(target);
             if target != block || !is_interior {

@@ -131,7 +131,7 @@ fn try_scan(request: &Request) -> Result<Vec<Answer>, Limit> {
     // Another allocator's own memory is full of pointers that hold nothing.
     let unknown = matches!(request.heap, Heap::Glibc).then(|| unclaimed.ranges());
     let mut roots = Roots::find(process, threads, &unknown.unwrap_or_default(), &blocks, budget)?;
-    let mut graph = Graph::read(&process.memory, blocks, budget);
+    let mut graph = Graph::read(process, blocks, budget);
     if matches!(request.heap, Heap::Sampled(_)) {
         graph.gap.get_or_insert(Limit::OtherAllocator);
     }

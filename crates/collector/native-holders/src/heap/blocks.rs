@@ -94,11 +94,6 @@ impl Blocks {
         self.size(a).abs_diff(self.size(b)) <= 2 * WORD
     }
 
-    /// The end of the blocks that follow this one closely, up to which it pays to read ahead.
-    pub fn end_of_run(&self, block: BlockId) -> u64 {
-        self.runs[self.runs.partition_point(|(_, first)| *first <= block as usize) - 1].0.end
-    }
-
     /// The block that a pointer with this value points at.
     #[inline]
     pub fn at(&self, address: u64) -> Option<BlockId> {

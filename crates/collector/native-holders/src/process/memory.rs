@@ -132,12 +132,17 @@ impl<'a> Reader<'a> {
         Ok(&self.window[((address - self.start) / WORD) as usize..])
     }
 
+    /// A page that cannot be read, such as one that a copy does not inherit, counts as zeros.
     fn move_window(&mut self, address: u64, limit: u64) -> Result<(), Limit> {
         self.budget.may_read()?;
-        self.window.resize((limit.saturating_sub(address).min(WINDOW_BYTES) / WORD) as usize, [0; _]);
+        self.window.resize((limit.saturating_sub(address).clamp(WORD, WINDOW_BYTES) / WORD) as usize, [0; _]);
         let read = self.memory.contents.read_at(self.window.as_flattened_mut(), address).unwrap_or(0);
         self.window.truncate(read / WORD as usize);
+        if self.window.is_empty() {
+            self.window
+                .resize((self.memory.page - address % self.memory.page).div_ceil(WORD) as usize, [0; _]);
+        }
         self.start = address;
-        if self.window.is_empty() { Err(Limit::Unreadable) } else { Ok(()) }
+        Ok(())
     }
 }

@@ -91,6 +91,11 @@ impl Process {
         self.region_at(address).is_some_and(Region::is_anonymous)
     }
 
+    /// Up to which it is safe to read ahead.
+    pub fn end_of_region(&self, address: u64) -> u64 {
+        self.region_at(address).map_or(address, |region| region.range.end)
+    }
+
     /// Whether the address follows memory that cannot be touched, as a thread's stack does.
     fn follows_guard(&self, address: u64) -> bool {
         self.region_at(address.wrapping_sub(1)).is_some_and(|region| region.permissions.starts_with(b"---"))
