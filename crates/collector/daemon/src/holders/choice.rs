@@ -7,10 +7,14 @@ use leakscan_trace::SiteId;
 use crate::host::Image;
 use crate::live_set::LiveBlock;
 
+const MAX_LIVE: usize = 1 << 15;
+
 /// Some of one site's blocks, oldest first.
 pub struct ScanGroup {
     pub site: SiteId,
     pub blocks: Vec<LiveBlock>,
+    /// The addresses of all its blocks in the live set, or of a fair part of very many.
+    pub live: Vec<u64>,
     is_mapping: bool,
 }
 
@@ -53,9 +57,11 @@ pub fn choose_groups(image: &Image, sites: Vec<SiteId>) -> Vec<ScanGroup> {
         }
     }
     let group = |site| {
-        let blocks = sample_across_ages(blocks.remove(&site)?);
+        let all = blocks.remove(&site)?;
+        let live = all.iter().step_by(all.len() / MAX_LIVE + 1).map(|block| block.address).collect();
+        let blocks = sample_across_ages(all);
         let is_mapping = image.mappings.live_block(blocks.first()?.address) == Some(blocks[0]);
-        Some(ScanGroup { site, blocks, is_mapping })
+        Some(ScanGroup { site, blocks, live, is_mapping })
     };
     sites.into_iter().filter_map(group).collect()
 }

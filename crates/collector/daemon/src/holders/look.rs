@@ -1,6 +1,5 @@
 //! One look at one process: what is asked, and what may be believed of the answers.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use leakscan_trace::{Holder, HolderState, ProcessId};
@@ -8,6 +7,7 @@ use leakscan_trace::{Holder, HolderState, ProcessId};
 use super::Occasion;
 use super::choice::ScanGroup;
 use super::copies::{CopyProcess, Subject};
+use super::native::NativeFacts;
 use crate::host::Image;
 
 /// Between markers, a look may catch a function that is returning or a collection half done. So
@@ -38,13 +38,8 @@ pub struct Look {
     pub occasion: Occasion,
     pub groups: Vec<ScanGroup>,
     /// The instruction pointer, stack pointer and callee-saved registers of the thread that made the copy.
-    #[expect(dead_code, reason = "for the native scan")]
     pub registers: Vec<u64>,
-    /// The shim's tables.
-    #[expect(dead_code, reason = "for the native scan")]
-    pub own_memory: Vec<Range<u64>>,
-    #[expect(dead_code, reason = "for the native scan")]
-    pub has_glibc_heap: bool,
+    pub native: NativeFacts,
     pub has_python: bool,
 }
 
@@ -54,7 +49,7 @@ impl Look {
         source: Source,
         occasion: Occasion,
         groups: Vec<ScanGroup>,
-        image: &Image,
+        native: NativeFacts,
         snapshot: Option<Snapshot>,
     ) -> Self {
         let (has_python, registers) = match (&source, snapshot) {
@@ -62,8 +57,7 @@ impl Look {
             (Source::Copy(_), None) => (false, Vec::new()),
             (Source::Live(subject), None) => (super::python::runtime_address(subject) != 0, Vec::new()),
         };
-        let (own_memory, has_glibc_heap) = (image.own_memory.clone(), image.has_glibc_heap);
-        Self { source, occasion, groups, registers, own_memory, has_glibc_heap, has_python }
+        Self { source, occasion, groups, registers, native, has_python }
     }
 }
 

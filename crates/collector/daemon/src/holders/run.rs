@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_channel::Receiver;
-use leakscan_protocol::{RunPage, Wanted};
+use leakscan_protocol::{RunPage, Sampling, Wanted};
 use leakscan_trace::{Holder, LimitSource, Record};
 
 use super::copies::{self, CopyProcess, Subject};
 use super::hazards::Situation;
 use super::look::{Look, PendingLook, Snapshot, Source};
+use super::native::NativeFacts;
 use super::process::Asked;
 use super::requests::{self, Client, LookReply};
 use super::worker::Worker;
@@ -35,6 +36,7 @@ const SCHEDULER_VARIABLES: [&str; 5] =
 pub struct Looks {
     /// That of the looks for which no client asks. None if there are to be none.
     occasion: Option<Occasion>,
+    is_exact: bool,
     cgroup: Cgroup,
     worker: Option<Worker>,
     /// In the worker's order.
@@ -53,6 +55,7 @@ impl Looks {
     pub fn new(holders: Option<bool>, writer: &TraceWriter, page: &'static RunPage) -> Self {
         Self {
             occasion: holders.map_or(Some(Occasion::Growth), |is_on| is_on.then_some(Occasion::Flag)),
+            is_exact: page.settings.sampling() == Sampling::Exact,
             cgroup: Cgroup::current(),
             worker: None,
             pending: VecDeque::new(),
@@ -247,7 +250,10 @@ impl Looks {
         let is_at_marker = holders.schedule.begin_scan(now) && snapshot.is_some();
         holders.growth.note_look();
         let kept = is_at_marker.then(|| groups.iter().map(|group| group.all_blocks()).collect());
-        let look = Arc::new(Look::new(source, asked.occasion, groups, image, snapshot));
+        // A fork child has inherited blocks that are not in its live set.
+        let is_exact = self.is_exact && host.inherited.is_none();
+        let native = NativeFacts::new(host.handle.key.pid, image, is_exact, Headroom::of_job(&self.cgroup));
+        let look = Arc::new(Look::new(source, asked.occasion, groups, native, snapshot));
         worker
             .looks
             .send(look.clone())

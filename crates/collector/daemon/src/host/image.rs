@@ -141,6 +141,10 @@ impl Image {
         self.stacks.owned_site(tally)
     }
 
+    pub fn is_thread_stack(&self, tally: TallyId) -> bool {
+        self.stacks.is_thread_stack(tally)
+    }
+
     /// The site of a stack, which is added to the trace if need be.
     pub fn intern_site(&mut self, tally: TallyId, interner: &mut Interner) -> SiteId {
         self.stacks.site_of(tally, false, interner)

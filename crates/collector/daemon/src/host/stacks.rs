@@ -137,6 +137,12 @@ impl Stacks {
         site.filter(|_| definition.memory != MemoryKind::ThreadStack)
     }
 
+    pub fn is_thread_stack(&self, tally: TallyId) -> bool {
+        self.entries
+            .get(tally.0 as usize)
+            .is_some_and(|entry| entry.definition.memory == MemoryKind::ThreadStack)
+    }
+
     fn node_of(&mut self, tally: TallyId, interner: &mut Interner) -> Option<NodeId> {
         let Entry { definition, node, .. } = &self.entries[tally.0 as usize];
         if let Some(known) = node {
