@@ -51,6 +51,12 @@ def test_both_lines_of_the_training_loop_are_in_one_report(tmp_path):
     assert all(f"{file}:{line} " in leaky.text() for file, line in lines)
 
 
+def test_the_training_loops_tensors_have_no_holder_left(tmp_path):
+    leaky = record(tmp_path, [native.build(EXAMPLES / "training_loop.cpp", tmp_path)], ["--holders"])
+    assert [finding["holder"]["state"] for finding in leaky.report()["findings"][:2]] == ["unowned"] * 2
+    assert re.search("held by +nothing: no pointer to the vector is left", leaky.text())
+
+
 def test_the_demo():
     place = "{}:{} ".format(*line_of(EXAMPLES / "loss_history.py", "grows"))
     assert re.search(f"^GROWING.*\n#1 [^#]*{place}", execute([ROOT / "scripts/demo"]).stdout, re.M | re.S)

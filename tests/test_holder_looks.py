@@ -45,7 +45,9 @@ def endless_look(job):
     native.build_extension(PROGRAMS / "holders/awkward.c", job.trace.parent, sys.executable)
     host = job.do("dawdle", "work").host()
     argv = [LEAKSCAN, "holders", job.trace]
-    with subprocess.Popen(argv, env=user_env(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as it:
+    with subprocess.Popen(
+        argv, env=user_env(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as it:
         wait_until(lambda: children_of(host))
         [copy] = children_of(host)
         wait_until(lambda: Path(f"/proc/{copy}/comm").read_text() == "leakscan-copy\n")
@@ -93,10 +95,12 @@ def test_the_copy_holds_nothing_open_and_its_death_is_harmless(tmp_path):
 
 @pytest.mark.parametrize("victim", ["host", "collector"])
 def test_the_copy_ends_with_the_job(tmp_path, victim):
-    with service(tmp_path, bare=True) as job, endless_look(job) as (command, copy):
-        os.kill(getattr(job, victim)(), signal.SIGKILL)
-        wait_until(lambda: has_ended(copy))
-        assert command.wait() in (2, 3)
+    with service(tmp_path, bare=True) as job:
+        pid = getattr(job, victim)()
+        with endless_look(job) as (command, copy):
+            os.kill(pid, signal.SIGKILL)
+            wait_until(lambda: has_ended(copy))
+            assert command.wait() in (2, 3)
 
 
 def test_near_the_limit_a_look_is_declined_or_stopped(tmp_path, unshare):
@@ -118,7 +122,9 @@ def test_plain_growth_gets_a_look_without_the_flag(tmp_path):
         job.do("leak")
         wait_until(lambda: time.sleep(2) or holders())
         os.kill(job.host(), signal.SIGKILL)
-    assert holders()[0]["path"].endswith("self.rows") and "--holders" not in leakscan("report", job.trace).stdout
+    assert (
+        holders()[0]["path"].endswith("self.rows") and "--holders" not in leakscan("report", job.trace).stdout
+    )
 
 
 def test_a_job_that_has_ended_cannot_be_asked(tmp_path):

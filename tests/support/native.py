@@ -17,10 +17,10 @@ def build(source, folder, *flags, name=None):
     return output
 
 
-def build_extension(source, folder, python):
+def build_extension(source, folder, python, *flags):
     """A module for that Python, named after its file."""
     headers = execute([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]).stdout.strip()
-    return build(source, folder, "-shared", "-fPIC", f"-I{headers}", name=f"{Path(source).stem}.so")
+    return build(source, folder, "-shared", "-fPIC", f"-I{headers}", *flags, name=f"{Path(source).stem}.so")
 
 
 @once_per_run

@@ -1,6 +1,8 @@
 /* Extension types that borrow the names of CPython's, misbehave when traversed, or keep memory far away. */
 #include <Python.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
 
 typedef struct {
     PyObject_HEAD
@@ -16,8 +18,10 @@ static int traverse_box(Box *self, visitproc visit, void *arg) {
     if (self->habit && getpid() != original) {
         if (!strcmp(self->habit, "crash")) *(volatile int *)self->width = 1;
         if (!strcmp(self->habit, "abort")) abort();
+        /* What abort() does in a copy before glibc 2.25. */
+        if (!strcmp(self->habit, "signal")) syscall(SYS_tgkill, original, original, SIGABRT);
         if (!strcmp(self->habit, "wait")) pthread_mutex_lock(&lock);
-        while (!strcmp(self->habit, "dawdle")) sched_yield(), __asm__ volatile("" ::: "memory");
+        while (!strcmp(self->habit, "dawdle")) __asm__ volatile("" ::: "memory");
     }
     Py_VISIT(self->payload);
     return 0;

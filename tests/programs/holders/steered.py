@@ -5,6 +5,7 @@ import select
 import signal
 import sys
 import time
+from contextlib import suppress
 
 noticed, extras = [], []
 signal.signal(signal.SIGCHLD, lambda *_: noticed.append("SIGCHLD"))
@@ -31,10 +32,8 @@ class Service:
         """Allocates until there is another word, and looks for children all the while."""
         while not select.select([0], [], [], 0.002)[0]:
             bytearray(40 << 20 if int(time.monotonic() * 500) % 20 == 0 else 1 << 20)
-            try:
+            with suppress(ChildProcessError):
                 noticed.append(os.waitpid(-1, os.WNOHANG))
-            except ChildProcessError:
-                pass
 
     def leak(self):
         while not select.select([0], [], [], 0.5)[0]:

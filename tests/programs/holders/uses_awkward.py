@@ -6,7 +6,9 @@ sys.path.insert(0, sys.argv[1])
 import awkward
 
 named, hidden, chains, cache = [], [], [], awkward.Chain()
-broken = [awkward.box(0, [], habit) for habit in ("crash", "abort", "wait") if sys.argv[2] == "broken"]
+broken = [
+    awkward.box(0, [], habit) for habit in ("crash", "abort", "signal", "wait") if sys.argv[2] == "broken"
+]
 for epoch in range(1, 11):
     print(f"Epoch {epoch}/10", flush=True)
     if broken:

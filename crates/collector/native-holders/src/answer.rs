@@ -126,7 +126,12 @@ pub fn of_group(scan: &Scan, group: &Group, examined: &[Examined]) -> Answer {
         Some(_) => describe_lost(typical),
     };
     let agreeing = alike.iter().fold(0, |set, block| set | 1 << block.index);
-    Answer { holder: Holder { state: typical.state(), ..holder }, agreeing, owner: None }
+    Answer {
+        holder: Holder { state: typical.state(), ..holder },
+        agreeing,
+        owner: None,
+        strays: typical.path.strays,
+    }
 }
 
 /// The blocks with the commonest key, which is the earliest of several.

@@ -105,6 +105,8 @@ pub struct Answer {
     pub agreeing: u8,
     /// The group whose blocks have these as members.
     pub owner: Option<usize>,
+    /// Whether its path leads through words of unknown type to another module's classes, as a stale word's may.
+    pub strays: bool,
 }
 
 /// What the steps of a scan have found.

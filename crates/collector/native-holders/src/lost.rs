@@ -3,7 +3,7 @@
 //! Not every cycle is a leak's cause: the nodes of a `std::map` point back at it, and the parts of a library's
 //! handle at the handle. Such an object has only lost its last pointer.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::Group;
 use crate::budget::{Budget, Limit};
@@ -107,45 +107,59 @@ fn judge_cycle(
     process: &Process,
     namer: &mut Namer,
 ) -> Option<(BlockId, Hold)> {
-    // An object embeds the heads of its containers, and is what most of its parts point back at.
+    let mut of_size = HashMap::<u64, usize>::default();
+    cycle.iter().for_each(|member| *of_size.entry(graph.blocks.size(member.block)).or_default() += 1);
+    // An object embeds the heads of its containers, is what most of its parts point back at, and is unlike them.
     cycle.sort_by_cached_key(|member| {
         let outgoing = graph.pointers_in(member.block).count();
         std::cmp::Reverse((
             member.to_start == 0,
             member.to_interior > 0,
             member.to_start,
+            std::cmp::Reverse(of_size[&graph.blocks.size(member.block)]),
             outgoing,
             graph.blocks.size(member.block),
         ))
     });
     let (first, read) = (cycle.first()?, &cycle[..cycle.len().min(MAX_READ)]);
-    let is_shared_by_cycle = |member: &&Member| {
-        let owners =
-            (member.to_start > 0).then(|| namer.shared_count(graph.blocks.start(member.block))).flatten();
-        owners.is_some_and(|owners| (1..=member.to_start).contains(&owners))
-    };
-    if let Some(shared) = read.iter().find(is_shared_by_cycle) {
+    let mut shared_by_cycle = |member: &Member| {
+        let start = graph.blocks.start(member.block);
+        let owners = (member.to_start > 0).then(|| namer.shared_count(start))??;
         // Unless it came from make_shared, the count is in a small block of its own that points at the object.
-        let object = namer
-            .separate_object(graph.blocks.start(shared.block))
-            .and_then(|object| graph.blocks.at(object));
+        let object = namer.separate_object(start).and_then(|object| graph.blocks.at(object));
         let object = object.filter(|object| cycle.iter().any(|member| member.block == *object));
-        return Some((object.unwrap_or(shared.block), Hold::CountedCycle));
+        (1..=member.to_start).contains(&owners).then_some((owners, object.unwrap_or(member.block)))
+    };
+    let shared = read.iter().rev().filter_map(&mut shared_by_cycle);
+    if let Some((_, object)) = shared.max_by_key(|&(owners, object)| (owners, graph.blocks.size(object))) {
+        return Some((object, Hold::CountedCycle));
     }
     if first.to_start == 0 || cycle.len() == 1 {
         return Some((first.block, Hold::Members));
     }
-    let has_count = |member: &&Member| {
+    let are_peers = cycle.iter().all(|member| graph.blocks.are_alike(member.block, first.block));
+    Some(match counted_member(read, graph, process) {
+        Some(top) => (top, Hold::CountedCycle),
+        None if are_peers => (first.block, Hold::Cycle),
+        None => (first.block, Hold::Members),
+    })
+}
+
+/// The first block that has its reference count, if the cycle seems to be of counted objects. Small numbers are
+/// everywhere, so half of the blocks must have theirs in the same field, among them the one most pointed at.
+fn counted_member(cycle: &[Member], graph: &Graph, process: &Process) -> Option<BlockId> {
+    let read = |member: &Member| {
         let bytes = (graph.blocks.size(member.block) as usize).min(COUNT_FIELDS * size_of::<u32>());
-        let fields = process.memory.bytes(graph.blocks.start(member.block), bytes);
-        fields.as_chunks().0.iter().any(|field| u32::from_ne_bytes(*field) == member.to_start)
+        process.memory.bytes(graph.blocks.start(member.block), bytes)
     };
-    let counted: Vec<_> = read.iter().filter(has_count).collect();
-    let are_peers =
-        cycle.iter().all(|member| graph.blocks.size(member.block) == graph.blocks.size(first.block));
-    Some(match counted.first() {
-        Some(top) if counted.len() * 2 >= read.len() => (top.block, Hold::CountedCycle),
-        _ if are_peers => (first.block, Hold::Cycle),
-        _ => (first.block, Hold::Members),
+    let (fields, most) =
+        (cycle.iter().map(read).collect::<Vec<_>>(), cycle.iter().map(|it| it.to_start).max()?);
+    (0..COUNT_FIELDS).find_map(|field| {
+        let has_count = |(member, bytes): &(&Member, &Vec<u8>)| {
+            member.to_start > 0 && bytes.as_chunks().0.get(field) == Some(&member.to_start.to_ne_bytes())
+        };
+        let counted: Vec<_> = cycle.iter().zip(&fields).filter(has_count).map(|(member, _)| member).collect();
+        let top = counted.iter().find(|member| member.to_start == most)?;
+        (counted.len() >= cycle.len().div_ceil(2).max(2)).then_some(top.block)
     })
 }

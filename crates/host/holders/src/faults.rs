@@ -2,7 +2,7 @@
 //! waited for a lock whose owner is not in the copy. Only for a process that does nothing but scan.
 
 use core::ffi::{c_int, c_void};
-use core::mem::{transmute, zeroed};
+use core::mem::{offset_of, transmute, zeroed};
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -47,6 +47,35 @@ pub unsafe fn contain_faults(on_tick: fn(), on_fault: fn(usize) -> bool) {
         libc::sigprocmask(libc::SIG_SETMASK, &blocked, null_mut());
         let timer = libc::itimerval { it_interval: TICK, it_value: TICK };
         libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL as usize, &raw const timer, 0usize);
+    }
+    forbid_signals_to_others();
+}
+
+/// Makes it a fault to signal another process. Before glibc 2.25, `abort` signals the pid that it remembers,
+/// which in a copy is the job's.
+fn forbid_signals_to_others() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
+    let rule = |code: u32, k, jt| sock_filter { code: code as u16, jt, jf: 0, k };
+    let load = |offset: usize| rule(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
+    let skip_if = |value: libc::c_long, rules| rule(BPF_JMP | BPF_JEQ, value as u32, rules);
+    let mut rules = [
+        load(offset_of!(seccomp_data, nr)),
+        skip_if(libc::SYS_kill, 3),
+        skip_if(libc::SYS_tkill, 2),
+        skip_if(libc::SYS_tgkill, 1),
+        rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        load(offset_of!(seccomp_data, args)),
+        // SAFETY: it has no arguments.
+        skip_if(unsafe { libc::syscall(libc::SYS_getpid) }, 1),
+        rule(BPF_RET, libc::SECCOMP_RET_TRAP, 0),
+        rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let filter = libc::sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
+    // SAFETY: the kernel only reads the filter.
+    unsafe {
+        libc::syscall(libc::SYS_prctl, libc::PR_SET_NO_NEW_PRIVS as usize, 1usize, 0usize, 0usize, 0usize);
+        let mode = libc::SECCOMP_MODE_FILTER as usize;
+        libc::syscall(libc::SYS_prctl, libc::PR_SET_SECCOMP as usize, mode, &raw const filter);
     }
 }
 

@@ -56,6 +56,8 @@ struct NativeBlock {
     other_owners: u8,
     /// The most specific library of any block on the way here.
     library: Library,
+    /// Whether the way here has read past what is known to be one block, and so perhaps into Python's objects.
+    is_guessed: bool,
 }
 
 pub struct NativeSearch {
@@ -95,7 +97,8 @@ impl NativeSearch {
             }
             graph.nodes.item_mut(owner).into_iter().for_each(|node| node.is_searched = true);
             let (reach, library) = (self.distance.reach(), Library::Unknown);
-            let start = NativeBlock { owner, previous: NONE, reach, other_owners: 0, library };
+            let start =
+                NativeBlock { owner, previous: NONE, reach, other_owners: 0, library, is_guessed: false };
             graph.try_step(|graph| {
                 let class = graph.classes.class_of(object);
                 if matches!(class.kind, TypeKind::Tensor | TypeKind::Other) {
@@ -133,7 +136,7 @@ impl NativeSearch {
                 && (block.reach >= self.distance.reach() - 1 || block.library != Library::Unknown);
             match graph.find_unexplained(address) {
                 Some(_) if may_own => graph.attach_to_parent(position, block.owner),
-                Some(_) if position != block.owner => graph
+                Some(_) if position != block.owner && !block.is_guessed => graph
                     .nodes
                     .item_mut(position)
                     .into_iter()
@@ -166,7 +169,8 @@ impl NativeSearch {
         };
         let library = own.max(block.library);
         self.blocks.item_mut(position)?.library = library;
-        let next = NativeBlock { previous: position, reach, other_owners: 0, library, ..block };
+        let is_guessed = block.is_guessed || sized.is_none() && graph.runtime.has_glibc_heap;
+        let next = NativeBlock { previous: position, reach, other_owners: 0, library, is_guessed, ..block };
         contents.iter().for_each(|word| self.visit_pointer(graph, *word, next));
         graph.budget.spend_steps(contents.len() as u32 / 4).then_some(())
     }

@@ -40,11 +40,12 @@ pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>) -> Vec
     let is_held = |finding: &Finding| finding.holder.as_ref().is_some_and(|holder| holder.state.is_some());
     if report.runs.iter().all(|run| !run.holders)
         && !major().any(is_held)
-        && major().any(|finding| finding.cause == Cause::Retained && finding.has_python_frames())
+        && major().any(|finding| {
+            finding.cause == Cause::Retained && !finding.thread_stacks && finding.pool.is_none()
+        })
     {
         let text =
-            "To see which Python object keeps this memory, record with --holders, or run `leakscan holders` \
-                    on the trace while the job runs."
+            "To see what keeps this memory, record with --holders, or run `leakscan holders` while the job runs."
                 .to_owned();
         notices.push(Notice { kind: NoticeKind::SuggestHolders, text });
     }

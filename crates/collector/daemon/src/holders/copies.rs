@@ -18,8 +18,10 @@ use crate::system::process_handle::ProcessHandle;
 use crate::system::smaps::ProportionalSet;
 
 pub const POLL: Duration = Duration::from_millis(10);
-/// How long a look that `--holders` began may go on after its process has ended.
-pub const LAST_LOOK: Duration = Duration::from_secs(15);
+/// How long a look that `--holders` began may go on after its process has ended. Earlier looks give way to the
+/// last, which tells most.
+pub const LAST_LOOK: Duration = Duration::from_secs(25);
+const EARLIER_LOOK: Duration = Duration::from_secs(8);
 /// Pages that the job rewrites are held twice for as long as a copy lives.
 const LONGEST_LIFE: Duration = Duration::from_secs(180);
 
@@ -110,7 +112,11 @@ impl CopyProcess {
             let (free, limit) = (mebibytes(room.free), mebibytes(room.limit));
             return Some(format!("the job came within {free} of its memory limit of {limit}"));
         }
-        let grace = if self.occasion == Occasion::Flag { LAST_LOOK } else { Duration::ZERO };
+        let grace = match self.occasion {
+            Occasion::Flag if self.number < self.subject.announced.load(Relaxed) => EARLIER_LOOK,
+            Occasion::Flag => LAST_LOOK,
+            _ => Duration::ZERO,
+        };
         let is_orphan = is_run_over || self.subject.handle.has_ended();
         if is_orphan && self.orphaned.get_or_init(Instant::now).elapsed() >= grace {
             return Some("the process ended".into());
@@ -195,7 +201,9 @@ impl Census {
     }
 
     /// What to add to that process's proportional set, so that the job's sum is as if there were no copies.
+    /// None if it has several, since they may share pages that it no longer has.
     pub fn share_taken_from(&self, pid: u32) -> Option<u64> {
+        (self.copies_of(pid).count() <= 1).then_some(())?;
         let common = |set: ProportionalSet| set.anonymous.saturating_sub(set.private_anonymous);
         self.copies_of(pid).map(|copy| ProportionalSet::of(copy).map(common)).sum()
     }

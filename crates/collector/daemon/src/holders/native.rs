@@ -75,7 +75,9 @@ pub fn scan(look: &Look, pid: u32, indexes: &[usize], is_stopped: &AtomicBool) -
     let convert = |found: leakscan_native_holders::Answer| {
         let owner = found.owner.filter(|_| !look.has_python).map(|owner| look.groups[indexes[owner]].site);
         let agreeing = if found.holder.state.is_some() { found.agreeing } else { u8::MAX };
-        Some(Answer { agreeing, holder: Holder { native: true, owner, ..found.holder } })
+        // The likelier holder is then a Python object, which this scan cannot name.
+        let path = found.holder.path.filter(|_| !(look.has_python && found.strays));
+        Some(Answer { agreeing, holder: Holder { native: true, owner, path, ..found.holder } })
     };
     answers.into_iter().map(convert).collect()
 }

@@ -97,6 +97,8 @@ impl Looks {
 
     /// Begins the looks that are due. Called after slices are cut, and before a marker's host goes on.
     pub fn plan(&mut self, hosts: &mut [HostProcess], now: RunClock, writer: &mut TraceWriter) {
+        // The pages that forks share cannot be counted while a process has several copies.
+        let may_overlap = hosts.iter().all(|host| host.inherited.is_none());
         for index in 0..hosts.len() {
             let is_looked_at = self.pending.iter().any(|pending| pending.process == hosts[index].id);
             let Some(Traced { holders, .. }) = running(&mut hosts[index]) else { continue };
@@ -106,7 +108,8 @@ impl Looks {
             // Ten short epochs may be over before the first look is, and that one has few blocks to go by.
             let is_first = occasion == Occasion::Flag && holders.schedule.is_at_first_markers(now);
             let count = self.under_way(hosts).count();
-            if if is_first { count < MAX_FIRST_LOOKS } else { count < MAX_LOOKS && !is_looked_at } {
+            let most = if is_first { MAX_FIRST_LOOKS } else { MAX_LOOKS };
+            if count < most && (!is_looked_at || is_first && may_overlap) {
                 self.ask(hosts, index, occasion, now, writer);
             }
         }

@@ -9,6 +9,9 @@ const FIRST_AGE_NS: u64 = 200_000_000;
 const LONGEST_GAP_NS: u64 = 3600 * 1_000_000_000;
 /// A look goes on for at most one part in this many of the time, but for those at the first markers.
 const TIME_SHARE: u64 = 10;
+/// Looks that were asked for need no rest until they have taken this long. Otherwise the one during a short
+/// job's start-up would be its last.
+const FREE_NS: u64 = 5_000_000_000;
 /// The same for looks that nobody asked for.
 const UNASKED_TIME_SHARE: u64 = 100;
 const FREE_MARKERS: u64 = 8;
@@ -25,6 +28,7 @@ pub struct ScanSchedule {
     /// Since the birth.
     next: RunClock,
     began_ns: u64,
+    spent_ns: u64,
     rest_until_ns: u64,
 }
 
@@ -63,8 +67,13 @@ impl ScanSchedule {
     }
 
     pub fn end_scan(&mut self, now: RunClock, occasion: Occasion) {
-        let share = if occasion == Occasion::Growth { UNASKED_TIME_SHARE } else { TIME_SHARE };
-        self.rest_until_ns = now.time_ns + (now.time_ns - self.began_ns) * (share - 1);
+        let taken_ns = now.time_ns - self.began_ns;
+        self.spent_ns += taken_ns;
+        let rest_ns = match occasion {
+            Occasion::Growth => taken_ns * (UNASKED_TIME_SHARE - 1),
+            _ => taken_ns.min(self.spent_ns.saturating_sub(FREE_NS)) * (TIME_SHARE - 1),
+        };
+        self.rest_until_ns = now.time_ns + rest_ns;
     }
 
     pub fn process_age(&self, now: RunClock) -> RunClock {
@@ -99,11 +108,18 @@ mod tests {
     }
 
     #[test]
+    fn a_short_job_gets_a_scan_in_its_last_third() {
+        let scans =
+            scans((0..=30).map(|tenth| RunClock { markers: 0, time_ns: tenth * SECOND / 10 }), SECOND / 2);
+        assert!(scans.last().unwrap().time_ns >= 2 * SECOND);
+    }
+
+    #[test]
     fn three_days_without_markers_get_few_scans_and_one_in_the_last_hour() {
         let end = 72 * 3600;
         let scans = scans((0..=end).map(|second| RunClock { markers: 0, time_ns: second * SECOND }), SECOND);
         assert!((72..100).contains(&scans.len()), "{}", scans.len());
-        assert!(scans.windows(2).all(|pair| pair[1].time_ns - pair[0].time_ns >= TIME_SHARE * SECOND));
+        assert!(scans[5..].windows(2).all(|pair| pair[1].time_ns - pair[0].time_ns >= TIME_SHARE * SECOND));
         assert!(scans.last().unwrap().time_ns >= (end - 3600) * SECOND);
     }
 }

@@ -23,11 +23,21 @@ pub struct Blocks {
     /// Each run of blocks without a wide gap, and its first block. Most words lie in none.
     runs: Vec<(Range<u64>, usize)>,
     has_headers: bool,
+    /// The addresses of blocks' last words that may be base classes.
+    last_bases: HashSet<u64>,
 }
 
 impl Blocks {
     pub fn new(has_headers: bool) -> Self {
-        Self { packed: Vec::new(), large_ends: HashMap::default(), runs: Vec::new(), has_headers }
+        let (packed, large_ends, runs, last_bases) = Default::default();
+        Self { packed, large_ends, runs, has_headers, last_bases }
+    }
+
+    /// Lets pointers to the last word of a block count, since an interface class may be no more than that word.
+    pub fn add_last_base(&mut self, address: u64, budget: &Budget) -> Result<(), Limit> {
+        budget.take_bytes(2 * size_of::<u64>())?;
+        self.last_bases.insert(address);
+        Ok(())
     }
 
     pub fn add(&mut self, range: Range<u64>, budget: &Budget) -> Result<(), Limit> {
@@ -110,7 +120,8 @@ impl Blocks {
         let block = (first + before - 1) as BlockId;
         // A block's last word is also the start of the next chunk's header, which `malloc` itself points at.
         let shared = if self.has_headers { WORD } else { 0 };
-        (address + shared < self.range(block).end).then_some(block)
+        let end = self.range(block).end;
+        (address + shared < end || address < end && self.last_bases.contains(&address)).then_some(block)
     }
 
     pub fn starting_at(&self, address: u64) -> Option<BlockId> {

@@ -41,7 +41,7 @@ pub fn walk_heaps(
 ) -> Result<Arenas, Limit> {
     let (mut arenas, mut reader) = (Arenas::default(), Reader::new(&process.memory, budget));
     let mut walk = |heap: Range<u64>, unclaimed: &mut RangeSet| {
-        let (end, top) = walk_chunks(&mut reader, heap.clone(), blocks, budget)?;
+        let (end, top) = walk_chunks(process, &mut reader, heap.clone(), blocks, budget)?;
         unclaimed.remove(heap.start..end);
         Ok(top)
     };
@@ -107,6 +107,7 @@ fn thread_heap(process: &Process, start: u64, limit: u64) -> Option<(u64, Range<
 
 /// Returns how far the walk came, and the top chunk if it came to the end.
 fn walk_chunks(
+    process: &Process,
     reader: &mut Reader,
     heap: Range<u64>,
     blocks: &mut Blocks,
@@ -127,8 +128,12 @@ fn walk_chunks(
         if next == heap.end {
             return Ok((next, Some(chunk)));
         }
+        let last_word = reader.word(next, heap.end)?;
         if size >= MIN_CHUNK && reader.word(next + WORD, heap.end)? & PREVIOUS_IN_USE != 0 {
             blocks.add(chunk + HEADER..next + WORD, budget)?;
+            if process.module_at(last_word).is_some() && !process.is_code(last_word) {
+                blocks.add_last_base(next, budget)?;
+            }
         }
         chunk = next;
     }

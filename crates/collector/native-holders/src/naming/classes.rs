@@ -42,6 +42,13 @@ pub struct Object {
     class: Rc<Class>,
 }
 
+impl Object {
+    /// The module that has its vtable.
+    pub fn module(&self) -> usize {
+        self.class.module
+    }
+}
+
 impl Namer<'_> {
     /// The object that begins at an address, or that `make_shared` put behind the control block there.
     pub(super) fn object_at(&mut self, address: u64) -> Option<Object> {
@@ -72,6 +79,14 @@ impl Namer<'_> {
         self.process.memory.word(address + control.offset)
     }
 
+    /// The object of the `shared_ptr` at an address, if only its separate control block tells its class.
+    pub(super) fn shared_object(&mut self, pointer: u64) -> Option<Object> {
+        let [address, control] = self.process.memory.words(pointer)?;
+        (self.separate_object(control)? == address).then_some(())?;
+        let class = self.class_at(control)?;
+        Some(Object { name: short_name(&class.name), address, class })
+    }
+
     fn class_at(&mut self, address: u64) -> Option<Rc<Class>> {
         let vtable = self.process.memory.word(address)?;
         let module = self.process.module_at(vtable)?;
@@ -85,7 +100,8 @@ impl Namer<'_> {
                     name.strip_prefix("std::")?.trim_start_matches("__1::").strip_prefix(control.template)?,
                 ))
             });
-            let name = control.map_or(&name[..], |(_, arguments)| first_argument(arguments)).to_owned();
+            let name = control.map_or(&name[..], |(_, arguments)| first_argument(arguments));
+            let name = name.trim_end_matches('*').to_owned();
             Rc::new(Class { name, module, control: control.map(|(control, _)| control) })
         });
         if self.classes.len() < MAX_CLASSES {

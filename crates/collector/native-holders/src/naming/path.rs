@@ -6,6 +6,7 @@ use super::{Namer, short_name};
 use crate::Scan;
 use crate::arch::WORD;
 use crate::heap::BlockId;
+use crate::roots::Origin;
 
 /// A block with this many pointers is taken for an array of them.
 const ARRAY_POINTERS: usize = 16;
@@ -58,6 +59,8 @@ pub struct Path {
     pub weak_pointer: Option<(Option<BlockId>, BlockId)>,
     /// Whether it ends in a container's own memory, and not in an object.
     pub ends_in_container: bool,
+    /// Whether a word of unknown type leads to a class that is not from the root's module, as a stale one may.
+    pub strays: bool,
 }
 
 impl Path {
@@ -90,6 +93,9 @@ struct Walk {
     name: Option<String>,
     /// Where the latest pointer was in its block, if it led to a block of the same kind.
     link: Option<u64>,
+    /// That of the root, if it is a global or in a frame.
+    module: Option<usize>,
+    has_untyped_hop: bool,
 }
 
 impl Namer<'_> {
@@ -97,13 +103,32 @@ impl Namer<'_> {
     pub fn path(&mut self, scan: &Scan, top: BlockId, is_rooted: bool, hops: &[Hop]) -> Path {
         let (mut walk, blocks) = (Walk::default(), &scan.graph.blocks);
         let roots = is_rooted.then(|| scan.roots.pointing_at(blocks.range(top))).flatten();
+        walk.module = roots.as_ref().and_then(|(origin, _)| match *origin {
+            Origin::Globals { module } => Some(module),
+            Origin::Frame { thread, frame } => {
+                self.process.module_at(scan.threads.all[thread].frames[frame].instruction)
+            }
+            _ => None,
+        });
         match roots.and_then(|(origin, roots)| self.variable_of(origin, &roots, scan.threads)) {
             Some(variable) => {
                 (walk.path.variable, walk.contents) =
                     ((variable.name.unwrap_or_default(), variable.scope), variable.contents);
                 self.follow(scan, &mut walk, variable.address, variable.value, top);
             }
-            None => self.enter(scan, &mut walk, top, None),
+            None => {
+                let closing = hops.last().filter(|hop| hop.target == top);
+                let object =
+                    closing.and_then(|hop| self.shared_object(blocks.start(hop.source) + hop.offset));
+                let contents = object.and_then(|object| {
+                    Some(Contents {
+                        of: self.type_of(&object)?,
+                        address: object.address,
+                        layout: Layout::One,
+                    })
+                });
+                self.enter(scan, &mut walk, top, contents);
+            }
         }
         for hop in hops {
             if let Some(before) = walk.block.filter(|before| *before != hop.source) {
@@ -134,6 +159,8 @@ impl Namer<'_> {
         let Some(mut descent) =
             walk.contents.and_then(|contents| self.descend(contents, walk.name.as_deref(), &sought))
         else {
+            // Blocks inherit words from their last owner, and globals do not.
+            walk.has_untyped_hop |= walk.block.is_some();
             self.follow_untyped(scan, walk, &sought, target);
             return self.enter(scan, walk, target, None);
         };
@@ -210,6 +237,7 @@ impl Namer<'_> {
         }
         walk.name = match object {
             Some(object) => {
+                walk.path.strays |= walk.has_untyped_hop && walk.module != Some(object.module());
                 let own = self.type_of(&object).map(|of| Contents {
                     of,
                     address: object.address,
