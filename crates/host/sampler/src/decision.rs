@@ -27,6 +27,8 @@ pub struct Sample {
     pub chance: Chance,
     /// What to give to [`Sites::note_release`] when it is freed.
     pub site: SiteIndex,
+    /// What has become of its site's earlier blocks.
+    pub fate: Fate,
 }
 
 /// All that the adaptive mode's decisions depend on.
@@ -89,7 +91,7 @@ impl Sampler<'_> {
 
         is_recorded.then(|| {
             self.sites.note_allocation(site);
-            Sample { chance: total, site }
+            Sample { chance: total, site, fate }
         })
     }
 }

@@ -25,4 +25,4 @@ pub use budget::Budget;
 pub use countdowns::{Countdowns, Domain};
 pub use decision::{Candidate, Sample, Sampler};
 pub use effort::Effort;
-pub use sites::{SiteIndex, Sites};
+pub use sites::{Fate, SiteIndex, Sites};

@@ -34,9 +34,12 @@ const FIRST_ALARM: u32 = 3;
 
 /// What has become of a site's recorded blocks.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub(crate) enum Fate {
+pub enum Fate {
+    /// There were too few to tell.
     Unknown,
+    /// Nearly all have died.
     ShortLived,
+    /// They survive.
     Kept,
 }
 

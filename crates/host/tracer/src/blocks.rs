@@ -2,13 +2,13 @@
 //! [`skips_allocation`](crate::sampler::skips_allocation) is false or [`may_be_recorded`] is true.
 
 use leakscan_protocol::{BlockEvent, BlockHome, Event, MemoryKind};
-use leakscan_sampler::{Candidate, Sample, SiteIndex, Sites};
+use leakscan_sampler::{Candidate, Fate, Sample, SiteIndex, Sites};
 
 use crate::real::{self, Pointer};
 use crate::sampler::{self, Domain};
 use crate::state::State;
 use crate::thread::{self, HookState};
-use crate::{python, session, stacks, state, sys};
+use crate::{python, session, stacks, state, sys, waiters};
 
 /// The fast path of a release: false if the block surely was not recorded.
 #[inline(always)]
@@ -49,8 +49,11 @@ fn record_allocation(block: Pointer, candidate: Candidate) {
     };
     let sampling = session::sampling();
     let _timer = sampler::time_candidate(sampling);
-    let stack = stacks::identify_stack(memory, candidate.size);
-    if let Some(Sample { chance, site }) = sampler::decide(candidate, stack, sampling) {
+    let mut stack = stacks::identify_stack(memory, candidate.size);
+    if let Some(Sample { chance, site, fate }) = sampler::decide(candidate, stack, sampling) {
+        if waiters::update_origin(thread::current(), memory, fate == Fate::Kept) {
+            stack = stacks::identify_stack_again(memory, candidate.size);
+        }
         state::current().sampled.insert(block as usize, site);
         let (address, size) = (block as u64, candidate.size as u64);
         session::emit_event(&BlockEvent::Allocate { address, size, chance, home, stack });

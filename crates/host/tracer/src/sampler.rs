@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use leakscan_protocol::{Sampling, StackId};
 pub use leakscan_sampler::Domain;
-use leakscan_sampler::{Budget, Candidate, Sample, Sampler, SiteIndex};
+use leakscan_sampler::{Budget, Candidate, Fate, Sample, Sampler, SiteIndex};
 
 use crate::sampled_blocks::SampledBlocks;
 use crate::{python, state, sys, thread};
@@ -40,7 +40,8 @@ pub(crate) fn time_candidate(sampling: Sampling) -> Option<CandidateTimer> {
 #[inline(always)]
 pub(crate) fn decide(candidate: Candidate, stack: StackId, sampling: Sampling) -> Option<Sample> {
     let countdowns = &thread::current().countdowns;
-    let as_drawn = Some(Sample { chance: candidate.chance, site: SiteIndex::default() });
+    // These modes follow no sites, so any block may be one that leaks.
+    let as_drawn = Some(Sample { chance: candidate.chance, site: SiteIndex::default(), fate: Fate::Kept });
     if sampling == Sampling::Exact || python::is_starting() {
         return as_drawn;
     }

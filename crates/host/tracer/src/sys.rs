@@ -116,7 +116,12 @@ pub(crate) fn now() -> Duration {
     read_clock(libc::CLOCK_MONOTONIC)
 }
 
-/// The same to within a few milliseconds, and cheaper.
+/// How long the calling thread has run. It takes a system call.
+pub(crate) fn thread_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// The monotonic clock to within a few milliseconds, and cheaper.
 pub(crate) fn coarse_now() -> Duration {
     read_clock(libc::CLOCK_MONOTONIC_COARSE)
 }

@@ -35,6 +35,13 @@ pub fn identify_stack(memory: MemoryKind, size: usize) -> StackId {
     walk.unwrap_or_else(|| StackWalk(Claim::new(thread))).walk_and_remember(regs, creator, memory, size)
 }
 
+/// The same, for a path that is seldom taken.
+#[cold]
+#[inline(never)]
+pub fn identify_stack_again(memory: MemoryKind, size: usize) -> StackId {
+    identify_stack(memory, size)
+}
+
 /// The calling thread's native stack. Empty in the unlikely event that no workspace is free.
 pub struct StackWalk(Claim);
 
@@ -105,6 +112,7 @@ impl StackWalk {
     /// Adds the Python frames, and gives the id for events to carry.
     #[inline(always)]
     pub fn intern_stack(mut self, memory: MemoryKind) -> StackId {
+        waiters::update_origin(thread::current(), memory, true);
         self.define_stack(waiters::origin(thread::current(), memory), memory, false).unwrap_or_default().0
     }
 

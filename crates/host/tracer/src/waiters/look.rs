@@ -19,10 +19,6 @@ use crate::{session, state};
 const WORKSPACES: usize = 16;
 const VERDICTS: usize = 256;
 
-// A look's cost is counted and not timed, since a thread that was preempted would then keep its answer for long.
-const SYSTEM_CALL_NS: u64 = 700;
-const PROC_FILE_NS: u64 = 8000;
-
 /// How long a stack stays trusted once its thread was seen asleep in it, and how long other verdicts stand.
 const CONFIRMED_NS: u64 = 250_000_000;
 const UNCONFIRMED_NS: u64 = 2_000_000;
@@ -79,7 +75,6 @@ pub struct Look {
     slot: &'static WorkspaceSlot,
     library: u16,
     now_ns: u64,
-    cost_ns: u64,
     has_waiter: bool,
 }
 
@@ -90,22 +85,15 @@ impl Look {
         // The swap and the fence pair with those of `drop` and `wait_for_looks`.
         let slot = slots.find(|slot| !slot.busy.load(Relaxed) && !slot.busy.swap(true, Acquire))?;
         fence(SeqCst);
-        Some(Self { slot, library, now_ns, cost_ns: 0, has_waiter: false }).filter(|_| !UNWINDER.is_closing())
-    }
-
-    pub fn cost_ns(&self) -> u64 {
-        self.cost_ns
+        Some(Self { slot, library, now_ns, has_waiter: false }).filter(|_| !UNWINDER.is_closing())
     }
 
     /// Adds a thread's stack to the answer if it is inside the library. `is_expected` says that it has to be.
     pub fn try_thread(&mut self, thread: UserThread, is_expected: bool) -> bool {
         // SAFETY: this value holds the slot's `busy` flag.
         let workspace = unsafe { &mut *self.slot.workspace.get() };
-        let (library, now_ns, mut copying_ns) = (self.library, self.now_ns, 0);
-        let mut copy = |address, words: &mut [u64]| {
-            copying_ns += SYSTEM_CALL_NS + words.len() as u64;
-            copy_words(thread.id, address, words)
-        };
+        let (library, now_ns) = (self.library, self.now_ns);
+        let mut copy = |address, words: &mut [u64]| copy_words(thread.id, address, words);
         let stack = &mut workspace.native;
         let is_inside = stack.find_call(&UNWINDER, thread.top, library, &mut copy)
             && (is_expected || {
@@ -115,7 +103,6 @@ impl Look {
                 if known & !1 == hash && now_ns < verdict.until_ns.load(Relaxed) {
                     known & 1 != 0
                 } else {
-                    self.cost_ns += PROC_FILE_NS;
                     let asleep = sleeping_at(thread.id);
                     let proof = asleep.and_then(|at| stack.confirm_call(&UNWINDER, at, library, &mut copy));
                     let is_real = proof.unwrap_or_else(|| stack.calls_agree(&UNWINDER, &mut copy));
@@ -131,7 +118,6 @@ impl Look {
             workspace.shared_native.add_stack(stack.frames(), !self.has_waiter);
             self.has_waiter = true;
         }
-        self.cost_ns += copying_ns;
         is_inside
     }
 

@@ -6,6 +6,7 @@
 
 mod look;
 mod process_memory;
+mod shared_looks;
 mod user_threads;
 
 use core::cell::Cell;
@@ -21,6 +22,7 @@ use user_threads::ThreadNumber;
 
 /// A look is paid for with this many times its cost in rest, which bounds its share of the thread's time.
 const REST_FACTOR: u64 = 20;
+const LEAST_COST_NS: u64 = 20_000;
 /// Searches of all threads may run up this much rest, and come this often until they have.
 const CREDIT_NS: u64 = 200_000_000;
 const SEARCH_PERIOD_NS: u64 = 20_000;
@@ -30,6 +32,7 @@ const SEARCH_PERIOD_NS: u64 = 20_000;
 pub struct PerProcess {
     threads: user_threads::UserThreads,
     looks: look::Looks,
+    shared: shared_looks::SharedLooks,
 }
 
 /// Valid when zeroed, as the main thread.
@@ -85,6 +88,7 @@ impl Role {
         let own = &thread::current().waiters;
         own.pool.set(self.pool);
         own.master.set(self.master);
+        own.answer.set(thread::current().creator.get());
         own.top.set(top);
         if self.pool == 0 {
             user_threads::register(own);
@@ -101,28 +105,55 @@ pub fn end_thread() {
 }
 
 /// What a stack of this thread carries as its creator: the stack that started the thread, or an id for that and
-/// the stack that waits for it. The thread must be muted.
+/// the stack that waited for it at the last look.
 #[inline(always)]
 pub fn origin(thread: &ThreadState, memory: MemoryKind) -> StackId {
-    if thread.waiters.pool.get() == 0 { thread.creator.get() } else { origin_in_pool(thread, memory) }
+    let is_own = thread.waiters.pool.get() == 0 || memory == MemoryKind::ThreadStack;
+    if is_own { thread.creator.get() } else { thread.waiters.answer.get() }
+}
+
+/// Looks again on a pool's thread, if it can afford to. True if [`origin`] has changed. `is_survivor` is false for a
+/// block whose site is not known to keep its blocks. The thread must be muted.
+#[inline(always)]
+pub fn update_origin(thread: &ThreadState, memory: MemoryKind, is_survivor: bool) -> bool {
+    thread.waiters.pool.get() != 0 && update_in_pool(thread, memory, is_survivor)
 }
 
 #[inline(never)]
-fn origin_in_pool(thread: &ThreadState, memory: MemoryKind) -> StackId {
+fn update_in_pool(thread: &ThreadState, memory: MemoryKind, is_survivor: bool) -> bool {
     let (own, now_ns) = (&thread.waiters, sys::now().as_nanos() as u64);
-    match memory {
-        MemoryKind::ThreadStack => return thread.creator.get(),
-        MemoryKind::Heap | MemoryKind::Python if now_ns < own.next_look_ns.get() => {}
+    let (before, creator, shared) =
+        (own.answer.get(), thread.creator.get(), &state::current().waiters.shared);
+    let may_leak = shared.may_leak(is_survivor, now_ns);
+    let is_due = match memory {
+        MemoryKind::ThreadStack => return false,
+        MemoryKind::Heap | MemoryKind::Python => {
+            now_ns >= own.next_look_ns.get() && shared.can_afford(may_leak, now_ns)
+        }
         // The other kinds are rare and large, and cost a system call anyway.
-        _ => look_again(own, thread.creator.get(), now_ns),
+        _ => true,
+    };
+    // The threads of a team each serve their own master.
+    let shares = own.master.get() == ThreadNumber::NONE;
+    if is_due && let Some(cost_ns) = look_again(own, creator, now_ns) {
+        shared.charge(may_leak, now_ns, cost_ns);
+        if shares {
+            shared.share_answer(creator, own.answer.get());
+        }
+    } else if shares && let Some(latest) = shared.latest_answer(creator) {
+        own.answer.set(latest);
     }
-    own.answer.get()
+    own.answer.get() != before
 }
 
+/// Gives what the look cost, if there was one.
 #[cold]
-fn look_again(own: &PerThread, creator: StackId, now_ns: u64) {
-    let Some(mut look) = look::Look::begin(own.pool.get(), now_ns) else { return own.answer.set(creator) };
-    let threads = &state::current().waiters.threads;
+fn look_again(own: &PerThread, creator: StackId, now_ns: u64) -> Option<u64> {
+    let Some(mut look) = look::Look::begin(own.pool.get(), now_ns) else {
+        own.answer.set(creator);
+        return None;
+    };
+    let (threads, started) = (&state::current().waiters.threads, sys::thread_time());
     let is_served = threads.get(own.master.get()).is_some_and(|master| look.try_thread(master, true));
     let searches = !is_served && own.paid_until_ns.get() < now_ns + CREDIT_NS;
     if searches {
@@ -131,15 +162,18 @@ fn look_again(own: &PerThread, creator: StackId, now_ns: u64) {
         own.number.set(only.map_or(ThreadNumber::NONE, |(number, _)| number));
     } else if !is_served {
         // Without one thread to look at, the answer stands until a search can be afforded.
-        let Some(last) = threads.get(own.number.get()) else { return };
-        look.try_thread(last, false);
+        look.try_thread(threads.get(own.number.get())?, false);
     }
     own.answer.set(look.define_answer(creator));
-    let rest_ns = REST_FACTOR * look.cost_ns();
+    // By the thread's own clock, or one that was preempted would keep its answer for long. A sandbox's is coarse.
+    let running_ns = (sys::thread_time().saturating_sub(started).as_nanos() as u64).max(LEAST_COST_NS);
+    let cost_ns = running_ns.min((sys::now().as_nanos() as u64).saturating_sub(now_ns));
+    let rest_ns = REST_FACTOR * cost_ns;
     if searches {
         own.paid_until_ns.set(own.paid_until_ns.get().max(now_ns) + rest_ns);
     }
     own.next_look_ns.set(now_ns + if searches { rest_ns.min(SEARCH_PERIOD_NS) } else { rest_ns });
+    Some(cost_ns)
 }
 
 /// Whether a module only passes on its callers' requests for threads.
