@@ -1,11 +1,13 @@
 """Whatever goes wrong with the recording, the host finishes, the user is told once, and the trace opens."""
 
 import os
+import re
 import resource
 import shutil
 import signal
 import termios
 import threading
+import time
 import tty
 from contextlib import suppress
 from pathlib import Path
@@ -74,6 +76,30 @@ def test_a_pause_of_the_collector_that_does_not_fill_the_ring_loses_nothing(prog
         assert job.finish() == []
     found = job.report()
     assert found["complete"] and found["epochs"]["count"] == 2 * len(EPOCHS)
+
+
+def test_threads_that_wait_for_room_leave_the_cores_to_the_collector(program, tmp_path):
+    def count_sleeps():
+        sleeps = {}
+        for thread in Path(f"/proc/{job.host()}/task").iterdir():
+            with suppress(OSError):
+                sleeps[thread] = int(
+                    re.search(r"\nvoluntary\w+:\s+(\d+)", (thread / "status").read_text())[1]
+                )
+        return sleeps
+
+    job = Job(program, tmp_path, bare=True).do(*EPOCHS)
+    with job.collector_stopped():
+        job.send("flood-from-threads")
+        # A thread sleeps only a few times before the ring is full.
+        wait_until(lambda: sum(count > 8 for count in count_sleeps().values()) >= 100)
+        started, before = time.monotonic(), count_sleeps()
+        time.sleep(0.5)
+        added = sum(count - before[thread] for thread, count in count_sleeps().items())
+        # One thread alone tries 500 times a second. A busy machine can only lower the count.
+        assert added < 10 * 500 * (time.monotonic() - started)
+    assert job.process.stdout.readline() == "flood-from-threads\n"
+    assert job.finish() == [] and job.report()["complete"]
 
 
 def test_a_collector_that_waits_for_a_slow_disk_is_not_given_up(program, tmp_path):

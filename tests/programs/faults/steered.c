@@ -57,11 +57,27 @@ static void children(int execute) {
     }
 }
 
+static void *churn_with_the_others(void *barrier) {
+    pthread_barrier_wait(barrier);
+    churn(1000);
+    return NULL;
+}
+
+static void flood_from_threads(void) {
+    enum { THREADS = 300 };
+    pthread_t threads[THREADS];
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, THREADS);
+    for (int at = 0; at < THREADS; at++) CHECK(pthread_create(&threads[at], NULL, churn_with_the_others, &barrier) == 0);
+    for (int at = 0; at < THREADS; at++) pthread_join(threads[at], NULL);
+}
+
 static void obey(const char *word) {
 #define ON(name) if (strcmp(word, name) == 0)
     ON("epoch") epoch();
     // In exact mode, several times what a ring holds.
     ON("flood") churn(200000);
+    ON("flood-from-threads") flood_from_threads();
     ON("hoard") for (int count = 0; count < 2000000; count++) opaque(malloc(1));
     ON("address") puts(getenv("LEAKSCAN_RUN"));
     ON("fork") children(0);

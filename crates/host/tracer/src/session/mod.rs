@@ -2,6 +2,7 @@
 
 mod environment;
 mod error;
+mod full_ring;
 #[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
 mod join;
 #[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
@@ -13,14 +14,12 @@ mod work;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
-use core::time::Duration;
 
 pub(crate) use environment::{keeps_tracing, publish_run, variable};
 use leakscan_protocol::{Channel, Event, HolderRequest, RingEvent, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::RingSet;
 pub(crate) use sync_points::report_teardown;
 pub use sync_points::{emit_marker, flush_trace, report_exit};
-use timeout::{BUSY_TIMEOUT, Stopwatch, TIMEOUT};
 pub use work::count_work;
 pub(crate) use work::{count_work_and_wait, count_work_for_hook, describe_cell, mark_collective};
 
@@ -36,6 +35,7 @@ const OFF: u8 = 3;
 pub(crate) struct Session {
     phase: AtomicU8,
     pid: AtomicU32,
+    waiting_for_room: AtomicU32,
     waits: sync_points::SyncState,
     work: work::WorkState,
 }
@@ -185,7 +185,7 @@ pub(crate) fn emit_event(event: &impl RingEvent) {
     match event.write(link.rings) {
         Ok(written) if written.wake_consumer => wake_collector(),
         Ok(_) => {}
-        Err(_) => emit_when_there_is_room(*event),
+        Err(_) => full_ring::emit_when_there_is_room(*event),
     }
 }
 
@@ -195,34 +195,6 @@ fn wake_collector() {
         let _errno = sys::KeepErrno::new();
         link.run.wake_collector();
         link.check_collector_alive();
-    }
-}
-
-#[cold]
-fn emit_when_there_is_room(event: impl RingEvent) {
-    let Some(link) = connection() else { return };
-    let _errno = sys::KeepErrno::new();
-    link.run.wake_collector();
-    let (mut consumed, mut waited) = (link.rings.consumed(), Stopwatch::new());
-    let (mut heartbeat, mut deadline) = (link.run.heartbeat(), TIMEOUT);
-    while event.write(link.rings).is_err() && link.check_collector_alive() {
-        if consumed != link.rings.consumed() {
-            (consumed, waited, deadline) = (link.rings.consumed(), Stopwatch::new(), TIMEOUT);
-        } else if heartbeat != link.run.heartbeat() {
-            (heartbeat, deadline) =
-                (link.run.heartbeat(), (waited.read_elapsed() + TIMEOUT).min(BUSY_TIMEOUT));
-        } else if waited.read_elapsed() > deadline {
-            let is_first = join::fill_listener_backlog();
-            return if is_first {
-                link.give_up(b"the collector does not answer")
-            } else {
-                link.abandon_ring()
-            };
-        }
-        let pause = if waited.total < Duration::from_millis(10) { 50_000 } else { 2_000_000 };
-        let pause = libc::timespec { tv_sec: 0, tv_nsec: pause };
-        // SAFETY: the kernel only reads the time.
-        unsafe { syscall!(SYS_nanosleep, &raw const pause, 0) };
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// A longer gap between two readings is taken to be a suspension, so a wait must read more often than
     /// this.
-    const LONGEST_STEP: Duration = Duration::from_millis(200);
+    pub const LONGEST_STEP: Duration = Duration::from_millis(200);
 
     pub fn new() -> Self {
         Self { last: sys::now(), total: Duration::ZERO }
