@@ -8,7 +8,7 @@ use leakscan_trace::SiteId;
 
 /// A process whose sites have all grown by less than this is left alone.
 const MIN_GROWTH_BYTES: i64 = 4 << 10;
-/// The process's life is cut into periods, each of which makes it older by half.
+/// The process's life after start-up is cut into periods, each of which makes it older by half.
 const FIRST_PERIOD_NS: u64 = 200_000_000;
 /// Growth is plain once the lowest level has risen by this much in each of two periods, at this age or more.
 const PLAIN_RISE_BYTES: i64 = 8 << 20;
@@ -29,6 +29,7 @@ pub struct Growth {
     floors: [i64; 4],
     periods: i32,
     period_began_ns: u64,
+    start_up_ns: u64,
 }
 
 impl Growth {
@@ -43,6 +44,7 @@ impl Growth {
     }
 
     pub fn advance_to(&mut self, age_ns: u64) {
+        let age_ns = age_ns.saturating_sub(self.start_up_ns);
         if age_ns >= (self.period_began_ns / 2 * 3).max(FIRST_PERIOD_NS) {
             let [_, first, second, third] = self.floors;
             (self.floors, self.period_began_ns) = ([first, second, third, self.level], age_ns);
@@ -50,8 +52,8 @@ impl Growth {
         }
     }
 
-    pub fn forget_start_up(&mut self) {
-        self.sites.clear();
+    pub fn forget_start_up(&mut self, age_ns: u64) {
+        *self = Self { start_up_ns: age_ns, ..Self::default() };
     }
 
     pub fn note_look(&mut self) {
@@ -105,6 +107,25 @@ mod tests {
         assert!(after_a_minute(|_| (0, 1 << 20)).is_plain());
         assert!(!after_a_minute(|tick| (0, i64::from(tick == 300) << 30)).is_plain());
         assert!(!after_a_minute(|tick| (0, if tick % 20 == 19 { -19 << 24 } else { 1 << 24 })).is_plain());
+    }
+
+    #[test]
+    fn only_a_rise_after_start_up_is_plain() {
+        let is_plain_after = |start_up: u64, later: i64| {
+            let mut growth = Growth::default();
+            (0..start_up + 150).fold(false, |was_plain, tick| {
+                growth.add_slice([(SiteId(0), if tick < start_up { 4 << 20 } else { later })].into_iter());
+                if tick == start_up {
+                    growth.forget_start_up(tick * 100_000_000);
+                }
+                growth.advance_to(tick * 100_000_000);
+                tick >= start_up && (was_plain || growth.is_plain())
+            })
+        };
+        for start_up in [70, 6000] {
+            assert!(!is_plain_after(start_up, 0));
+            assert!(is_plain_after(start_up, 1 << 20));
+        }
     }
 
     #[test]

@@ -49,7 +49,7 @@ impl ProcessLooks {
     /// Whether a look is due on that occasion. Called after every slice.
     pub(super) fn is_due(&mut self, occasion: Option<Occasion>, now: RunClock) -> bool {
         if self.schedule.is_first_marker(now) {
-            self.growth.forget_start_up();
+            self.growth.forget_start_up(self.schedule.process_age(now).time_ns);
         }
         let is_due = self.schedule.is_due(now);
         self.growth.advance_to(self.schedule.process_age(now).time_ns);
