@@ -15,8 +15,9 @@ use crate::system::identity::ProcessIdentity;
 /// The new definitions that end a generation. They take more words than two rings hold, so no event
 /// of the generation before is still on its way.
 const GENERATION_DEFINITIONS: usize = 100_000;
-/// Ending one visits every live block, so it also takes a definition for this many of them.
-const BLOCKS_PER_DEFINITION: usize = 4;
+/// Ending one visits every live block, so it also takes a definition for this many of them. That many blocks
+/// take about as much memory as a definition.
+const BLOCKS_PER_DEFINITION: usize = 16;
 
 pub struct StackDefinition {
     pub memory: MemoryKind,
