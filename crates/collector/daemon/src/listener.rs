@@ -160,7 +160,7 @@ impl Acceptor {
                 send_reply(socket, &reason, &[]);
                 self.notify_collector(
                     notifications,
-                    ListenerEvent::Refused(format!("Process {pid} was not traced: {reason}.")),
+                    ListenerEvent::Refused(format!("Some processes were not traced: {reason}.")),
                 );
             }
         }

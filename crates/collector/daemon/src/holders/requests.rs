@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use leakscan_protocol::RunPage;
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 
@@ -62,8 +63,10 @@ pub(super) fn accept_clients(trace: &File, page: &'static RunPage) -> io::Result
         socket_peercred(socket).is_ok_and(|peer| peer.uid == geteuid() || peer.uid.is_root())
     };
     std::thread::Builder::new().name("requests".into()).spawn(move || {
-        for socket in listener.incoming() {
-            match socket {
+        loop {
+            // A blocked `accept` would hold a descriptor, which may be the last one that a process could join by.
+            let _ = poll(&mut [PollFd::new(&listener, PollFlags::IN)], None);
+            match listener.accept().map(|(socket, _)| socket) {
                 Ok(socket) if !is_allowed(&socket) => {}
                 Ok(socket) => {
                     let _ = sender.send(Client(socket));
