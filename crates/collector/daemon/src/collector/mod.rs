@@ -33,6 +33,8 @@ const POLL: Duration = Duration::from_millis(25);
 const FLOOD_WORDS: u64 = 4096;
 /// More than thinning lets pile up. It keeps hosts that outrun the collector from holding it for ever.
 const MAX_CATCH_UP_SLICES: usize = 1024;
+/// How long a process gets to finish what made its reading doubtful.
+const SECOND_READING: Duration = Duration::from_millis(10);
 const SYMBOL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What the kernel is asked when slices are cut.
@@ -43,6 +45,8 @@ enum Measure {
     All {
         is_awaited: bool,
     },
+    /// About all, but no slice is cut if a reading is doubtful.
+    AllUnlessDoubtful,
 }
 
 pub struct Collector {
@@ -62,6 +66,8 @@ pub struct Collector {
     printed_epochs: PrintedEpochs,
     /// The source of the marker at which the kernel was last asked.
     measured_for: Option<EpochSource>,
+    /// The timer's slice was put off, which happens only once.
+    is_slice_put_off: bool,
     last_slice_ns: u64,
     counters_read: Instant,
     scratch: Box<Scratch>,
@@ -95,6 +101,7 @@ impl Collector {
             activity: ActivityLog::new(),
             printed_epochs: PrintedEpochs::default(),
             measured_for: None,
+            is_slice_put_off: false,
             last_slice_ns: 0,
             counters_read: started,
             scratch,
@@ -120,8 +127,13 @@ impl Collector {
             }
             self.advance_looks();
             if is_due {
-                self.cut_slices(Vec::new(), Measure::All { is_awaited: false });
+                let at_last = Measure::All { is_awaited: false };
+                let wanted = if self.is_slice_put_off { at_last } else { Measure::AllUnlessDoubtful };
+                self.cut_slices(Vec::new(), wanted);
                 self.interner.flush();
+                if self.is_slice_put_off {
+                    self.page.sleep(wake_count, SECOND_READING);
+                }
                 continue;
             }
             let step = self.measurer.catch_up(&mut self.hosts, self.timer.now_ns(), self.timer.can_measure());
@@ -267,6 +279,12 @@ impl Collector {
         if measure {
             let (oom_kills, is_awaited) =
                 (self.tree.count_oom_kills(), wanted == Measure::All { is_awaited: true });
+            measurement::read_processes(&mut self.hosts);
+            self.is_slice_put_off =
+                wanted == Measure::AllUnlessDoubtful && measurement::has_doubtful_reading(&self.hosts);
+            if self.is_slice_put_off {
+                return;
+            }
             self.measurer.measure_all(&mut self.hosts, now, is_awaited, &mut self.interner.writer);
             self.hosts
                 .iter_mut()

@@ -35,6 +35,8 @@ const FILES_BUDGET: Duration = Duration::from_millis(10);
 /// The same for one step between measurements, after which the collector rests for so many times its cost.
 const STEP_BUDGET: Duration = Duration::from_millis(4);
 const STEP_REST: u32 = 25;
+/// A smaller rise in the memory that no scan found is taken as it comes.
+const SUDDEN_BYTES: i64 = 4 << 20;
 
 pub struct Measurer {
     sharing: Sharing,
@@ -79,7 +81,8 @@ impl Measurer {
         self.unmapped.note_exit(host, others);
     }
 
-    /// Counts every large block and mapping by its resident part, and sets each host's figures.
+    /// Counts every large block and mapping by its resident part, and sets each host's figures. It follows
+    /// [`read_processes`].
     pub fn measure_all(
         &mut self,
         hosts: &mut [HostProcess],
@@ -87,7 +90,11 @@ impl Measurer {
         is_awaited: bool,
         writer: &mut TraceWriter,
     ) {
-        let changed = read_processes(hosts);
+        let accept_reading = |HostProcess { state, .. }: &mut HostProcess| {
+            state.unscanned = state.unscanned_now();
+            std::mem::take(&mut state.is_newly_read)
+        };
+        let changed: Vec<bool> = hosts.iter_mut().map(accept_reading).collect();
         apply_residency(hosts, now);
         let unmapped = self.unmapped.update(hosts, Budget::of(FILES_BUDGET));
         let unmapped = |host: &HostProcess| unmapped.get(&host.id).copied().unwrap_or_default();
@@ -203,16 +210,21 @@ impl Measurer {
     }
 }
 
-/// Reads the processes that may have changed, and says which those are.
-fn read_processes(hosts: &mut [HostProcess]) -> Vec<bool> {
+/// Reads the processes that may have changed.
+pub fn read_processes(hosts: &mut [HostProcess]) {
     let (forked, budget) = (has_forks(hosts), Budget::of(PAGES_BUDGET));
-    let changed: Vec<bool> = hosts.iter().map(HostProcess::may_have_changed).collect();
-    let due: Vec<_> = hosts.iter_mut().zip(&changed).filter(|(_, changed)| **changed).collect();
+    let due: Vec<_> = hosts.iter_mut().filter(|host| host.may_have_changed()).collect();
     // The first is mostly the largest, so it comes last and gets the time that the others leave.
-    for (others, (host, _)) in due.into_iter().enumerate().rev() {
+    for (others, host) in due.into_iter().enumerate().rev() {
         host.read(forked, budget, others + 1);
     }
-    changed
+}
+
+/// Whether a reading has suddenly much memory that its scan did not find. A running process may have made a
+/// block since its ring was read. Or it is freeing one, whose pages vanish from scans before the kernel stops
+/// counting them.
+pub fn has_doubtful_reading(hosts: &[HostProcess]) -> bool {
+    hosts.iter().any(|host| host.state.unscanned_now() - host.state.unscanned > SUDDEN_BYTES)
 }
 
 /// A shared file counts once, against the first process that maps it.

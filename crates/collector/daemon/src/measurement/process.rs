@@ -25,9 +25,23 @@ pub struct ProcessState {
     pub(super) reading: Option<Reading>,
     /// It has written events since then.
     pub has_events: bool,
+    /// The reading is newer than the last measurement.
+    pub(super) is_newly_read: bool,
+    /// The anonymous memory that lay outside the scanned pages at the last measurement.
+    pub(super) unscanned: i64,
     pub(super) sharing: sharing::Member,
     /// What its next slice gains or loses in shared files that nobody maps.
     pub file_changes: Vec<Change>,
+}
+
+impl ProcessState {
+    /// What [`Self::unscanned`] is by the latest reading.
+    pub(super) fn unscanned_now(&self) -> i64 {
+        let reading = self.reading.as_ref().filter(|reading| reading.has_pages);
+        reading.map_or(self.unscanned, |reading| {
+            reading.status.anonymous as i64 - self.pages.known.bytes_within(0..u64::MAX) as i64
+        })
+    }
 }
 
 pub(super) struct Reading {
@@ -108,7 +122,7 @@ impl HostProcess {
 
     /// Takes a new reading, with one of so many `parts` of the budget.
     pub(super) fn read(&mut self, forked: bool, budget: Budget, parts: usize) {
-        self.state.has_events = false;
+        (self.state.has_events, self.state.is_newly_read) = (false, true);
         self.state.reading = self.try_reading(forked, budget, parts);
         if self.state.reading.is_none() {
             self.estimate_unmeasured();
