@@ -16,6 +16,6 @@ else:
     layer = torch.nn.Linear(256, 256)
     for epoch in range(1, 11):
         print(f"Epoch {epoch}/10", flush=True)
-        for _ in range(10):
-            output = layer(torch.ones(256, 256)).tanh()  # output
+        for _ in range(100):
+            output = layer(torch.ones(32, 256)).tanh()  # output
             kept.append(output.sum() if way == "graph" else output.detach())

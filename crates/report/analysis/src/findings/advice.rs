@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use leakscan_trend::constants::MIN_STEPS;
 use serde::Deserialize;
 
 use crate::span::Span;
@@ -118,7 +119,8 @@ impl<'a> Adviser<'a> {
             && pattern.when.iter().all(|&fact| self.holds(fact, finding))
             && !pattern.unless.iter().any(|&fact| self.holds(fact, finding))
             && (pattern.frames.is_empty() || has_frames(finding, pattern))
-            && (pattern.also_frames.is_empty() || gains_blocks_at(finding, &pattern.also_frames))
+            && (pattern.also_frames.is_empty()
+                || gains_blocks_at(finding, &pattern.also_frames, self.span.first))
     }
 
     fn holds(&self, fact: Fact, finding: &Finding) -> bool {
@@ -174,8 +176,13 @@ fn has_frames(finding: &Finding, pattern: &Pattern) -> bool {
     listed().filter(fits).map(|stack| stack.bytes_per_epoch as f64).sum::<f64>() > MATCHING_SHARE * all
 }
 
-fn gains_blocks_at(finding: &Finding, patterns: &[String]) -> bool {
-    finding.stacks.iter().any(|stack| stack.blocks_per_epoch > 0.5 && passes_through(stack, patterns))
+/// One sample of a block that was in use at the last moment looks like many blocks gained. So the gain
+/// must also have lasted.
+fn gains_blocks_at(finding: &Finding, patterns: &[String], first_row: usize) -> bool {
+    let gaining = |stack: &&Stack| stack.blocks_per_epoch > 0.5 && passes_through(stack, patterns);
+    let stacks: Vec<&Stack> = finding.stacks.iter().filter(gaining).collect();
+    let bytes_at = |row: usize| stacks.iter().map(|stack| stack.curve[row]).sum::<i64>();
+    (first_row..finding.curve.len()).rev().take(MIN_STEPS).all(|row| bytes_at(row) > bytes_at(first_row))
 }
 
 #[cfg(test)]

@@ -241,6 +241,25 @@ fn lines_under_one_caller_are_linked_and_patterns_give_advice() {
 }
 
 #[test]
+fn a_sample_of_the_graph_in_use_is_not_a_kept_graph() {
+    let is_advised = |sampled_from: i64| {
+        let mut job = Recording::new();
+        let torch = |function: &str| format!("/v/site-packages/torch/lib/libtorch_cpu.so!{function}");
+        let operation = torch("torch::autograd::VariableType::tanh");
+        let [data, edges] = ["c10::alloc_cpu", "torch::autograd::collect_next_edges"]
+            .map(|function| job.site(&["train.py:5", &operation, &torch(function)]));
+        job.epochs(10, |job, epoch| {
+            job.change(ROOT, data, MIB);
+            if epoch == sampled_from {
+                job.record(ROOT, Change { site: edges, bytes: 4 * KIB, blocks: 32, ..Change::default() });
+            }
+        });
+        job.report().findings[0].advice.concat().contains("detach()")
+    };
+    assert_eq!([4, 8, 9].map(is_advised), [true, false, false]);
+}
+
+#[test]
 fn advice_needs_its_own_evidence() {
     let advice = |frames: &[&str]| leak_of(MIB, frames).report().findings.remove(0).advice.concat();
     let torch = |function: &str| format!("/v/site-packages/torch/lib/libtorch_cpu.so!{function}");
