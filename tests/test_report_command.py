@@ -183,8 +183,15 @@ def test_a_running_job_is_reported_at_once(program, tmp_path):
         assert job.stdout.readline() == b"ready\n"
         done = leakscan("report", trace)
         assert done.stderr == "" and "still running" in done.stdout and f"leaks.c:{FIRST[1]}" in done.stdout
-        leakscan("check", trace, "--max-growth", "1GiB", status=3)
-    assert report(trace)["complete"]
+        checked = leakscan("check", trace, "--max-growth", "1GiB", status=3).stdout
+        assert "so far, but the job is still running" in " ".join(checked.split())
+        pages = [leakscan("report", trace, "--all", "--format", form).stdout for form in ("text", "markdown")]
+        for said in (" ".join(page.split()) for page in [checked, *pages]):
+            assert "still running" in said and "missing" not in said and "at the end" not in said
+        so_far = report(trace)
+        assert (so_far["running"], so_far["runs"][0]["running"], so_far["complete"]) == (True, True, False)
+    ended = report(trace)
+    assert (ended["running"], ended["complete"]) == (False, True)
 
 
 def test_a_report_waits_for_the_collector_of_a_job_that_has_ended(trace, tmp_path):

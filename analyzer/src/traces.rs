@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
 use leakscan_collector::trace_file::await_change;
-use leakscan_trace::{ReadError, Trace};
+use leakscan_trace::{Ending, ReadError, Trace};
 
 use crate::{output, spinner};
 pub use gaps::{ending_notice, print_gaps, replace_ending_notices};
@@ -21,29 +21,25 @@ pub use leakscan_collector::trace_file::{Lock, RootState};
 /// A longer wait for a collector is explained.
 const SILENT_WAIT: Duration = Duration::from_secs(1);
 
-/// A trace as it stands.
-pub struct LoadedTrace {
-    pub trace: Trace,
-    /// Its collector is still writing.
-    pub is_running: bool,
-}
-
 /// Reads what a trace holds now. If its job has just ended, first lets the collector finish.
-pub fn load_trace(path: &Path) -> Result<LoadedTrace> {
+pub fn load_trace(path: &Path) -> Result<Trace> {
     let mut file = &File::open(path).map_err(|error| explain_read_error(path, error.into()))?;
     let start = Instant::now();
     let mut has_announced_wait = false;
     loop {
         let lock = Lock::of(file);
-        let trace = match spinner::with_spinner("reading the trace", || Trace::read(BufReader::new(file))) {
+        let mut trace = match spinner::with_spinner("reading the trace", || Trace::read(BufReader::new(file)))
+        {
             Err(ReadError::Empty) if lock == Lock::Held => Trace::default(),
             other => other.map_err(|error| explain_read_error(path, error))?,
         };
         let (expects_more, root) = (lock.expects_more(&trace), RootState::of(&trace));
         let deadline = start + root.patience();
         if !expects_more || Instant::now() >= deadline {
-            let is_running = expects_more && (lock == Lock::Held || root == RootState::Alive);
-            return Ok(LoadedTrace { trace, is_running });
+            if expects_more && (lock == Lock::Held || root == RootState::Alive) {
+                trace.ending = Ending::Running;
+            }
+            return Ok(trace);
         }
         if !await_change(file, lock, &trace, deadline.min(start + SILENT_WAIT)) {
             if !mem::replace(&mut has_announced_wait, true) {

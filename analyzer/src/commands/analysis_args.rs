@@ -9,8 +9,7 @@ use leakscan_analysis::{Analysis, EpochSource, Named, Options, Report, RunPoint}
 use leakscan_protocol::LABEL_BYTES;
 use leakscan_trace::{Ending, Trace};
 
-use crate::traces::{self, LoadedTrace};
-use crate::{input_files, output, spinner};
+use crate::{input_files, output, spinner, traces};
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Analysis")]
@@ -101,7 +100,7 @@ impl AnalysisArgs {
         let mut runs = Vec::new();
         let mut ending_notices = Vec::new();
         for path in paths {
-            let LoadedTrace { mut trace, is_running } = self.load_narrowed(path)?;
+            let mut trace = self.load_narrowed(path)?;
             // A repeated run is recognised by its content, so that a copy is caught as well as a link.
             let run = (trace.run.clone(), trace.processes.first().cloned());
             if let Some((_, first)) = runs.iter().find(|(known, _)| *known == run) {
@@ -112,7 +111,7 @@ impl AnalysisArgs {
                 continue;
             }
             runs.push((run, path.display()));
-            ending_notices.extend(traces::ending_notice(path, &trace.ending, is_running));
+            ending_notices.extend(traces::ending_notice(path, &trace.ending));
             spinner::with_spinner("analysing", || {
                 leakscan_symbols::resolve_missing(&mut trace);
                 analysis.add(&trace)
@@ -151,13 +150,13 @@ impl AnalysisArgs {
         }
     }
 
-    fn load_narrowed(&self, path: &Path) -> Result<LoadedTrace> {
-        let mut loaded = traces::load_trace(path)?;
-        self.narrow_to_label(&mut loaded.trace).with_context(|| path.display().to_string())?;
+    fn load_narrowed(&self, path: &Path) -> Result<Trace> {
+        let mut trace = traces::load_trace(path)?;
+        self.narrow_to_label(&mut trace).with_context(|| path.display().to_string())?;
         // What the job does after a labelled stretch is of no concern.
-        if self.label.is_some() && loaded.is_running {
-            loaded.trace.ending = Ending::Closed;
+        if self.label.is_some() && trace.ending == Ending::Running {
+            trace.ending = Ending::Closed;
         }
-        Ok(loaded)
+        Ok(trace)
     }
 }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::ValueHint;
 use leakscan_collector::request_look;
+use leakscan_trace::Ending;
 use leakscan_views as views;
 
 use super::analysis_args::AnalysisArgs;
@@ -44,8 +45,8 @@ pub fn run_holders(mut args: Args) -> Result<ExitCode> {
             bail!("{shown}: the job is another user's")
         }
         Err(_) => {
-            let loaded = traces::load_trace(path)?;
-            if !loaded.is_running && RootState::of(&loaded.trace) == RootState::Ended {
+            let trace = traces::load_trace(path)?;
+            if trace.ending != Ending::Running && RootState::of(&trace) == RootState::Ended {
                 bail!(
                     "{shown}: the job has ended, so it cannot look; `leakscan report` shows what it found earlier"
                 );
@@ -53,7 +54,7 @@ pub fn run_holders(mut args: Args) -> Result<ExitCode> {
             bail!(
                 "{shown}: no collector here is writing this file; run this on the job's machine ({}), in its \
                  container, and on the file itself rather than a copy",
-                loaded.trace.run.host
+                trace.run.host
             )
         }
     };

@@ -1,5 +1,4 @@
-//! The warnings about traces that could not be read to their end. The analysis does not know the files'
-//! names, or whether their jobs still run.
+//! The warnings about traces that could not be read to their end. The analysis does not know the files' names.
 
 use std::path::Path;
 
@@ -9,10 +8,10 @@ use leakscan_trace::Ending;
 use crate::output;
 
 /// None for a trace that its collector closed.
-pub fn ending_notice(path: &Path, ending: &Ending, is_running: bool) -> Option<Notice> {
+pub fn ending_notice(path: &Path, ending: &Ending) -> Option<Notice> {
     let (kind, problem) = match ending {
         Ending::Closed => return None,
-        Ending::Cut if is_running => {
+        Ending::Running => {
             (NoticeKind::Cut, "the job is still running; this is what it has recorded so far.".to_owned())
         }
         Ending::Cut => (

@@ -94,7 +94,10 @@ impl Follower {
         if !is_running {
             leakscan_symbols::resolve_missing(&mut trace);
         }
-        let ending_notice = traces::ending_notice(&self.path, &trace.ending, is_running);
+        if is_running {
+            trace.ending = Ending::Running;
+        }
+        let ending_notice = traces::ending_notice(&self.path, &trace.ending);
         let report =
             self.analysis.narrow_to_label(&mut trace).and_then(|()| Ok(analyze(&[trace], &self.options)?));
         let pause_until = Instant::now() + SHORTEST_PAUSE.max((cpu_time() - start) * PAUSE_PER_WORK);

@@ -36,6 +36,9 @@ pub enum Ending {
     /// It is still being written, or its collector died, or the file was cut.
     #[default]
     Cut,
+    /// It is still being written. The file cannot show that, so a caller who knows puts this in place of
+    /// [`Cut`](Self::Cut).
+    Running,
     /// The file has a bad checksum or a malformed record. Later slices build on the lost ones, so nothing
     /// after the damage is read.
     Damaged {

@@ -70,6 +70,7 @@ impl<'a> Analysis<'a> {
         let mut report = Report {
             schema: SCHEMA,
             complete: job.summaries.iter().all(|summary| summary.complete),
+            running: job.is_running(),
             exact: job.summaries.iter().all(|summary| summary.exact),
             epochs: Epochs {
                 source: job.grid.source(),

@@ -122,6 +122,10 @@ impl Job {
             && self.summaries.iter().all(|summary| summary.ran_to_its_end)
     }
 
+    pub fn is_running(&self) -> bool {
+        self.summaries.iter().any(|summary| summary.run.running)
+    }
+
     pub fn has_notice(&self, kind: NoticeKind) -> bool {
         self.summaries.iter().flat_map(|summary| &summary.notices).any(|notice| notice.kind == kind)
     }

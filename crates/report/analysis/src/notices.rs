@@ -18,6 +18,7 @@ pub fn of_trace(trace: &Trace) -> Vec<Notice> {
     let recorded = trace.notices.iter().map(|notice| (notice.kind, notice.text.clone()));
     let ending = match trace.ending {
         Ending::Closed => None,
+        Ending::Running => Some((NoticeKind::Cut, "The job is still running.".to_owned())),
         Ending::Cut => Some((
             NoticeKind::Cut,
             "The trace was not closed: it is still being written, or its collector died.".to_owned(),

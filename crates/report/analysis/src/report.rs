@@ -37,6 +37,8 @@ pub struct Report {
     pub reason: Option<String>,
     /// Every collector closed its trace and no event was lost.
     pub complete: bool,
+    /// A trace is still being written, so this is the job so far.
+    pub running: bool,
     /// No figure is an estimate.
     pub exact: bool,
     /// What an epoch is here.

@@ -40,6 +40,9 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
             true => {
                 format!("The job died {rise}, so it was not stable, but the rise was too short for a trend.")
             }
+            false if job.is_running() => {
+                format!("The job is now {rise}, and it is too early to tell whether that rise goes on.")
+            }
             false => format!(
                 "The job ended {rise}, with too little work after that rise to show that it had stopped. If \
                  that is expected, leave the end out with --to."
@@ -85,8 +88,9 @@ fn undecided(job: &Job, rise: &Rise, line: Option<&str>) -> String {
     };
     let line = line.map(|title| format!(", at {title}")).unwrap_or_default();
     let remedy = if job.grid.basis == Basis::Time { ", or mark its epochs or steps" } else { "" };
+    let longer = if job.is_running() { "Let the job run" } else { "Run the job" };
     format!(
-        "Memory rose by {:.0} MiB {when}{line}, and the run does not show whether that goes on. Run the job for longer{remedy}.",
+        "Memory rose by {:.0} MiB {when}{line}, and the run does not show whether that goes on. {longer} for longer{remedy}.",
         mebibytes(rise.bytes)
     )
 }
@@ -106,6 +110,13 @@ pub fn too_short(job: &Job, options: &Options) -> String {
         }
         _ if options.from.or(options.to).is_some() => {
             "The part between --from and --to is too short for a trend. Take a longer one.".to_owned()
+        }
+        _ if job.is_running() && job.grid.basis == Basis::Time => {
+            "It is too early for a trend: after start-up, the job has worked for less than a second."
+                .to_owned()
+        }
+        _ if job.is_running() => {
+            format!("Too few epochs for a trend so far: {count} began, and it takes {needed}.")
         }
         _ if job.grid.basis == Basis::Time => {
             "The run is too short for a trend: after start-up, the job worked for less than a second. Run it \

@@ -28,6 +28,8 @@ pub enum Uncertainty {
     ThinSample,
     /// Events were lost, so the figures may be too high or too low.
     LostEvents,
+    /// What was recorded passes, but the job is still running.
+    Running,
     /// What was recorded passes, but it is not the whole run.
     Unfinished,
     /// What was recorded passes, but the job ran out of memory or was killed while its memory rose.
@@ -190,6 +192,7 @@ impl RuleResult {
             Outcome::Fail | Outcome::CannotTell(Uncertainty::NoEpochs) => return self,
             _ if needs_trend && report.verdict == Verdict::Inconclusive => Uncertainty::Inconclusive,
             Outcome::Pass if was_killed_rising(report) => Uncertainty::Killed,
+            Outcome::Pass if report.running => Uncertainty::Running,
             Outcome::Pass if !report.complete => Uncertainty::Unfinished,
             _ => return self,
         };

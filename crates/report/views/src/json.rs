@@ -26,6 +26,7 @@ pub fn render_diff_json(comparison: &Comparison) -> serde_json::Result<String> {
         json!({
             "verdict": report.verdict,
             "complete": report.complete,
+            "running": report.running,
             "epochs": report.epochs,
             "work": report.work,
             "bytes_per_epoch": bytes_per_epoch,

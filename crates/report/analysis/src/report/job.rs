@@ -23,6 +23,8 @@ pub struct Run {
     pub recorder: String,
     /// Whether `--holders` was on.
     pub holders: bool,
+    /// It is still being written.
+    pub running: bool,
 }
 
 /// One process. A chain of `exec` calls is one process, named by its last program.

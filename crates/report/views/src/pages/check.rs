@@ -79,6 +79,7 @@ pub fn result_sentence(report: &Report, result: &RuleResult) -> String {
             "the sample is too thin to compare this run's lines with the baseline's; record both with --exact"
                 .to_owned()
         }
+        Uncertainty::Running => format!("{} so far, but the job is still running", comparison(false)),
         Uncertainty::Unfinished => format!("{}, but part of the run is missing", comparison(false)),
         Uncertainty::Killed if report.oom_killed => {
             format!("{}, but the job ran out of memory", comparison(false))

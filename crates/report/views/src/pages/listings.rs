@@ -146,8 +146,11 @@ pub fn survivors_section(report: &Report, detail: Detail) -> Document {
     let Some(survivors) = report.survivors.as_ref().filter(|all| !all.is_empty()) else { return Vec::new() };
     let shown = if detail.all { survivors } else { &survivors[..survivors.len().min(LISTED)] };
     let total = format_size(survivors.iter().map(|survivor| survivor.bytes).sum());
-    let heading =
-        format!("Still allocated at the end: {total}{}", shown_of_total(shown.len(), survivors.len()));
+    let heading = format!(
+        "Still allocated {}: {total}{}",
+        if report.running { "now" } else { "at the end" },
+        shown_of_total(shown.len(), survivors.len())
+    );
     let entries = shown.iter().map(|shown| Block::Entry(survivor_entry(report, shown, detail)));
     [Block::Heading(heading)].into_iter().chain(entries).collect()
 }

@@ -68,8 +68,11 @@ pub fn peak_entry(report: &Report, count: usize) -> Option<Entry> {
 
 /// The last moment, with at most `count` of its lines.
 pub fn end_entry(report: &Report, count: usize) -> Option<Entry> {
-    let (tag, tone) =
-        if report.killed.is_some() { ("at death", Tone::Bad) } else { ("at the end", Tone::Plain) };
+    let (tag, tone) = match report.killed {
+        Some(_) => ("at death", Tone::Bad),
+        None if report.running => ("now", Tone::Plain),
+        None => ("at the end", Tone::Plain),
+    };
     report.end.as_ref().map(|end| snapshot_entry(report, end, tag, tone, count))
 }
 

@@ -19,7 +19,8 @@ function showVerdict() {
   const speed = `${size(growth.bytes_per_epoch * epochsPerUnit)} ${rateUnitInWords}`;
   const tone = verdict === "stable" && report.killed ? "inconclusive" : verdict;
   const word = element("span", { class: tone }, capitalized(verdict));
-  fill(byId("headline"), word, verdict === "growing" && ` by ${speed}`, report.killed && ", and killed");
+  fill(byId("headline"), word, verdict === "growing" && ` by ${speed}`, report.killed && ", and killed",
+    report.running && !report.killed && ", and still running");
   document.title = `${byId("headline").textContent} – leakscan`;
 
   showDeath();
