@@ -2,8 +2,8 @@
 
 use core::ffi::{c_char, c_int};
 
-use leakscan_tracer::arch::PAGE;
 use leakscan_tracer::real::{self, Pointer};
+use leakscan_tracer::sys::page_size;
 use leakscan_tracer::{mappings, session};
 use libc::{MAP_FAILED, off_t};
 
@@ -71,7 +71,7 @@ unsafe extern "C" fn sbrk(increment: isize) -> Pointer {
     let tracing = session::is_tracing();
     // SAFETY: the argument is the caller's.
     let old_end = unsafe { real::SBRK.get()(increment) };
-    if tracing && old_end != MAP_FAILED && increment.unsigned_abs() >= PAGE {
+    if tracing && old_end != MAP_FAILED && increment.unsigned_abs() >= page_size() {
         mappings::record_sbrk(old_end, increment);
     }
     old_end

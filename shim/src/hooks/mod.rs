@@ -11,3 +11,6 @@ mod mapping;
 pub mod output;
 mod process;
 mod threads;
+// Only here do PyTorch's wheels have an allocator of their own.
+#[cfg(target_arch = "aarch64")]
+mod torch;

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, ParsedEhFrameHdr, RegisterRule, UnwindContext, UnwindSection,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, ParsedEhFrameHdr, RegisterRule, UnwindContext,
+    UnwindSection, Vendor,
 };
 
 use crate::elf::Elf;
@@ -14,10 +15,21 @@ use crate::paged::PagedReader;
 pub struct FrameRule {
     /// The frame's top, which is the caller's stack pointer, is this register plus this offset.
     pub top: (u16, i64),
-    /// Where the return address is, from the top. None in a thread's outermost frame.
-    pub return_address: Option<i64>,
+    /// Where the return address is.
+    pub return_address: ReturnAddress,
     /// The caller's registers that are saved in the frame, and where, from the top.
     pub saved: Vec<(u16, i64)>,
+}
+
+/// Where a frame has its return address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReturnAddress {
+    /// At this offset from the top.
+    Saved(i64),
+    /// Still in the link register.
+    InRegister,
+    /// Nowhere: it is a thread's outermost frame.
+    None,
 }
 
 /// One binary's unwind tables.
@@ -34,9 +46,12 @@ impl CallFrames {
         let elf = Elf::open_loaded(path, first_bytes)?;
         let (index, frames) = (elf.section(".eh_frame_hdr")?, elf.section(".eh_frame")?);
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.address).set_eh_frame(frames.address);
+        let mut frames = EhFrame::from(elf.stored_bytes(frames));
+        // This only adds the instruction for signed return addresses, which x86-64 never uses.
+        frames.set_vendor(Vendor::AArch64);
         Some(Self {
             index: EhFrameHdr::from(elf.stored_bytes(index)).parse(&bases, size_of::<u64>() as u8).ok()?,
-            frames: EhFrame::from(elf.stored_bytes(frames)),
+            frames,
             bases,
             context: Box::default(),
         })
@@ -50,8 +65,9 @@ impl CallFrames {
         let row = entry.unwind_info_for_address(frames, bases, &mut self.context, address).ok()?;
         let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
         let return_address = match row.register(entry.cie().return_address_register()) {
-            Some(RegisterRule::Offset(offset)) => Some(offset),
-            Some(RegisterRule::Undefined) | None => None,
+            Some(RegisterRule::Offset(offset)) => ReturnAddress::Saved(offset),
+            Some(RegisterRule::SameValue) | None => ReturnAddress::InRegister,
+            Some(RegisterRule::Undefined) => ReturnAddress::None,
             Some(_) => return None,
         };
         let saved = row.registers().filter_map(|(register, rule)| match rule {

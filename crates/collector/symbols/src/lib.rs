@@ -36,7 +36,7 @@ mod resolver;
 mod shorten;
 mod symbol_table;
 
-pub use call_frames::{CallFrames, FrameRule};
+pub use call_frames::{CallFrames, FrameRule, ReturnAddress};
 pub use data::{DataNames, Global, Local, Member, Piece, Place, Type, TypeId, TypeKind};
 pub use demangle::demangle_type;
 pub use file::UnchangedFile;

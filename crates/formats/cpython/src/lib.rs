@@ -13,6 +13,7 @@
 
 #![no_std]
 
+mod arch;
 mod chain;
 mod code;
 mod layout;

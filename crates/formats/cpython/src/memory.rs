@@ -13,6 +13,6 @@ pub(crate) unsafe fn read_field<T: Copy>(address: usize, offset: usize) -> T {
 /// Whether a word could point to a structure: aligned, past the null page and in user space.
 #[inline(always)]
 pub(crate) fn is_plausible(address: usize) -> bool {
-    const NEVER_SET: usize = 0xff00_0000_0000_0007;
-    address & NEVER_SET == 0 && address >= 4096
+    const NEVER_SET: usize = 0xff00_0000_0000_0007 & !crate::arch::TAG_BITS;
+    address & NEVER_SET == 0 && address & !crate::arch::TAG_BITS >= 4096
 }

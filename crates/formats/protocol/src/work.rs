@@ -31,11 +31,22 @@ pub struct UnitCounter {
     key: AtomicU64,
     /// Padded with NULs. The first word is stored last, with release, and loaded first, with acquire.
     name: [AtomicU64; UNIT_BYTES / 8],
-    /// The units done. It guards no data.
-    pub count: AtomicU64,
+    count: AtomicU64,
 }
 
 impl UnitCounter {
+    /// Counts units as done, and returns how many were before.
+    #[inline]
+    pub fn add(&self, units: u64) -> u64 {
+        self.count.fetch_add(units, Release)
+    }
+
+    /// The units done. The load pairs with `add`: whoever sees a count also finds the unit's name, and the events
+    /// of that work in the ring.
+    pub fn count(&self) -> u64 {
+        self.count.load(Acquire)
+    }
+
     fn store_name(&self, name: &[u8]) {
         for (slot, piece) in self.name.iter().zip(name.chunks(8)).rev() {
             let mut word = [0; 8];

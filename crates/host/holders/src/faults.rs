@@ -48,6 +48,7 @@ pub unsafe fn contain_faults(on_tick: fn(), on_fault: fn(usize) -> bool) {
         let timer = libc::itimerval { it_interval: TICK, it_value: TICK };
         libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL as usize, &raw const timer, 0usize);
     }
+    arch::stop_checking_tags();
     forbid_signals_to_others();
 }
 

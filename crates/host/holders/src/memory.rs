@@ -4,7 +4,8 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::ADDRESS_BITS;
+use leakscan_loader::{ADDRESS_BITS, untagged};
+
 use crate::table::MappedVec;
 
 pub const WORD: usize = size_of::<usize>();
@@ -77,16 +78,17 @@ fn areas_from(address: usize) -> &'static [Area] {
 /// Whether a word could be the address of an object or a block.
 #[inline(always)]
 pub fn is_plausible(address: usize) -> bool {
-    address.is_multiple_of(WORD) && (1 << 16..1 << ADDRESS_BITS).contains(&address)
+    address.is_multiple_of(WORD) && (1 << 16..1 << ADDRESS_BITS).contains(&untagged(address))
 }
 
 /// Whether an allocator could have handed the address out.
 pub fn may_be_heap(address: usize) -> bool {
-    areas_from(address).first().is_some_and(|area| area.may_be_heap)
+    areas_from(untagged(address)).first().is_some_and(|area| area.may_be_heap)
 }
 
 /// As many of so many bytes as are readable.
 pub fn bytes_at(address: usize, count: usize) -> &'static [u8] {
+    let address = untagged(address);
     let (mut end, wanted) = (address, address.saturating_add(count));
     for area in areas_from(address) {
         if area.start > end || end >= wanted {
@@ -123,16 +125,15 @@ pub unsafe fn read_unchecked<T: Copy>(address: usize) -> T {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::arch::PAGE;
 
     #[test]
     fn a_read_stops_where_the_mapping_ends() {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let (flags, page) = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, leakscan_loader::page_size());
         // SAFETY: a new mapping, of which the second page is closed.
         let end = unsafe {
-            let pages = libc::mmap(core::ptr::null_mut(), 2 * PAGE, libc::PROT_READ, flags, -1, 0);
-            libc::mprotect(pages.add(PAGE), PAGE, libc::PROT_NONE);
-            pages as usize + PAGE
+            let pages = libc::mmap(core::ptr::null_mut(), 2 * page, libc::PROT_READ, flags, -1, 0);
+            libc::mprotect(pages.add(page), page, libc::PROT_NONE);
+            pages as usize + page
         };
         let read = with_areas(c"/proc/self/maps", || (words_at(end - 2 * WORD, 8), try_read_word(end)));
         assert_eq!(read, Some((&[0, 0][..], None)));

@@ -4,7 +4,8 @@
 //! stays inside each block and shuns memory that many objects share, shows who holds a block. A far one goes
 //! everywhere, and mostly shows only that an object may.
 
-use crate::arch::PAGE;
+use leakscan_loader::page_size;
+
 use crate::budget::IncompleteScan;
 use crate::classes::{TypeKind, selected_words};
 use crate::graph::{Graph, Reachability};
@@ -210,7 +211,7 @@ fn glibc_block(address: usize, most: usize) -> Option<&'static [usize]> {
             let next = try_read_word(address + words * WORD)?;
             next & PREVIOUS_IN_USE != 0 && size_in(next).is_some()
         }
-        _ => (address - 2 * WORD).is_multiple_of(PAGE),
+        _ => (address - 2 * WORD).is_multiple_of(page_size()),
     };
     is_in_use.then(|| words_at(address, words.min(most)))
 }

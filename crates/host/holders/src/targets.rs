@@ -1,5 +1,6 @@
 //! The blocks that a scan looks for, and the best claim on each.
 
+use leakscan_loader::untagged;
 use leakscan_protocol::{BLOCKS_PER_GROUP, BlockGroup};
 
 use crate::table::{MappedVec, NONE, hash_address};
@@ -80,6 +81,7 @@ impl Targets {
     /// The block that begins at or just before the address.
     #[inline(always)]
     pub fn starting_near(&self, address: usize) -> Option<usize> {
+        let address = untagged(address);
         if !self.filter[filter_index(address)] {
             return None;
         }
@@ -96,6 +98,7 @@ impl Targets {
 
     /// The block that the address lies in.
     pub fn containing_address(&self, address: usize) -> Option<usize> {
+        let address = untagged(address);
         let index = self.targets.partition_point(|target| target.start <= address).checked_sub(1)?;
         (address < self.targets.get(index)?.end).then_some(index)
     }

@@ -5,7 +5,7 @@ use core::slice;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::dynamic::probed_table_addresses;
 use crate::probe::probed_slice;
 
@@ -29,8 +29,8 @@ impl ProgramHeaders {
         let at = |address| headers_of_file_at(address).and_then(checked);
         // An object that was linked for an address of its own, as some vDSOs are, does not start at its
         // bias. But linkers put its first table on the page of its header.
-        let beside_table =
-            |table: u64| at(table / PAGE * PAGE).or_else(|| at(table.wrapping_add(bias) / PAGE * PAGE));
+        let page_of = |address: u64| address & !(page_size() as u64 - 1);
+        let beside_table = |table: u64| at(page_of(table)).or_else(|| at(page_of(table.wrapping_add(bias))));
         (start.and_then(at).or_else(|| at(bias)))
             .or_else(|| headers_of_program().and_then(checked))
             .or_else(|| probed_table_addresses(dynamic).find_map(beside_table))

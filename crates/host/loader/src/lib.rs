@@ -18,6 +18,7 @@ mod list;
 mod probe;
 mod versions;
 
+pub use arch::{ADDRESS_BITS, CODE_ALIGNMENT_BITS, PAGE_SIZES, page_size, untagged};
 pub use dynamic::{DynamicSection, DynamicSymbol};
 pub use headers::ProgramHeaders;
 pub use linkage::{PinnedObject, SymbolReference};

@@ -5,11 +5,9 @@ use core::sync::atomic::{AtomicUsize, Ordering::Release};
 
 use libc::{Elf64_Rela, Elf64_Sym};
 
-use crate::arch::{self, ADDRESS_RELOCATIONS};
+use crate::arch::{ADDRESS_RELOCATIONS, page_size};
 use crate::dynamic::{DynamicSection, DynamicSymbol};
 use crate::list::{LoadedObject, loaded_objects};
-
-const PAGE: usize = arch::PAGE as usize;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_RELA: usize = 7;
@@ -103,15 +101,16 @@ impl PinnedObject {
 
     unsafe fn overwrite_word(self, word: usize, value: usize) -> bool {
         let Some(headers) = self.loaded.program_headers() else { return false };
-        let page = word / PAGE * PAGE;
+        let page_of = |address: usize| address & !(page_size() - 1);
+        let page = page_of(word);
         let segment = headers.segments_of(libc::PT_LOAD).find(|(range, _)| range.contains(&(word as u64)));
         let Some(flags) = segment.map(|(_, header)| header.p_flags) else { return false };
-        let sealed = headers.segments_of(libc::PT_GNU_RELRO).any(|(range, _)| {
-            (range.start as usize / PAGE..range.end as usize / PAGE).contains(&(word / PAGE))
-        });
+        let sealed = headers
+            .segments_of(libc::PT_GNU_RELRO)
+            .any(|(range, _)| (page_of(range.start as usize)..page_of(range.end as usize)).contains(&page));
         let protect = |access: libc::c_int| {
             // SAFETY: both calls below leave the page every right that it had.
-            unsafe { libc::syscall(libc::SYS_mprotect, page, PAGE, access as usize) == 0 }
+            unsafe { libc::syscall(libc::SYS_mprotect, page, page_size(), access as usize) == 0 }
         };
         let writable = flags & libc::PF_W != 0 && !sealed;
         let access = libc::PROT_READ | if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 };

@@ -2,7 +2,10 @@
 
 use core::slice;
 
-use crate::arch::{PAGE, futex_compare};
+use crate::arch::{PAGE_SIZES, futex_compare};
+
+/// Memory is probed in steps of the smallest page, which suits every kernel.
+const PAGE: u64 = PAGE_SIZES[0] as u64;
 
 /// Any memory. The kernel is asked about each new page before it is read.
 #[derive(Default)]
@@ -21,7 +24,8 @@ impl Probed {
         let Some(last) = address.checked_add(len.saturating_sub(1)) else { return false };
         (address / PAGE..=last / PAGE).all(|page| {
             let readable = self.readable_page == Some(page) || {
-                let result = futex_compare(page * PAGE, 0);
+                // Within the range, since a pointer's tag may be good for that alone.
+                let result = futex_compare((page * PAGE).max(address & !3), 0);
                 result == 0 || result == -i64::from(libc::EAGAIN)
             };
             self.readable_page = readable.then_some(page);

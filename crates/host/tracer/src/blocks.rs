@@ -19,6 +19,17 @@ pub fn may_be_recorded(block: Pointer) -> bool {
 /// Calls the real allocator, and records the block that it returns if the sampler picks it.
 #[inline(always)]
 pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce() -> Pointer) -> Pointer {
+    allocate_with_home(domain, size, allocator, home_of)
+}
+
+/// The same, for an allocator whose `home` tells where it put a block of the heap.
+#[inline(always)]
+pub(crate) fn allocate_with_home(
+    domain: Domain,
+    size: usize,
+    allocator: impl FnOnce() -> Pointer,
+    home: impl FnOnce(Pointer) -> BlockHome,
+) -> Pointer {
     let thread = thread::current();
     let chance = thread.countdowns.take_chance(domain, size);
     if thread.activity() != HookState::Outside {
@@ -35,16 +46,16 @@ pub fn allocate_and_record(domain: Domain, size: usize, allocator: impl FnOnce()
         allocator()
     };
     if !block.is_null() {
-        record_allocation(block, Candidate { domain, size, chance });
+        record_allocation(block, Candidate { domain, size, chance }, home);
     }
     block
 }
 
 #[inline(always)]
-fn record_allocation(block: Pointer, candidate: Candidate) {
+fn record_allocation(block: Pointer, candidate: Candidate, home: impl FnOnce(Pointer) -> BlockHome) {
     let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
     let (memory, home) = match candidate.domain {
-        Domain::Heap => (MemoryKind::Heap, home_of(block)),
+        Domain::Heap => (MemoryKind::Heap, home(block)),
         Domain::Python => (MemoryKind::Python, BlockHome::Region),
     };
     let sampling = session::sampling();
@@ -55,10 +66,15 @@ fn record_allocation(block: Pointer, candidate: Candidate) {
             stack = stacks::identify_stack_again(memory, candidate.size);
         }
         state::current().sampled.insert(block as usize, site);
-        let (address, size) = (block as u64, candidate.size as u64);
+        let (address, size) = (address_of(block), candidate.size as u64);
         session::emit_event(&BlockEvent::Allocate { address, size, chance, home, stack });
     }
     crate::snapshot::poll();
+}
+
+#[inline(always)]
+fn address_of(block: Pointer) -> u64 {
+    sys::untagged(block as usize) as u64
 }
 
 #[inline(always)]
@@ -68,9 +84,9 @@ fn home_of(block: Pointer) -> BlockHome {
     if !real::allocator_is_glibc() {
         return BlockHome::Region;
     }
-    // SAFETY: glibc keeps a chunk's size and flags in the word before the block. Another thread may
-    // be changing a different bit of it.
-    let flags = unsafe { block.cast::<usize>().sub(1).read_volatile() };
+    // SAFETY: glibc keeps a chunk's size and flags in the word before the block, which has no tag. Another
+    // thread may be changing a different bit of it.
+    let flags = unsafe { (address_of(block) as *const usize).sub(1).read_volatile() };
     match flags & (IS_MMAPPED | NON_MAIN_ARENA) {
         0 => BlockHome::Region,
         NON_MAIN_ARENA => BlockHome::Arena,
@@ -90,7 +106,7 @@ fn forget_block(block: Pointer, note: impl FnOnce(&Sites, SiteIndex)) -> bool {
 pub fn record_release(block: Pointer) {
     if forget_block(block, Sites::note_release) {
         python::before_release();
-        session::emit_event(&BlockEvent::Free { address: block as u64 });
+        session::emit_event(&BlockEvent::Free { address: address_of(block) });
     }
 }
 
@@ -100,12 +116,12 @@ pub fn record_release(block: Pointer) {
 pub fn resize_and_record(block: Pointer, realloc: impl FnOnce() -> (Pointer, bool)) -> Pointer {
     let recorded = may_be_recorded(block) && forget_block(block, Sites::note_resize);
     if recorded {
-        session::emit_event(&Event::Resize { address: block as u64 });
+        session::emit_event(&Event::Resize { address: address_of(block) });
     }
     let (moved, failed) = realloc();
     if recorded && failed {
         state::current().sampled.insert(block as usize, SiteIndex::default());
-        session::emit_event(&Event::ResizeFailed { address: block as u64 });
+        session::emit_event(&Event::ResizeFailed { address: address_of(block) });
     }
     moved
 }

@@ -8,8 +8,8 @@
 //! 3. `sampled_blocks` remembers the address, so that only the frees of recorded blocks are recorded.
 //! 4. [`session`] writes the event to the ring that it shares with the collector.
 //!
-//! [`mappings`], [`thread_start`], [`exec`] and [`cuda`] record the rarer calls, and [`output`] finds
-//! epochs in printed text. [`snapshot`] copies the process for a look at
+//! [`mappings`], [`thread_start`], [`exec`], [`cuda`] and [`torch`] record the rarer calls, and [`output`]
+//! finds epochs in printed text. [`snapshot`] copies the process for a look at
 //! who holds its memory. [`process`] sets all of this up.
 //!
 //! Nothing that a hook calls may use the host's heap, take a lock, panic or change `errno`. State that
@@ -40,4 +40,5 @@ mod state;
 pub mod sys;
 pub mod thread;
 pub mod thread_start;
+pub mod torch;
 mod waiters;

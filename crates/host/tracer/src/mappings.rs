@@ -8,11 +8,11 @@ use core::ffi::c_int;
 use leakscan_protocol::{Backing, Event, MemoryKind, StackId, shared_object_id};
 use libc::off_t;
 
-use crate::arch::PAGE;
 use crate::real::{self, Pointer};
 use crate::stacks::StackWalk;
+use crate::sys::{page_size, untagged};
 use crate::thread::{self, HookState};
-use crate::{python, session, shared_files, sys};
+use crate::{python, session, shared_files, sys, torch};
 
 /// What the collector needs to know of a mapping besides its range.
 #[derive(Clone, Copy)]
@@ -56,7 +56,9 @@ fn stack_to_blame(length: usize, anonymous: bool) -> Option<StackId> {
     let caller = walk.calling_module();
     let by_allocator = activity == HookState::InAllocator
         || caller.is_some_and(|module| {
-            Some(module) == real::foreign_allocator() || python::owns_mapping(module, length)
+            Some(module) == real::foreign_allocator()
+                || torch::is_allocator(module)
+                || python::owns_mapping(module, length)
         });
     match activity {
         _ if anonymous && by_allocator => None,
@@ -85,18 +87,18 @@ fn record_map(address: Pointer, length: usize, source: MappingSource) {
 
 /// Records that a range is about to be unmapped. Returns whether it did.
 pub fn record_unmap(at: Pointer, length: usize) -> bool {
-    let valid = session::is_tracing() && (at as usize).is_multiple_of(PAGE);
+    let valid = session::is_tracing() && (at as usize).is_multiple_of(page_size());
     if valid {
         let _blocked = sys::BlockSignals::new();
         python::before_release();
-        session::emit_event(&Event::Unmap { address: at as u64, length: length as u64 });
+        session::emit_event(&Event::Unmap { address: untagged(at as usize) as u64, length: length as u64 });
     }
     valid
 }
 
 /// Records that a range which was announced as unmapped is still there.
 pub fn record_failed_unmap(at: Pointer) {
-    session::emit_event(&Event::UnmapFailed { address: at as u64 });
+    session::emit_event(&Event::UnmapFailed { address: untagged(at as usize) as u64 });
 }
 
 /// Records a successful `mmap`.
@@ -130,7 +132,7 @@ pub fn record_mremap(from: Pointer, address: Pointer, length: usize) {
     let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
     let stack = stack_to_blame(length, false).unwrap_or_default();
     session::emit_event(&Event::Remapped {
-        from: from as u64,
+        from: untagged(from as usize) as u64,
         address: address as u64,
         length: length as u64,
         stack,
@@ -141,8 +143,8 @@ pub fn record_mremap(from: Pointer, address: Pointer, length: usize) {
 #[inline(always)]
 pub fn record_sbrk(old_end: Pointer, increment: isize) {
     let (_errno, _blocked) = (sys::KeepErrno::new(), sys::BlockSignals::new());
-    let [old, new] =
-        [0, increment].map(|change| (old_end as usize).wrapping_add_signed(change).next_multiple_of(PAGE));
+    let [old, new] = [0, increment]
+        .map(|change| (old_end as usize).wrapping_add_signed(change).next_multiple_of(page_size()));
     if increment > 0 {
         record_map(old as Pointer, new - old, MappingSource::with_backing(Backing::Private));
     } else {

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicU16};
 use leakscan_protocol::Event;
 use leakscan_unwind::{MAX_MODULES, Unwinder};
 
-use crate::{cuda, python, session, state, sys};
+use crate::{cuda, python, session, state, sys, torch};
 
 /// A fork child keeps the unwinder, since it has the same modules.
 pub(crate) static UNWINDER: Unwinder = Unwinder::new();
@@ -53,4 +53,5 @@ pub fn after_dlclose() {
     let _errno = sys::KeepErrno::new();
     UNWINDER.after_dlclose();
     cuda::after_dlclose();
+    torch::after_dlclose();
 }

@@ -7,6 +7,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
+use leakscan_loader::untagged;
 use leakscan_sampler::SiteIndex;
 
 const FILTER_BYTES: usize = 1 << 22;
@@ -120,7 +121,7 @@ impl SampledBlocks {
         if counter.count() != 0 {
             self.remove_from_table(address);
         }
-        let slot = !(u64::from(site.0) << SITE_SHIFT | address as u64);
+        let slot = !(u64::from(site.0) << SITE_SHIFT | untagged(address) as u64);
         if self.replace_slot(address, |old| old == 0, slot).is_some() {
             self.live.fetch_add(1, Relaxed);
             counter.update_unless_saturated(|count| count + 1);
@@ -148,6 +149,7 @@ impl SampledBlocks {
     /// An address may be in two buckets: one that it shares with neighbouring addresses, and one chosen by a hash.
     #[inline(always)]
     fn slots_for(&self, address: usize) -> impl Iterator<Item = &AtomicU64> {
+        let address = untagged(address);
         let scatter = |value: usize| value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         let bucket = |index: usize| &self.buckets[index % BUCKETS].0;
         bucket((address >> 8).wrapping_add(scatter(address >> 18))).iter().chain(bucket(scatter(address)))

@@ -1,12 +1,17 @@
 //! The state that belongs to one process. A fork child starts with all of it zeroed.
 
-use crate::arch::PAGE;
-use crate::sys::syscall;
+use leakscan_loader::PAGE_SIZES;
+
+use crate::sys::{page_size, syscall};
 use crate::{arch, generation, modules, output, python, sampled_blocks, session, snapshot, stacks};
 
-/// Valid when zeroed. Its alignment keeps it in anonymous pages of its own.
+/// The loader may not honour an alignment beyond the size of a page, so padding makes up for larger pages.
+type Padding = [u8; PAGE_SIZES[1] - PAGE_SIZES[0]];
+
+/// Valid when zeroed. Its alignment and its padding keep its fields in anonymous pages of their own.
 #[repr(C, align(4096))]
 pub(crate) struct State {
+    before: Padding,
     pub session: session::Session,
     pub announced: modules::SentModules,
     pub lines: output::LinePool,
@@ -18,9 +23,10 @@ pub(crate) struct State {
     pub sent_stacks: generation::SentStacks,
     pub waiters: crate::waiters::PerProcess,
     pub stacks: stacks::WorkspacePool,
+    after: Padding,
 }
 
-const _: () = assert!(align_of::<State>() == PAGE);
+const _: () = assert!(align_of::<State>() == PAGE_SIZES[0]);
 
 // SAFETY: every field is made of integers, atomics and null pointers.
 static PROCESS_STATE: State = unsafe { core::mem::zeroed() };
@@ -33,8 +39,10 @@ pub fn current() -> &'static State {
 }
 
 fn advise_kernel(advice: libc::c_int) {
-    // SAFETY: the range is exactly `PROCESS_STATE`, which all callers' advice leaves valid.
-    unsafe { syscall!(SYS_madvise, &raw const PROCESS_STATE, size_of::<State>(), advice) };
+    let (address, page) = (&raw const PROCESS_STATE as usize, page_size());
+    let (start, end) = (address.next_multiple_of(page), (address + size_of::<State>()) & !(page - 1));
+    // SAFETY: the range lies within `PROCESS_STATE`, which all callers' advice leaves valid.
+    unsafe { syscall!(SYS_madvise, start, end - start, advice) };
 }
 
 /// Has the kernel zero the state in copies of this process, also those made by a raw `clone`.

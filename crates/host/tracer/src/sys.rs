@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
 
-pub use leakscan_loader::is_readable;
+pub use leakscan_loader::{is_readable, page_size, untagged};
 use leakscan_protocol::FixedText;
 
 /// `libc::syscall`, with every argument widened to a register.

@@ -10,7 +10,7 @@ use leakscan_protocol::{Backing, Event, MemoryKind, StackId};
 use leakscan_unwind::{Registers, StackBounds};
 use libc::pthread_attr_t;
 
-use crate::arch::{PAGE, SavedCall, observe_then_jump};
+use crate::arch::{SavedCall, observe_then_jump, top_of_stack};
 use crate::stacks::StackWalk;
 use crate::thread::{self, HookState};
 use crate::{session, sys, waiters};
@@ -123,9 +123,9 @@ unsafe extern "C" fn begin_thread(call: &mut SavedCall) -> usize {
     };
     slot.taken.store(false, Release);
     let (thread, _errno, _muted) = (thread::current(), sys::KeepErrno::new(), thread::mute_recording());
-    // SAFETY: it has no preconditions. glibc keeps a thread's descriptor in the top page of its stack.
+    // SAFETY: it has no preconditions. glibc keeps a thread's descriptor above its frames.
     let high = unsafe { libc::pthread_self() };
-    let (address, length) = stack_range(high, start.stack_bytes as u64);
+    let (address, length) = stack_range(top_of_stack(high), start.stack_bytes as u64);
     thread.bounds.set(StackBounds { low: address, high });
     thread.creator.set(start.creator);
     let is_watched = watch_for_exit(start.stack);
@@ -148,23 +148,24 @@ unsafe extern "C" fn begin_thread(call: &mut SavedCall) -> usize {
     start.routine
 }
 
-/// The start and length of the whole pages that surely belong to the stack whose top page holds that thread
-/// descriptor.
-fn stack_range(descriptor: u64, bytes: u64) -> (u64, u64) {
-    let page = PAGE as u64;
+/// The start and length of the whole pages that surely belong to the stack whose top page holds that
+/// address.
+fn stack_range(top: u64, bytes: u64) -> (u64, u64) {
+    let page = sys::page_size() as u64;
     let length = (bytes & !(page - 1)).saturating_sub(page);
-    (((descriptor | (page - 1)) + 1).saturating_sub(length), length)
+    (((top | (page - 1)) + 1).saturating_sub(length), length)
 }
 
 extern "C" fn end_thread(life: *mut c_void) {
-    /// glibc gives back the pages of an ended thread's stack, except those in use and this much below them.
-    const KEPT_BELOW: u64 = libc::PTHREAD_STACK_MIN as u64 + PAGE as u64;
     waiters::end_thread();
     if life as usize != StackLife::Supplied as usize {
         let StackBounds { low, high } = thread::current().bounds.get();
-        let end = (high | (PAGE as u64 - 1)) + 1;
-        let in_use = end.saturating_sub(Registers::here().sp).next_multiple_of(PAGE as u64);
-        let kept = if life as usize == StackLife::UntilJoined as usize { in_use + KEPT_BELOW } else { 0 };
+        let page = sys::page_size() as u64;
+        // glibc gives back the pages of an ended thread's stack, except those in use and this much below them.
+        let kept_below = libc::PTHREAD_STACK_MIN as u64 + page;
+        let end = (top_of_stack(high) | (page - 1)) + 1;
+        let in_use = end.saturating_sub(Registers::here().sp).next_multiple_of(page);
+        let kept = if life as usize == StackLife::UntilJoined as usize { in_use + kept_below } else { 0 };
         session::emit_event(&Event::ThreadEnded { thread: high, address: low, length: end - low, kept });
     }
 }

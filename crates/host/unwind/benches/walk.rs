@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{CacheNative, MayAllocateDuringUnwind, UnwindRegsNative, UnwinderNative};
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
 use leakscan_unwind::{NativeStack, Registers, StackBounds, Unwinder, split_word};
 use object::{Object, ObjectSection};
@@ -27,11 +27,11 @@ fn at_depth(frames: usize, body: &mut dyn FnMut()) {
 }
 
 /// A `framehop` unwinder that knows the modules on `stack`.
-fn framehop_for(stack: &NativeStack) -> UnwinderX86_64<Vec<u8>> {
+fn framehop_for(stack: &NativeStack) -> UnwinderNative<Vec<u8>, MayAllocateDuringUnwind> {
     let mut indexes: Vec<_> = stack.words().iter().map(|&word| split_word(word).0).collect();
     indexes.sort();
     indexes.dedup();
-    let mut unwinder = UnwinderX86_64::new();
+    let mut unwinder = UnwinderNative::new();
     for module in indexes.into_iter().filter_map(|index| UNWINDER.module(index)) {
         let path = if module.name.is_empty() { "/proc/self/exe" } else { module.name.to_str().unwrap() };
         let bytes = std::fs::read(path).unwrap();
@@ -75,13 +75,13 @@ fn compare(criterion: &mut Criterion) {
         bencher.iter(|| UNWINDER.walk(black_box(regs), StackBounds::UNKNOWN, &mut stack));
     });
 
-    let (framehop, mut cache, mut found) = (framehop_for(&stack), CacheX86_64::new(), Vec::new());
+    let (framehop, mut cache, mut found) = (framehop_for(&stack), CacheNative::new(), Vec::new());
     group.bench_function(BenchmarkId::new("framehop", frames), |bencher| {
         bencher.iter(|| {
             // SAFETY: the address is in the live part of this thread's stack.
             let mut read =
                 |at| (regs.sp..top).contains(&at).then(|| unsafe { *(at as *const u64) }).ok_or(());
-            let start = UnwindRegsX86_64::new(regs.return_address, regs.sp, regs.fp);
+            let start = UnwindRegsNative::new(regs.return_address, regs.sp, regs.fp);
             let mut walk = framehop.iter_frames(regs.return_address, start, &mut cache, &mut read);
             found.clear();
             while let Ok(Some(frame)) = walk.next() {

@@ -2,20 +2,22 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 
-use crate::arch::{self, ADDRESS_BITS};
+use leakscan_loader::{ADDRESS_BITS, CODE_ALIGNMENT_BITS};
+
+use crate::arch::{self, UnwindRule};
 use crate::modules::MAX_MODULES;
-use crate::rule::UnwindRule;
 
 const SET_BITS: u32 = 15;
-const TAG_SHIFT: u32 = 32;
-const _: () = assert!(ADDRESS_BITS - SET_BITS + TAG_SHIFT == 64);
+/// An address's tag is what is left of it without these low bits. All bytes of an instruction share an entry.
+const LOW_BITS: u32 = SET_BITS + CODE_ALIGNMENT_BITS;
+const TAG_SHIFT: u32 = u64::BITS - (ADDRESS_BITS - LOW_BITS);
 const _: () = assert!((MAX_MODULES as u64 + 1) << UnwindRule::PACKED_BITS == 1 << TAG_SHIFT);
 
 /// Whether code can lie at `address`. Only such addresses may be given to the cache, since the tag of any
 /// other would not fit or would look like an empty entry's.
 #[inline(always)]
 pub(crate) fn is_plausible(address: u64) -> bool {
-    (1 << SET_BITS..1 << ADDRESS_BITS).contains(&address)
+    (1 << LOW_BITS..1 << ADDRESS_BITS).contains(&address)
 }
 
 /// Where in the cache an address belongs.
@@ -25,7 +27,7 @@ pub(crate) struct CacheIndex(u16);
 impl CacheIndex {
     #[inline(always)]
     pub fn for_address(address: u64) -> Self {
-        Self((address ^ address >> SET_BITS) as u16 % (1 << SET_BITS))
+        Self((address >> CODE_ALIGNMENT_BITS ^ address >> LOW_BITS) as u16 % (1 << SET_BITS))
     }
 }
 
@@ -51,7 +53,7 @@ impl RuleCache {
     #[inline(always)]
     pub fn get(&self, address: u64) -> Option<(u16, UnwindRule)> {
         let [first, second] = self.set_for(address)?;
-        let tag = address >> SET_BITS;
+        let tag = address >> LOW_BITS;
         let mut entry = first.load(Acquire);
         if entry >> TAG_SHIFT != tag {
             entry = second.load(Acquire);
@@ -65,7 +67,7 @@ impl RuleCache {
     pub fn insert(&self, address: u64, module: u16, rule: UnwindRule) {
         let (Some([first, second]), Some(rule)) = (self.set_for(address), rule.pack()) else { return };
         let entry =
-            address >> SET_BITS << TAG_SHIFT | u64::from(module) << UnwindRule::PACKED_BITS | u64::from(rule);
+            address >> LOW_BITS << TAG_SHIFT | u64::from(module) << UnwindRule::PACKED_BITS | u64::from(rule);
         // Entries never move between ways, where they could slip past a concurrent `retain`. A full
         // set is emptied instead, and the addresses that are still in use come back.
         if first.load(Acquire) == 0 {
@@ -91,5 +93,5 @@ impl RuleCache {
 
 #[inline(always)]
 fn module_of(entry: u64) -> u16 {
-    (entry as u32 >> UnwindRule::PACKED_BITS) as u16
+    ((entry % (1 << TAG_SHIFT)) >> UnwindRule::PACKED_BITS) as u16
 }

@@ -9,6 +9,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::arch::SHIM_USES_FP;
 use crate::memory::{LiveStack, ReadMemory};
 
 const SET_BITS: u32 = 14;
@@ -25,8 +26,14 @@ const IS_LAST: u64 = 1;
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Fingerprint(pub u64);
 
-/// A slot's distance from the stack pointer, in words. Never zero.
+/// A slot's distance from the [`origin`], in words. Never zero.
 pub(crate) type SlotOffset = u16;
+
+/// An address below every slot. A saved frame pointer can be the very word that the stack pointer points at.
+#[inline(always)]
+pub(crate) fn origin(sp: u64) -> u64 {
+    sp.wrapping_sub(if SHIM_USES_FP { 8 } else { 0 })
+}
 
 #[repr(C, align(64))]
 struct Node {
@@ -129,7 +136,7 @@ pub(crate) fn mix(a: u64, b: u64) -> u64 {
 fn extend_hash(hash: u64, groups: impl Iterator<Item = u64>, stack: &mut LiveStack) -> Option<u64> {
     let mut sum = 0u64;
     for group in groups.take_while(|group| *group != 0) {
-        let mut read = |offset: SlotOffset| stack.read(stack.sp() + 8 * u64::from(offset));
+        let mut read = |offset: SlotOffset| stack.read(origin(stack.sp()) + 8 * u64::from(offset));
         let [a, b, c, d] = unpack(group);
         let position = group.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         sum = sum

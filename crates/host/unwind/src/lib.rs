@@ -43,14 +43,15 @@ mod memory;
 mod modules;
 mod other_thread;
 mod prefetch;
+mod registers;
 mod rule;
 mod stack;
 mod unwinder;
 
-pub use arch::Registers;
 pub use fingerprint::{Fingerprint, SlotTrie};
 pub use memory::StackBounds;
 pub use modules::{MAX_MODULES, ModuleInfo};
 pub use other_thread::{CopyWords, OtherStack};
+pub use registers::Registers;
 pub use stack::{MAX_FRAMES, NativeStack, split_word};
 pub use unwinder::Unwinder;

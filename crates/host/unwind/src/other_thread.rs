@@ -6,8 +6,9 @@
 
 use core::ops::Range;
 
-use crate::arch::{self, Registers};
+use crate::arch::{self, without_signature};
 use crate::memory::ReadMemory;
+use crate::registers::Registers;
 use crate::rule::Base;
 use crate::stack::{MAX_FRAMES, frame_word, split_word};
 use crate::unwinder::Unwinder;
@@ -20,6 +21,10 @@ const PIECE: usize = 2 << 10;
 const TOP_BYTES: u64 = 64;
 /// A function saves its caller's frame pointer within this many words of its return address.
 const SAVED_WORDS: usize = 16;
+/// A function that makes a call has a frame of at least this size, with its return address.
+const LEAST_FRAME_BYTES: u64 = 16;
+/// The innermost saved return address is sought within this many words of a sleeping thread's stack pointer.
+const INNERMOST_WORDS: usize = 128;
 /// The depth of a word that leads nowhere.
 const BROKEN: u16 = u16::MAX;
 
@@ -70,6 +75,13 @@ impl StackCopy {
         is_copied && piece.iter().take(PIECE / 2).any(|word| *word != 0)
     }
 
+    /// The state of the function that the word with that index returns to, if it is a return address.
+    fn returning_through(&self, unwinder: &Unwinder, index: usize) -> Option<Registers> {
+        let address = without_signature(*self.words.get(index)?);
+        let rule = || Some(unwinder.rule_in_module(address)?.1);
+        Registers::returning_through(self.address_of(index), address, rule, &mut &*self)
+    }
+
     fn is_outermost(&self, regs: Registers) -> bool {
         regs.sp.saturating_add(TOP_BYTES) >= self.top
     }
@@ -106,7 +118,7 @@ impl OtherStack {
             self.links.get_mut(self.copy.lowest()..was_lowest).unwrap_or_default().fill((0, 0));
             let end = (self.copy.lowest() + if goes_on { SAVED_WORDS } else { 0 }).min(searched);
             for index in (end..searched).rev() {
-                if self.copy.words.get(index).is_some_and(|word| code.contains(word)) {
+                if self.copy.words.get(index).is_some_and(|word| code.contains(&without_signature(*word))) {
                     longest = longest.max((self.unwind_word(unwinder, index).unwrap_or(0), index));
                 }
             }
@@ -119,11 +131,11 @@ impl OtherStack {
 
     /// How many frames there are from a supposed return address outwards, if they reach the top.
     fn unwind_word(&mut self, unwinder: &Unwinder, first: usize) -> Option<u16> {
-        let return_address = *self.copy.words.get(first)?;
-        let mut regs = Registers { return_address, sp: self.copy.address_of(first + 1), fp: 0 };
+        let (mut regs, mut slot) =
+            (self.copy.returning_through(unwinder, first)?, self.copy.address_of(first));
         let (mut passed, mut needed_fp) = (0, false);
         let outer = loop {
-            let index = self.copy.index_of(arch::return_address_slot(regs.sp))?;
+            let index = self.copy.index_of(slot)?;
             match self.links.get(index)?.0 {
                 0 => *self.path.get_mut(passed)? = index as u16,
                 BROKEN => break None,
@@ -139,7 +151,9 @@ impl OtherStack {
                 regs.fp = if regs.fp == 0 { self.guess_fp(unwinder, first, regs.sp)? } else { regs.fp };
             }
             match regs.caller_registers(rule, &mut &self.copy) {
-                Some(caller) if arch::can_make_call(regs.sp, caller.sp) => regs = caller,
+                Some(caller) if caller.sp.wrapping_sub(regs.sp) >= LEAST_FRAME_BYTES => {
+                    (regs, slot) = (caller, rule.return_address_slot(caller.sp)?)
+                }
                 _ => break None,
             }
         };
@@ -175,7 +189,7 @@ impl OtherStack {
     ) -> Option<()> {
         let frames = self.frames.get_mut(..usize::from(depth))?;
         for frame in frames.iter_mut().rev() {
-            let return_address = *self.copy.words.get(index)?;
+            let return_address = without_signature(*self.copy.words.get(index)?);
             *frame = frame_word(unwinder.rule_in_module(return_address)?.0, return_address);
             index = self.links.get(index)?.1.into();
         }
@@ -194,12 +208,29 @@ impl OtherStack {
     ) -> Option<bool> {
         self.copy.filled = 0;
         while self.copy.index_of(regs.sp).is_none() && self.copy.extend(copy) {}
+        let mut is_innermost = true;
         loop {
             let (module, rule) = unwinder.rule_in_module(regs.return_address)?;
             if module == library || self.copy.is_outermost(regs) {
                 return Some(module == library);
             }
-            regs = regs.caller_registers(rule, &mut &self.copy)?;
+            regs = match regs.caller_registers(rule, &mut &self.copy) {
+                Some(caller) => caller,
+                // The kernel does not tell the link register, so this skips to the caller of the function that
+                // is unknown. The call instruction may yet tell whose function that is.
+                None if arch::HAS_LINK_REGISTER && is_innermost => {
+                    let mut words = (self.copy.index_of(regs.sp)?..).take(INNERMOST_WORDS);
+                    let outer = words.find_map(|index| self.copy.returning_through(unwinder, index))?;
+                    let code = unwinder.module_range(unwinder.rule_in_module(outer.return_address)?.0);
+                    let skipped = arch::call_target(outer.return_address, code, copy)?;
+                    if unwinder.module_range(library).contains(&skipped) {
+                        return Some(true);
+                    }
+                    outer
+                }
+                None => return None,
+            };
+            is_innermost = false;
         }
     }
 

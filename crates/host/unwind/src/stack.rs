@@ -1,11 +1,12 @@
 //! A thread's last walk, and the stack slots that it read. If those still hold the same values, the next
 //! walk reuses the outer frames instead of unwinding them.
 
-use crate::arch::{self, Registers};
+use crate::arch::{self, UnwindRule};
 use crate::cache::CacheIndex;
 use crate::memory::load_word;
 use crate::prefetch::PrefetchHints;
-use crate::rule::{Base, UnwindRule};
+use crate::registers::{Registers, fp_slot, realigned_slot};
+use crate::rule::Base;
 
 /// A deeper stack loses its outermost frames.
 pub const MAX_FRAMES: usize = 512;
@@ -163,7 +164,9 @@ impl NativeStack {
         let with_use = move |&SlotCheck { slot, value }| {
             (slot, if (slot..context.stack_top).contains(&value) { value } else { slot })
         };
-        (self.context == context && !innermost.needs_fp).then(|| checks.iter().rev().map(with_use))
+        // Where the shim needs its frame pointer, that is part of the fingerprint.
+        (self.context == context && (arch::SHIM_USES_FP || !innermost.needs_fp))
+            .then(|| checks.iter().rev().map(with_use))
     }
 
     /// Notes the frame `depth` calls out from the innermost. Returns false if there is no room.
@@ -207,6 +210,7 @@ impl NativeStack {
                 .map(|found| CacheIndex::for_address(split_word(found.word).1));
             self.hints.starting_at(self.found[0].sp)?.record_walk(cache_indexes);
         }
+        let has_signatures = arch::SIGNS_RETURN_ADDRESSES && self.context != WalkContext::NONE;
         let mut len = self.len;
         let mut outer = match len.checked_sub(1) {
             Some(last) => {
@@ -225,16 +229,20 @@ impl NativeStack {
                     Some(())
                 };
                 if rule.base == Base::Realigned {
-                    check(arch::realigned_slot(rule, fp), outer_sp)?;
+                    check(realigned_slot(rule, fp), outer_sp)?;
                 }
                 if outer_dependency.needs_fp {
-                    match arch::fp_slot(rule, fp, outer_sp) {
+                    match fp_slot(rule, fp, outer_sp) {
                         Some(slot) => check(slot, outer_dependency.fp)?,
                         None => dependency.needs_fp = true,
                     }
                 }
                 // Last, so that from the inner end it comes before the slots that it decides on.
-                check(arch::return_address_slot(outer_sp), return_address(outer_word))?;
+                if let Some(slot) = rule.return_address_slot(outer_sp) {
+                    // SAFETY: a walk that has a context has just read this slot of the thread's stack.
+                    let signed = has_signatures.then(|| unsafe { load_word(slot) });
+                    check(slot, signed.unwrap_or(return_address(outer_word)))?;
+                }
             }
             *self.words.get_mut(len)? = word;
             *self.pointers.get_mut(len)? = sp;

@@ -5,12 +5,13 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use leakscan_loader::{ObjectFinder, Probed};
 
-use crate::arch::Registers;
+use crate::arch::{self, UnwindRule};
 use crate::cache::{RuleCache, is_plausible};
-use crate::fingerprint::{Fingerprint, MAX_SLOTS, SlotOffset, SlotTrie, mix};
+use crate::fingerprint::{Fingerprint, MAX_SLOTS, SlotOffset, SlotTrie, mix, origin};
 use crate::memory::{LiveStack, StackBounds};
 use crate::modules::{ModuleInfo, ModuleTable};
-use crate::rule::{Base, UnwindRule};
+use crate::registers::Registers;
+use crate::rule::Base;
 use crate::stack::{MAX_FRAMES, NativeStack, ReuseSearch, SHORT_WALK, WalkContext};
 
 /// The low half of `Unwinder::state` counts the calls of `dlclose` in flight.
@@ -89,7 +90,8 @@ impl Unwinder {
     ) -> Option<Fingerprint> {
         let (start, context) = self.start_of_fingerprint(regs, bounds)?;
         let offset_of = |address: u64| {
-            let distance = address.checked_sub(regs.sp).filter(|bytes| *bytes != 0 && bytes % 8 == 0)?;
+            let distance =
+                address.checked_sub(origin(regs.sp)).filter(|bytes| *bytes != 0 && bytes % 8 == 0)?;
             SlotOffset::try_from(distance / 8).ok()
         };
         // Sorted by their use, so that each slot follows from those before it, whatever the stack's outer end is.
@@ -111,7 +113,8 @@ impl Unwinder {
     #[inline(always)]
     fn start_of_fingerprint(&self, regs: Registers, bounds: StackBounds) -> Option<(u64, WalkContext)> {
         let state = self.state.load(Acquire);
-        let start = mix(regs.return_address, bounds.high.wrapping_sub(regs.sp) ^ state);
+        let frame = if arch::SHIM_USES_FP { mix(regs.fp.wrapping_sub(regs.sp), 0) } else { 0 };
+        let start = mix(regs.return_address ^ frame, bounds.high.wrapping_sub(regs.sp) ^ state);
         (state & CLOSING == 0).then_some((start, WalkContext { stack_top: bounds.high, generation: state }))
     }
 
@@ -162,7 +165,7 @@ impl Unwinder {
     #[cold]
     fn walk_probing(&self, regs: Registers, mut depth: usize, stack: &mut NativeStack) -> usize {
         let mut memory = Probed::default();
-        let mut next = Some(regs);
+        let (mut next, mut trampoline) = (Some(regs), None);
         while let Some(regs) = next {
             let address = regs.return_address.wrapping_sub(1);
             if !is_plausible(address) {
@@ -174,10 +177,12 @@ impl Unwinder {
                 break;
             }
             depth += 1;
-            next = match rule.base {
-                Base::Signal => regs.interrupted_registers(&mut memory),
+            next = match (rule.base, trampoline) {
+                (Base::Signal, _) => regs.interrupted_registers(&mut memory),
+                (_, Some(trampoline)) => regs.caller_of_interrupted(trampoline, rule, &mut memory),
                 _ => regs.caller_registers(rule, &mut memory),
             };
+            trampoline = (rule.base == Base::Signal).then_some(regs);
         }
         stack.finish_walk(0, depth, WalkContext::NONE);
         0
@@ -193,6 +198,7 @@ impl Unwinder {
             Some((module, tables)) => (module, tables.rule_for(address).unwrap_or(UnwindRule::END)),
             None => (0, UnwindRule::END),
         };
+        let rule = if arch::is_signal_return(address) { UnwindRule::SIGNAL } else { rule };
         if !is_closing {
             self.cache.insert(address, module, rule);
         }

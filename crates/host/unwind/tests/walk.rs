@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, SlotTrie, StackBounds, split_word};
+use support::arch::{FRAME_CALL, FRAME_CODE, OWN_FLAGS};
 use support::{Frame, Library, Walker, both_unwinders, compile, thread_bounds, through};
 
 /// Tests take turns, since some depend on where the next mapping will go.
@@ -41,7 +42,9 @@ fn random(state: &mut u64) -> u64 {
 #[test]
 fn changing_stacks_of_awkward_frames_match_the_reference() {
     let _turn = turn();
-    for flags in [&[][..], &["-O0"], &["-fno-omit-frame-pointer", "-Wl,--build-id=none"]] {
+    for flags in
+        [&[][..], &["-O0"], &["-fno-omit-frame-pointer", "-Wl,--build-id=none"]].iter().chain(OWN_FLAGS)
+    {
         let library = library(flags);
         let kinds = ["plain", "with_alloca", "with_alloca", "realigned"].map(|name| library.frame(name));
         for unwinder in both_unwinders() {
@@ -70,7 +73,7 @@ fn changing_stacks_of_awkward_frames_match_the_reference() {
 fn a_fingerprint_stands_for_one_stack_and_recognizes_it_again() {
     let _turn = turn();
     let innermost = (library(&["-DSAVES_FRAME_POINTER"]).frame("saves_frame_pointer"), 0);
-    for flags in [&[][..], &["-O0"], &["-fno-omit-frame-pointer"]] {
+    for flags in [&[][..], &["-O0"], &["-fno-omit-frame-pointer"]].iter().chain(OWN_FLAGS) {
         let library = library(flags);
         let kinds = ["plain", "with_alloca", "realigned"].map(|name| library.frame(name));
         let mut walker = Walker::new(both_unwinders()[0]);
@@ -123,6 +126,16 @@ fn signal_handlers_lead_back_to_the_interrupted_code() {
 }
 
 #[test]
+fn a_function_without_a_frame_leads_back_to_its_caller() {
+    let _turn = turn();
+    for flags in [&[][..]].iter().chain(OWN_FLAGS) {
+        let mut walker = Walker::new(both_unwinders()[0]);
+        through(library(flags).frame("in_fault_of_leaf"), 0, &mut || walker.check());
+        assert!(walker.stack.words().len() > 8);
+    }
+}
+
+#[test]
 fn foreign_and_unknown_stacks_are_walked_but_not_reused() {
     let _turn = turn();
     let library = library(&[]);
@@ -152,20 +165,19 @@ fn deep_stacks_keep_their_innermost_frames() {
 #[test]
 fn code_without_tables_ends_the_walk() {
     let _turn = turn();
-    // push rax; mov rax, rdi; mov rdi, rsi; call rax; pop rax; ret
-    let code = b"\x50\x48\x89\xf8\x48\x89\xf7\xff\xd0\x58\xc3";
-    // SAFETY: the code above is a `Frame`, copied to a new executable page.
+    // SAFETY: the code is a `Frame`, copied to a new page. Making that executable also flushes the caches.
     let jitted = unsafe {
-        let access = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
         let page =
-            libc::mmap(std::ptr::null_mut(), 4096, access, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
-        page.cast::<u8>().copy_from(code.as_ptr(), code.len());
+            libc::mmap(std::ptr::null_mut(), 1, access, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
+        page.cast::<u8>().copy_from(FRAME_CODE.as_ptr(), FRAME_CODE.len());
+        libc::mprotect(page, 1, libc::PROT_READ | libc::PROT_EXEC);
         std::mem::transmute::<*mut libc::c_void, Frame>(page)
     };
     for unwinder in both_unwinders() {
         let mut walker = Walker::new(unwinder);
         through(jitted, 0, &mut || walker.check());
-        assert_eq!(split_word(walker.stack.words()[0]), (0, jitted as usize as u64 + 8));
+        assert_eq!(split_word(walker.stack.words()[0]), (0, jitted as usize as u64 + FRAME_CALL));
     }
 }
 

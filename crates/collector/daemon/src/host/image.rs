@@ -15,7 +15,7 @@ use super::sightings::{SharedObject, Sighting};
 use super::stacks::{StackDefinition, Stacks};
 use super::unjoined::Unjoined;
 use super::work::{WorkCounts, WorkThinning};
-use crate::arch::HUGE_PAGE;
+use crate::arch::huge_page_size;
 use crate::holders::Snapshot;
 use crate::interner::Interner;
 use crate::live_set::{
@@ -261,7 +261,7 @@ impl Image {
                 // Which part of a file is in memory is unknown, so only a mapping of all of it gains by that.
                 let is_whole = offset == 0
                     && object_resident
-                        <= checked_range(address, length)?.end.next_multiple_of(HUGE_PAGE) - address;
+                        <= checked_range(address, length)?.end.next_multiple_of(huge_page_size()) - address;
                 let (object, object_resident) =
                     ((object != 0).then_some((object, offset)), if is_whole { object_resident } else { 0 });
                 self.add_mapping(

@@ -20,7 +20,7 @@ pub struct WorkReading([u64; MAX_UNITS]);
 
 impl WorkReading {
     pub fn of(counters: &WorkCounters) -> Self {
-        Self(counters.units.each_ref().map(|unit| unit.count.load(Relaxed)))
+        Self(counters.units.each_ref().map(|unit| unit.count()))
     }
 }
 

@@ -9,7 +9,7 @@ use leakscan_protocol::{ARENA_BYTES, BlockHome, Chance, LARGE_BLOCK};
 use super::tally::{HighPoint, Tallies, TallyId};
 use super::unmeasured::{Pages, Unmeasured};
 use super::{LiveBlock, Undo};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::system::residency::{Residency, ScanRange};
 
 /// A block that a host recorded.
@@ -87,10 +87,10 @@ impl Block {
     #[inline(always)]
     fn overhead(self, size: u64) -> u64 {
         match (self.home, self.has_header) {
-            (BlockHome::OwnMapping, _) => (size + 24).next_multiple_of(PAGE) - size,
+            (BlockHome::OwnMapping, _) => (size + 24).next_multiple_of(page_size()) - size,
             (_, true) => (size + 8).next_multiple_of(16).max(32) - size,
             (_, false) if size <= 512 => size.max(1).next_multiple_of(16) - size,
-            (_, false) => size.next_multiple_of((size.next_power_of_two() / 8).min(PAGE)) - size,
+            (_, false) => size.next_multiple_of((size.next_power_of_two() / 8).min(page_size())) - size,
         }
     }
 }
@@ -260,7 +260,7 @@ impl Blocks {
             if !all && block.born != tallies.slice_number() || !residency.has_seen(address..end) {
                 continue;
             }
-            let whole_pages = address.next_multiple_of(PAGE)..end / PAGE * PAGE;
+            let whole_pages = address.next_multiple_of(page_size())..end / page_size() * page_size();
             let is_touched =
                 residency.bytes_within(whole_pages.clone()) == whole_pages.end - whole_pages.start;
             // The pages at its ends may be resident for the sake of a header or a neighbour.

@@ -9,7 +9,7 @@ use leakscan_protocol::Backing;
 use super::tally::{HighPoint, Tallies, TallyId};
 use super::unmeasured::{Pages, Unmeasured};
 use super::{LiveBlock, RunClock, Undo};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::system::residency::{Residency, ScanRange};
 
 /// Without a marker in between, a mapping is this old before new pages in it are a pool's growth.
@@ -51,7 +51,7 @@ pub struct SharedObjects(HashMap<(u64, u64), u64>);
 
 impl Entry {
     fn page_range(&self, start: u64) -> Range<u64> {
-        start..start + self.mapping.length.next_multiple_of(PAGE)
+        start..start + self.mapping.length.next_multiple_of(page_size())
     }
 
     fn is_counted(&self) -> bool {
@@ -144,13 +144,16 @@ impl Mappings {
 
     /// Removes a range, which may cover parts of several mappings.
     pub fn unmap(&mut self, start: u64, length: u64, tallies: &mut Tallies) {
-        let removed = self.remove_range(start..start + length.next_multiple_of(PAGE), tallies);
+        let removed = self.remove_range(start..start + length.next_multiple_of(page_size()), tallies);
         self.unmapped.push(start, removed);
     }
 
     /// Stops counting the pages of a range that counts as something else now. Gives the ids of the shared files in it.
     pub fn stop_counting(&mut self, range: Range<u64>, tallies: &mut Tallies) -> Vec<u64> {
-        let removed = self.remove_range(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE), tallies);
+        let removed = self.remove_range(
+            range.start / page_size() * page_size()..range.end.next_multiple_of(page_size()),
+            tallies,
+        );
         removed.iter().filter_map(|(_, entry)| Some(entry.mapping.object?.0)).collect()
     }
 

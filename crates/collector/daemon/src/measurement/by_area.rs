@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::system::residency::{RangeSet, Residency};
 use crate::system::smaps::AreaUsage;
 
@@ -11,7 +11,8 @@ use crate::system::smaps::AreaUsage;
 /// total goes whole to as many of its `blocks` as it covers, then likewise to its `others`, and the rest
 /// evenly to what remains.
 pub fn estimate_residency(areas: &[AreaUsage], blocks: &[Range<u64>], others: &[Range<u64>]) -> Residency {
-    let pages = |range: &Range<u64>| range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE);
+    let pages =
+        |range: &Range<u64>| range.start / page_size() * page_size()..range.end.next_multiple_of(page_size());
     let in_blocks: RangeSet = blocks.iter().map(pages).collect();
     let mut edges: Vec<u64> =
         blocks.iter().chain(others).map(pages).flat_map(|it| [it.start, it.end]).collect();

@@ -8,7 +8,7 @@ use leakscan_trace::Change;
 
 use super::resident_pages::{ResidentPages, Scanner};
 use super::{by_area, sharing};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::host::{HostProcess, Traced};
 use crate::live_set::{RunClock, estimate_residency};
 use crate::system::budget::Budget;
@@ -62,7 +62,8 @@ pub(super) struct OwnMemory {
 }
 
 fn channel_range(traced: &Traced) -> Range<u64> {
-    traced.image.channel_address..traced.image.channel_address + traced.ring.bytes()
+    traced.image.channel_address
+        ..traced.image.channel_address + traced.ring.bytes().next_multiple_of(page_size())
 }
 
 fn own_ranges(traced: &Traced) -> Vec<ScanRange> {
@@ -184,7 +185,7 @@ impl HostProcess {
         OwnMemory {
             anonymous: traced.image.own_memory.iter().map(|range| pages.bytes_within(range.clone())).sum(),
             shared: pages.bytes_within(channel_range(traced))
-                + (size_of::<RunPage>() as u64).next_multiple_of(PAGE),
+                + (size_of::<RunPage>() as u64).next_multiple_of(page_size()),
         }
     }
 

@@ -119,19 +119,19 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::arch::{HUGE_PAGE, PAGE};
+    use crate::arch::{huge_page_size, page_size};
 
     /// With no budget, each scan makes one call, and the ranges lie too far apart to share one.
     #[test]
     fn a_process_too_large_for_its_budget_is_known_in_steps_and_then_followed_where_it_grows() {
         const BLOCKS: usize = 16;
-        let stride = 2 * HUGE_PAGE as usize;
+        let stride = 2 * huge_page_size() as usize;
         let mut memory = vec![0u8; (BLOCKS + 1) * stride];
-        let first = memory.as_ptr().align_offset(HUGE_PAGE as usize);
+        let first = memory.as_ptr().align_offset(huge_page_size() as usize);
         let address = |memory: &[u8], block: usize| memory[first + block * stride..].as_ptr() as u64;
         let wanted: Vec<ScanRange> = (0..BLOCKS)
             .map(|block| address(&memory, block))
-            .map(|start| (start..start + PAGE).into())
+            .map(|start| (start..start + page_size()).into())
             .collect();
         (0..BLOCKS - 1).for_each(|block| memory[first + block * stride] = 1);
         std::hint::black_box(&memory);
@@ -144,12 +144,12 @@ mod tests {
         while pages.has_unseen() {
             pages.catch_up(scanner, nothing);
         }
-        assert_eq!(pages.known.bytes_within(0..u64::MAX), (BLOCKS as u64 - 1) * PAGE);
+        assert_eq!(pages.known.bytes_within(0..u64::MAX), (BLOCKS as u64 - 1) * page_size());
 
         memory[first + (BLOCKS - 1) * stride] = 1;
         std::hint::black_box(&memory);
         pages.update(scanner, wanted, nothing, 1).unwrap();
         assert!(pages.has_unfinished_turn() && !pages.has_unseen());
-        assert_eq!(pages.known.bytes_within(last), PAGE);
+        assert_eq!(pages.known.bytes_within(last), page_size());
     }
 }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
 use super::{parse_field, read_proc_file};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 
 /// With shared pages in full. Cheap to read.
 pub struct MemoryStatus {
@@ -56,7 +56,7 @@ fn is_being_killed(status: &str) -> bool {
 
 /// The resident pages of files and of shared memory.
 pub fn file_backed_bytes(pid: u32) -> Option<u64> {
-    Some(read_proc_file(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * PAGE)
+    Some(read_proc_file(pid, "statm")?.split(' ').nth(2)?.parse::<u64>().ok()? * page_size())
 }
 
 /// A line of `/proc/<pid>/maps`.

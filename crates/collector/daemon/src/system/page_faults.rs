@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use super::parse_field;
 use super::process_handle::ProcessHandle;
-use crate::arch::{HUGE_PAGE, PAGE};
+use crate::arch::{huge_page_size, page_size};
 
 /// Whether one fault may bring in a run of pages that no counter here tells of (Linux 6.8 and later).
 static HAS_MID_SIZED_PAGES: LazyLock<bool> = LazyLock::new(|| {
-    let usual = format!("hugepages-{}kB", HUGE_PAGE >> 10);
+    let usual = format!("hugepages-{}kB", huge_page_size() >> 10);
     let sizes = fs::read_dir("/sys/kernel/mm/transparent_hugepage").into_iter().flatten().flatten();
     sizes
         .filter(|size| size.file_name() != *usual)
@@ -52,7 +52,10 @@ impl PageFaults {
         let (now, then) = (self.machine?, earlier.machine?);
         let (faults, before) = self.own.zip(earlier.own).unwrap_or((now.all, then.all));
         let faults = faults.checked_sub(before)?;
-        Some(faults * PAGE + now.huge.saturating_sub(then.huge).min(faults) * (HUGE_PAGE - PAGE))
+        Some(
+            faults * page_size()
+                + now.huge.saturating_sub(then.huge).min(faults) * (huge_page_size() - page_size()),
+        )
     }
 }
 
@@ -67,12 +70,12 @@ mod tests {
     #[test]
     fn any_fault_may_be_one_of_the_machines_huge_ones() {
         let start = faults(Some(10), 100, 5);
-        assert_eq!(faults(Some(13), 900, 6).touched_since(start), Some(HUGE_PAGE + 2 * PAGE));
-        assert_eq!(faults(Some(13), 900, 50).touched_since(start), Some(3 * HUGE_PAGE));
+        assert_eq!(faults(Some(13), 900, 6).touched_since(start), Some(huge_page_size() + 2 * page_size()));
+        assert_eq!(faults(Some(13), 900, 50).touched_since(start), Some(3 * huge_page_size()));
     }
 
     #[test]
     fn the_machines_count_stands_in_for_a_reaped_process() {
-        assert_eq!(faults(None, 150, 0).touched_since(faults(Some(10), 100, 0)), Some(50 * PAGE));
+        assert_eq!(faults(None, 150, 0).touched_since(faults(Some(10), 100, 0)), Some(50 * page_size()));
     }
 }

@@ -11,7 +11,7 @@ use super::budget::Budget;
 use super::ioctl::{self, PageRegion};
 use super::memory_status::{self, MemoryStatus};
 use super::residency::{RangeSet, Residency, ScanRange};
-use crate::arch::{PAGE, USER_SPACE_END};
+use crate::arch::{page_size, user_space_end};
 
 const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
@@ -21,7 +21,7 @@ const EXCLUSIVE: u64 = 1 << 56;
 /// Whether entries say that a page is mapped only once, as they do from Linux 4.2.
 static KNOWS_EXCLUSIVE: LazyLock<bool> = LazyLock::new(|| {
     let mut entry = std::hint::black_box([0; 8]);
-    let offset = entry.as_ptr() as u64 / PAGE * 8;
+    let offset = entry.as_ptr() as u64 / page_size() * 8;
     Pagemap::open(std::process::id()).is_some_and(|own| own.file.read_exact_at(&mut entry, offset).is_ok())
         && u64::from_ne_bytes(entry) & EXCLUSIVE != 0
 });
@@ -55,7 +55,8 @@ impl Pagemap {
         let plan = merge_ranges(wanted);
         let is_vast = plan.iter().map(|part| part.range.end - part.range.start).sum::<u64>() > VAST;
         if !is_vast
-            || ioctl::scan_pages(self.file.as_fd(), 0..PAGE, false, &mut [PageRegion::default()]).is_ok()
+            || ioctl::scan_pages(self.file.as_fd(), 0..page_size(), false, &mut [PageRegion::default()])
+                .is_ok()
         {
             return plan;
         }
@@ -95,14 +96,14 @@ impl Pagemap {
         let (regions, next) =
             ioctl::scan_pages(self.file.as_fd(), start..end, part.without_file_pages, buffer)?;
         found.extend(regions.iter().map(|region| region.start..region.end));
-        Ok(next.max(start + PAGE))
+        Ok(next.max(start + page_size()))
     }
 
     /// The same in the way of older kernels: eight bytes for each page, touched or not.
     fn read_entries(&self, part: &ScanRange, forked: bool, found: &mut Vec<Range<u64>>) -> io::Result<u64> {
         const PAGES_PER_CALL: u64 = 8 << 10;
-        let pages =
-            part.range.start / PAGE..(part.range.end / PAGE).min(part.range.start / PAGE + PAGES_PER_CALL);
+        let pages = part.range.start / page_size()
+            ..(part.range.end / page_size()).min(part.range.start / page_size() + PAGES_PER_CALL);
         let mut buffer = vec![0; (pages.end - pages.start) as usize * 8];
         self.file.read_exact_at(&mut buffer, pages.start * 8)?;
         // An anonymous page that is not exclusive is the zero page, unless a fork shares it.
@@ -112,11 +113,11 @@ impl Pagemap {
         for (entry, page) in entries.zip(pages.clone()) {
             match found.last_mut() {
                 _ if entry & (PRESENT | SWAPPED) == 0 || entry & real == 0 || entry & unwanted != 0 => {}
-                Some(last) if last.end == page * PAGE => last.end += PAGE,
-                _ => found.push(page * PAGE..(page + 1) * PAGE),
+                Some(last) if last.end == page * page_size() => last.end += page_size(),
+                _ => found.push(page * page_size()..(page + 1) * page_size()),
             }
         }
-        Ok(pages.end * PAGE)
+        Ok(pages.end * page_size())
     }
 }
 
@@ -131,17 +132,17 @@ pub fn restrict(plan: &[ScanRange], set: &RangeSet) -> Vec<ScanRange> {
 
 /// Sorted, disjoint ranges of whole pages, with near neighbours joined.
 pub fn merge_ranges(mut wanted: Vec<ScanRange>) -> Vec<ScanRange> {
-    /// Walking a gap this long costs about as much as a call.
-    const NEAR: u64 = 64 * PAGE;
+    // Walking a gap this long costs about as much as a call.
+    let near = 64 * page_size();
     wanted.sort_unstable_by_key(|wanted| wanted.range.start);
     let mut plan: Vec<ScanRange> = Vec::new();
     for ScanRange { range, without_file_pages } in wanted {
         let covered = plan.last().map_or(0, |last| last.range.end);
-        let range =
-            covered.max(range.start / PAGE * PAGE)..range.end.min(USER_SPACE_END).next_multiple_of(PAGE);
+        let range = covered.max(range.start / page_size() * page_size())
+            ..range.end.min(user_space_end()).next_multiple_of(page_size());
         match plan.last_mut() {
             _ if range.is_empty() => {}
-            Some(last) if last.without_file_pages == without_file_pages && range.start - covered <= NEAR => {
+            Some(last) if last.without_file_pages == without_file_pages && range.start - covered <= near => {
                 last.range.end = range.end
             }
             _ => plan.push(ScanRange { range, without_file_pages }),
@@ -161,15 +162,19 @@ mod tests {
         const PAGES: usize = 16 << 10;
         // So large that it is freshly mapped. Only writes in the first quarter, so that huge pages
         // could not reach the rest.
-        let mut memory = vec![0u8; PAGES * PAGE as usize];
-        let start = memory.as_ptr() as u64 / PAGE * PAGE;
-        memory[..PAGES / 4 * PAGE as usize].fill(1);
+        let mut memory = vec![0u8; PAGES * page_size() as usize];
+        let start = memory.as_ptr() as u64 / page_size() * page_size();
+        memory[..PAGES / 4 * page_size() as usize].fill(1);
         assert_eq!(
-            std::hint::black_box(&memory).iter().step_by(PAGE as usize).filter(|byte| **byte == 1).count(),
+            std::hint::black_box(&memory)
+                .iter()
+                .step_by(page_size() as usize)
+                .filter(|byte| **byte == 1)
+                .count(),
             PAGES / 4
         );
 
-        let quarter = PAGES as u64 / 4 * PAGE;
+        let quarter = PAGES as u64 / 4 * page_size();
         let (pagemap, whole) = (Pagemap::open(std::process::id()).unwrap(), start..start + 4 * quarter);
         let (mut left, mut by_entries) = (whole.clone(), Vec::new());
         while !left.is_empty() {

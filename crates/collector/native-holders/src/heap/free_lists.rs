@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::chunks::{ALIGNMENT, Arenas, HEADER, MIN_CHUNK};
 use super::{BlockId, Blocks};
-use crate::arch::WORD;
+use crate::arch::{WORD, untagged};
 use crate::budget::{Budget, Limit};
 use crate::process::{Process, Reader};
 
@@ -72,8 +72,13 @@ impl FreeLists<'_> {
     fn read_cache(&self, block: BlockId, layout: &CacheLayout) -> Option<Vec<u64>> {
         let bytes = self.process.memory.bytes(self.blocks.start(block), layout.block_bytes as usize);
         let (counts, lists) = bytes.split_at_checked(layout.lists_offset)?;
-        let heads: Vec<u64> =
-            lists.as_chunks().0.iter().take(CACHE_BINS).map(|word| u64::from_ne_bytes(*word)).collect();
+        let heads: Vec<u64> = lists
+            .as_chunks()
+            .0
+            .iter()
+            .take(CACHE_BINS)
+            .map(|word| untagged(u64::from_ne_bytes(*word)))
+            .collect();
         let fits = |(bin, &head): (usize, &u64)| {
             let is_counted =
                 layout.count_bytes.map(|width| counts[bin * width..][..width].iter().any(|byte| *byte != 0));

@@ -46,7 +46,7 @@ impl<'a> Namer<'a> {
         let module = &self.process.modules[index];
         self.modules
             .entry(index)
-            .or_insert_with(|| DataNames::open(&module.path, &module.first_page, self.deadline))
+            .or_insert_with(|| DataNames::open(&module.path, &module.first_bytes, self.deadline))
             .as_mut()
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::arch::WORD;
+use crate::arch::{WORD, untagged};
 use crate::budget::{Budget, Limit};
 
 /// What is read at once among small blocks.
@@ -40,10 +40,11 @@ impl Memory {
         bytes
     }
 
+    /// Words come without tags, here and from a [`Reader`], since nearly all are read as pointers.
     pub fn words<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
         let mut words = [[0; WORD as usize]; N];
         self.contents.read_exact_at(words.as_flattened_mut(), address).ok()?;
-        Some(words.map(u64::from_ne_bytes))
+        Some(words.map(|word| untagged(u64::from_ne_bytes(word))))
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
@@ -91,7 +92,7 @@ impl<'a> Reader<'a> {
     /// The word at an aligned address. Nothing at or above `limit` is touched.
     #[inline]
     pub fn word(&mut self, address: u64, limit: u64) -> Result<u64, Limit> {
-        Ok(u64::from_ne_bytes(self.words_from(address, limit)?[0]))
+        Ok(untagged(u64::from_ne_bytes(self.words_from(address, limit)?[0])))
     }
 
     /// Calls `visit` with the address and the value of each word in the range that is not zero.
@@ -109,7 +110,7 @@ impl<'a> Reader<'a> {
                     reader.words_from(address, limit)?.iter().take(((part.end - address) / WORD) as usize)
                 {
                     if *word != [0; _] {
-                        visit(address, u64::from_ne_bytes(*word))?;
+                        visit(address, untagged(u64::from_ne_bytes(*word)))?;
                     }
                     address += WORD;
                 }

@@ -12,7 +12,7 @@ use std::path::Path;
 pub use memory::{Memory, Reader};
 pub use modules::Module;
 pub use range_set::RangeSet;
-pub use threads::Threads;
+pub use threads::{ThreadAreas, Threads};
 pub use unwind::Frame;
 
 /// A line of `/proc/PID/maps`.
@@ -81,6 +81,11 @@ impl Process {
     pub fn module_at(&self, address: u64) -> Option<usize> {
         let index = self.modules.partition_point(|module| module.range.start <= address).checked_sub(1)?;
         self.modules[index].range.contains(&address).then_some(index)
+    }
+
+    /// The size of the program's own block of thread-local variables.
+    pub fn program_thread_local_bytes(&self) -> u64 {
+        self.modules.iter().find(|module| module.is_program).map_or(0, |module| module.thread_local_bytes)
     }
 
     pub fn is_code(&self, address: u64) -> bool {

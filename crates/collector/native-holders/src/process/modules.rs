@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{NativeEndian, elf};
+use object::{NativeEndian, elf, pod};
 
 use super::{Memory, Region};
 use crate::arch::ADDRESS_BITS;
@@ -13,11 +13,16 @@ use crate::arch::ADDRESS_BITS;
 /// Their frames hold none of the program's pointers, beyond those that they save for their callers.
 const RUNTIME: [&str; 6] = ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++"];
 
+const FIRST_BYTES: usize = 4 << 10;
+
+type Segment = elf::ProgramHeader64<NativeEndian>;
+
 pub struct Module {
     /// Where its file can be opened.
     pub path: PathBuf,
     pub file_name: String,
-    pub first_page: Vec<u8>,
+    /// The start of its file, by which that is known to be the one that was loaded.
+    pub first_bytes: Vec<u8>,
     pub range: Range<u64>,
     /// What was added to its ELF virtual addresses.
     pub bias: u64,
@@ -66,9 +71,14 @@ pub fn find(memory: &Memory, regions: &[Region], folder: &Path, own_memory: &[Ra
 }
 
 fn read_headers(memory: &Memory, region: &Region) -> Option<Module> {
-    let first_page = memory.bytes(region.range.start, memory.page as usize);
-    let header = elf::FileHeader64::<NativeEndian>::parse(&first_page[..]).ok()?;
-    let segments = header.program_headers(NativeEndian, &first_page[..]).ok()?;
+    let first_bytes = memory.bytes(region.range.start, FIRST_BYTES);
+    let header = elf::FileHeader64::<NativeEndian>::parse(&first_bytes[..]).ok()?;
+    // A tool that rewrites a library, as BOLT does PyTorch's, may move the table far from the header.
+    let table = memory.bytes(
+        region.range.start.checked_add(header.e_phoff(NativeEndian))?,
+        usize::from(header.e_phnum(NativeEndian)) * size_of::<Segment>(),
+    );
+    let segments = pod::slice_from_all_bytes::<Segment>(&table).ok()?;
     let of_type = |kind| segments.iter().filter(move |segment| segment.p_type(NativeEndian) == kind);
     let bias = region
         .range
@@ -94,6 +104,6 @@ fn read_headers(memory: &Memory, region: &Region) -> Option<Module> {
         thread_local_bytes: thread_locals.unwrap_or(0),
         is_program: false,
         is_own: false,
-        first_page,
+        first_bytes,
     })
 }

@@ -5,15 +5,24 @@ use std::ops::Range;
 use super::unwind::{Frame, Unwinder, Walk};
 use super::{Process, RangeSet, Reader};
 use crate::ThreadPlace;
-use crate::arch::{SAVED_REGISTERS, WORD, descriptor};
+use crate::arch::{SAVED_REGISTERS, WORD, descriptor, untagged};
 use crate::budget::{Budget, Limit};
 
 /// Descriptors are sought behind guard pages, and in memory no larger than a usual stack.
 const SEARCHED_BYTES: u64 = 8 << 20;
-/// How far beneath the main thread's descriptor the libraries' thread-local variables are taken to reach.
+/// How far from the program's the main thread's other thread-local variables are taken to reach.
 const LIBRARY_THREAD_LOCAL_BYTES: u64 = 64 << 10;
-/// A descriptor lies at the top of its stack, but for padding.
+/// A descriptor lies at the top of its stack, but for padding and any variables above it.
 const MAX_PADDING: u64 = 16 << 10;
+
+/// What lies around a thread's descriptor.
+pub struct ThreadAreas {
+    pub descriptor: Range<u64>,
+    pub program_locals: Range<u64>,
+    /// Where they lie beneath the descriptor, it includes the stack, since only a walk tells where that ends.
+    pub library_locals: Range<u64>,
+    pub stack: Range<u64>,
+}
 
 #[derive(Default)]
 pub struct Thread {
@@ -48,16 +57,16 @@ impl Threads {
         budget: &Budget,
     ) -> Result<Self, Limit> {
         let mut all = Vec::new();
-        for range in unclaimed.ranges() {
+        for range in unclaimed.ranges().into_iter().chain(loaders_spare_room(process)) {
             if range.end - range.start <= SEARCHED_BYTES || process.follows_guard(range.start) {
                 let found = find_descriptors(process, range.clone(), budget)?;
                 all.extend(found.into_iter().filter_map(|address| read_thread(process, address, &range)));
             }
         }
         for thread in &all {
-            unclaimed.remove(thread.stack.start..thread.stack.end.max(thread.stack.start));
-            unclaimed
-                .remove(thread.library_locals.start.min(thread.program_locals.start)..thread.descriptor.end);
+            for area in [&thread.stack, &thread.library_locals, &thread.program_locals, &thread.descriptor] {
+                unclaimed.remove(area.clone());
+            }
         }
         all.insert(
             0,
@@ -71,7 +80,8 @@ impl Threads {
             unseen_registers += thread.unwind(place, &mut unwinder, process, budget)?;
             budget.take_bytes(size_of_val(&thread.frames[..]))?;
         }
-        let stray_registers = places.iter().filter_map(|place| place.registers).flatten().collect();
+        let stray_registers =
+            places.iter().filter_map(|place| place.registers).flatten().map(untagged).collect();
         Ok(Self { all, stray_registers, unseen_registers })
     }
 }
@@ -103,7 +113,8 @@ impl Thread {
         let bottom = place.filter(|_| is_exact).map_or(stack.end, |place| place.stack_pointer);
         let bottom = walk.frames.first().map_or(bottom, |frame| frame.range.start);
         let above = walk.frames.last().map_or(bottom, |frame| frame.range.end)..stack.end;
-        *(if walk.is_complete { &mut self.library_locals } else { &mut self.outer_stack }) = above;
+        let are_locals_above = walk.is_complete && self.library_locals.is_empty();
+        *(if are_locals_above { &mut self.library_locals } else { &mut self.outer_stack }) = above;
         self.doubtful_stack = stack.start..if is_exact { stack.start } else { bottom };
         self.frames = walk.frames;
         Ok(unseen)
@@ -119,20 +130,19 @@ fn unseen_registers(walk: &Walk, process: &Process) -> usize {
     (0..SAVED_REGISTERS.len()).filter(|&index| !user(index).is_some_and(is_runtime)).count()
 }
 
+/// The loader allocates first from the rest of its own last page. A large page has room there for the main
+/// thread's descriptor.
+fn loaders_spare_room(process: &Process) -> Option<Range<u64>> {
+    let end = process.modules.iter().find(|module| module.file_name.starts_with("ld-"))?.data.last()?.end;
+    Some(end..end.next_multiple_of(process.memory.page)).filter(|_| !process.is_anonymous(end))
+}
+
 fn find_descriptors(process: &Process, range: Range<u64>, budget: &Budget) -> Result<Vec<u64>, Limit> {
     let mut found = Vec::new();
     Reader::new(&process.memory, budget).for_each_word(range.clone(), range.end, |address, word| {
-        // The word between the two points at the table of thread-local blocks. In an empty list it would not.
-        let is_descriptor = word == address
-            && address.is_multiple_of(descriptor::ALIGNMENT)
-            && process.memory.word(address + descriptor::SELF) == Some(address)
-            && process
-                .memory
-                .word(address + WORD)
-                .is_some_and(|table| table != address && process.is_anonymous(table));
-        if is_descriptor {
+        if let Some(descriptor) = descriptor::shown_by(process, address, word) {
             budget.take_bytes(size_of::<Thread>())?;
-            found.push(address);
+            found.push(descriptor);
         }
         Ok(())
     })?;
@@ -140,33 +150,30 @@ fn find_descriptors(process: &Process, range: Range<u64>, budget: &Budget) -> Re
 }
 
 fn read_thread(process: &Process, address: u64, within: &Range<u64>) -> Option<Thread> {
-    let descriptor = address..within.end.min(address + descriptor::BYTES);
-    let bytes = process.memory.bytes(address, (descriptor.end - address) as usize);
+    let bytes =
+        process.memory.bytes(address, within.end.checked_sub(address)?.min(descriptor::BYTES) as usize);
     let words: Vec<u64> = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
     let thread_id = *words.get((descriptor::THREAD_ID / WORD) as usize)? as i32;
     // Where the descriptor has the start and the size of its stack depends on glibc's version.
-    let stack_start = words.windows(2).find_map(|pair| {
-        let padding = pair[0].checked_add(pair[1])?.checked_sub(address)?;
-        (pair[0] != 0
-            && pair[0] < address
-            && pair[0].is_multiple_of(process.memory.page)
-            && padding < MAX_PADDING)
-            .then_some(pair[0])
+    let most_above = MAX_PADDING.saturating_add(descriptor::locals_above(process));
+    let block = words.windows(2).find_map(|pair| {
+        let (start, end) = (pair[0], pair[0].checked_add(pair[1])?);
+        let is_stack = (1..address).contains(&start)
+            && start.is_multiple_of(process.memory.page)
+            && end.checked_sub(address)? < most_above;
+        is_stack.then_some(start..end)
     });
-    let program = process.modules.iter().find(|module| module.is_program);
-    let locals =
-        address.saturating_sub(program.map_or(0, |module| module.thread_local_bytes)).max(within.start);
     // The main thread's descriptor is not on its stack, and counts as a thread without one.
-    let (stack, library_locals) = match stack_start {
-        Some(start) => (start.max(within.start)..locals, locals..locals),
-        None => (0..0, locals.saturating_sub(LIBRARY_THREAD_LOCAL_BYTES).max(within.start)..locals),
-    };
-    let has_ended = thread_id <= 0 && stack_start.is_some();
+    let reach = LIBRARY_THREAD_LOCAL_BYTES.saturating_add(process.program_thread_local_bytes());
+    let Range { start, end } =
+        block.clone().unwrap_or(address.saturating_sub(reach)..address.saturating_add(reach));
+    let areas = descriptor::areas(process, address, start.max(within.start)..end.min(within.end));
+    let stack = if block.is_some() { areas.stack } else { 0..0 };
     Some(Thread {
-        descriptor,
-        program_locals: locals..address,
-        library_locals,
-        has_ended,
+        descriptor: areas.descriptor,
+        program_locals: areas.program_locals,
+        library_locals: if areas.library_locals == stack { 0..0 } else { areas.library_locals },
+        has_ended: thread_id <= 0 && block.is_some(),
         stack,
         ..Thread::default()
     })

@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use leakscan_symbols::{CallFrames, FrameRule};
+use leakscan_symbols::{CallFrames, FrameRule, ReturnAddress};
 
 use super::Process;
 use crate::ThreadPlace;
-use crate::arch::{FRAME_ALIGNMENT, FRAME_POINTER, SAVED_REGISTERS, STACK_POINTER, WORD};
+use crate::arch::{
+    FRAME_ALIGNMENT, FRAME_POINTER, RETURN_ADDRESS_ENDS_FRAME, SAVED_REGISTERS, STACK_POINTER, WORD,
+    untagged, without_signature,
+};
 use crate::budget::{Budget, Limit};
 
 const MAX_FRAMES: usize = 4096;
@@ -65,7 +68,7 @@ impl<'a> Unwinder<'a> {
 
     pub fn walk_from(&mut self, place: &ThreadPlace, stack: Range<u64>) -> Walk {
         (self.stack, self.steps_left) = (stack, MAX_STEPS);
-        let registers = place.registers.map_or([None; _], |values| values.map(Some));
+        let registers = place.registers.map_or([None; _], |values| values.map(|value| Some(untagged(value))));
         self.walk(place.instruction, place.stack_pointer, registers)
     }
 
@@ -77,16 +80,34 @@ impl<'a> Unwinder<'a> {
             stack.clone(),
             stack.end,
             |address, word| {
-                if candidates.len() < MAX_STEPS as usize && self.process.is_code(word) {
+                if candidates.len() < MAX_STEPS as usize && self.process.is_code(without_signature(word)) {
                     candidates.push((address, word));
                 }
                 Ok(())
             },
         )?;
         (self.stack, self.steps_left) = (stack, MAX_STEPS);
-        let mut walks =
-            candidates.into_iter().map(|(address, word)| self.walk(word - 1, address + WORD, [None; _]));
+        let mut walks = candidates.into_iter().filter_map(|(slot, word)| self.walk_through(slot, word, None));
         Ok(walks.find(|walk| walk.is_complete && walk.frames.len() > 1))
+    }
+
+    /// The frames from the function that is returned to through `slot`, which holds that word.
+    fn walk_through(&mut self, slot: u64, word: u64, mut frame_pointer: Option<u64>) -> Option<Walk> {
+        let (instruction, mut bottom) = (without_signature(word).checked_sub(1)?, slot + WORD);
+        if !RETURN_ADDRESS_ENDS_FRAME {
+            // Its frame pointer was saved beside the slot, and points at where it has saved its own caller's.
+            let pointer =
+                self.word(slot - WORD).filter(|pointer| (bottom..self.stack.end).contains(pointer))?;
+            let rule = self.rule_at(instruction)?;
+            let (_, saved_at) = rule.saved.iter().find(|(number, _)| *number == FRAME_POINTER)?;
+            if let (STACK_POINTER, size) = rule.top {
+                bottom = pointer.checked_sub_signed(saved_at.checked_add(size)?).filter(|it| *it > slot)?;
+            }
+            frame_pointer = Some(pointer);
+        }
+        let mut registers: Registers = [None; _];
+        registers[index_of(FRAME_POINTER)?] = frame_pointer;
+        Some(self.walk(instruction, bottom, registers))
     }
 
     fn walk(&mut self, mut instruction: u64, mut bottom: u64, mut registers: Registers) -> Walk {
@@ -96,11 +117,13 @@ impl<'a> Unwinder<'a> {
             let mut frame = Frame { instruction, range: bottom..bottom, registers, saved_at: [None; _] };
             let (base, offset) = rule.top;
             if base == FRAME_POINTER && frame.register(base).is_none() {
-                let found = self.search_frame_pointer(bottom);
+                let found = self.search_frame_pointer(bottom).map(|(address, _)| address);
                 index_of(base).into_iter().for_each(|index| frame.registers[index] = found);
             }
             let top = frame.register(base).and_then(|base| base.checked_add_signed(offset));
-            let Some(top) = top.filter(|&top| bottom < top && top <= self.stack.end) else { break };
+            // Only a return address must take room.
+            let least = bottom + u64::from(matches!(rule.return_address, ReturnAddress::Saved(_)));
+            let Some(top) = top.filter(|top| (least..=self.stack.end).contains(top)) else { break };
             (frame.range.end, registers) = (top, frame.registers);
             for (index, offset) in
                 rule.saved.iter().filter_map(|&(number, offset)| Some((index_of(number)?, offset)))
@@ -109,28 +132,46 @@ impl<'a> Unwinder<'a> {
                 // An unreadable register is not an unknown one, which would start another search.
                 (frame.saved_at[index], registers[index]) = (Some(address), self.word(address).or(Some(0)));
             }
-            walk.frames.push(frame);
-            let Some(offset) = rule.return_address else {
-                walk.is_complete = true;
-                break;
+            let offset = match rule.return_address {
+                ReturnAddress::Saved(offset) => offset,
+                ReturnAddress::InRegister if walk.frames.is_empty() => {
+                    return self.skip_unknown_caller(frame);
+                }
+                ReturnAddress::InRegister => break,
+                ReturnAddress::None => {
+                    walk.frames.push(frame);
+                    walk.is_complete = true;
+                    break;
+                }
             };
-            let Some(return_address) = self.word(top.wrapping_add_signed(offset)) else { break };
-            (instruction, bottom) = (return_address.wrapping_sub(1), top);
+            walk.frames.push(frame);
+            let Some(word) = self.word(top.wrapping_add_signed(offset)) else { break };
+            (instruction, bottom) = (without_signature(word).wrapping_sub(1), top);
         }
         walk
     }
 
-    /// The lowest place above `bottom` that holds a frame pointer and a return address from which a walk ends well.
-    fn search_frame_pointer(&mut self, bottom: u64) -> Option<u64> {
+    /// The kernel does not tell the link register, so the function that called the innermost is unknown. Its frame
+    /// counts as part of the innermost.
+    fn skip_unknown_caller(&mut self, mut innermost: Frame) -> Walk {
+        let mut walk =
+            self.search_frame_pointer(innermost.range.end).map(|(_, walk)| walk).unwrap_or_default();
+        innermost.range.end = walk.frames.first().map_or(innermost.range.end, |frame| frame.range.start);
+        walk.frames.insert(0, innermost);
+        walk
+    }
+
+    /// The lowest place above `bottom` that holds a frame pointer and a return address from which a walk ends well,
+    /// and that walk.
+    fn search_frame_pointer(&mut self, bottom: u64) -> Option<(u64, Walk)> {
         let mut address = bottom.checked_next_multiple_of(FRAME_ALIGNMENT)?;
         while address < self.stack.end && self.take_step() {
-            let [saved, return_address] = self.process.memory.words(address)?;
-            let mut registers: Registers = [None; _];
-            registers[index_of(FRAME_POINTER)?] = Some(saved);
-            if self.process.is_code(return_address)
-                && self.walk(return_address - 1, address + 2 * WORD, registers).is_complete
+            let [saved, word] = self.process.memory.words(address)?;
+            if self.process.is_code(without_signature(word))
+                && let Some(walk) = self.walk_through(address + WORD, word, Some(saved))
+                && walk.is_complete
             {
-                return Some(address);
+                return Some((address, walk));
             }
             address += FRAME_ALIGNMENT;
         }
@@ -153,8 +194,10 @@ impl<'a> Unwinder<'a> {
         }
         let read = || {
             let module = &self.process.modules[index];
-            let file =
-                self.files.entry(index).or_insert_with(|| CallFrames::open(&module.path, &module.first_page));
+            let file = self
+                .files
+                .entry(index)
+                .or_insert_with(|| CallFrames::open(&module.path, &module.first_bytes));
             file.as_mut()?.rule_at(instruction - module.bias)
         };
         self.rules.entry(instruction).or_insert_with(read).clone()

@@ -1,20 +1,11 @@
-//! The address space and the stacks of x86-64 Linux.
+//! The stacks and signals of x86-64 Linux.
 
 use core::arch::naked_asm;
 use core::ffi::c_void;
-use core::sync::atomic::AtomicUsize;
 
-pub type Callback = unsafe extern "C" fn(*mut c_void);
+use super::{Callback, RECOVERY_POINT};
 
-pub const PAGE: usize = 4096;
-
-/// User addresses have this many bits, unless a program asks the kernel for more.
-pub const ADDRESS_BITS: u32 = 47;
-
-/// The stack pointer of the innermost [`call_recoverably`], or 0.
-pub static RECOVERY_POINT: AtomicUsize = AtomicUsize::new(0);
-
-/// Calls `function(argument)`. Returns false if [`abandon_call`] cut that short.
+/// Calls `function(argument)`. Returns false if [`super::abandon_call`] cut that short.
 ///
 /// # Safety
 /// The call is sound, and no other thread is in this function.
@@ -32,17 +23,8 @@ pub unsafe extern "C" fn call_recoverably(argument: *mut c_void, function: Callb
     )
 }
 
-/// Leaves the innermost [`call_recoverably`], from any depth and any stack.
-///
-/// # Safety
-/// There is one, and nothing depends on the destructors of the frames that are left.
-pub unsafe fn abandon_call() -> ! {
-    // SAFETY: the caller's promise.
-    unsafe { leave_call(0) }
-}
-
 #[unsafe(naked)]
-unsafe extern "C" fn leave_call(result: u32) -> ! {
+pub(super) unsafe extern "C" fn leave_call(result: u32) -> ! {
     naked_asm!(
         "mov rsp, [rip + {point}]",
         "pop qword ptr [rip + {point}]",
@@ -73,3 +55,6 @@ pub unsafe fn was_waiting(context: &libc::ucontext_t) -> bool {
         // SAFETY: code that has just run lies there.
         && unsafe { ((register(libc::REG_RIP) - 2) as *const [u8; 2]).read() } == SYSCALL
 }
+
+/// Lets the process read all of its memory through any pointer. Here it always can.
+pub fn stop_checking_tags() {}

@@ -1,11 +1,28 @@
-//! Page size, relocation types and system calls of x86-64 Linux.
+//! The address space, relocation types and system calls of x86-64 Linux.
 
 use core::arch::asm;
 
-pub const PAGE: u64 = 4096;
+/// User addresses have this many bits, unless a program asks the kernel for more.
+pub const ADDRESS_BITS: u32 = 47;
+/// This many low bits are zero in the address of every instruction.
+pub const CODE_ALIGNMENT_BITS: u32 = 0;
+/// The smallest and the largest page that a kernel may have.
+pub const PAGE_SIZES: [usize; 2] = [4 << 10, 4 << 10];
 
 /// The relocations that store a symbol's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+
+/// The size of a page.
+#[inline(always)]
+pub fn page_size() -> usize {
+    PAGE_SIZES[0]
+}
+
+/// The address that a pointer leads to. Here pointers have no tag.
+#[inline(always)]
+pub fn untagged(pointer: usize) -> usize {
+    pointer
+}
 
 /// Has the kernel compare the word at `address` with `value`, by moving no waiters of a futex.
 /// Returns zero or a negated error number.

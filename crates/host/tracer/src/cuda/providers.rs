@@ -5,14 +5,14 @@
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use leakscan_loader::loaded_objects;
+use leakscan_loader::{ADDRESS_BITS, CODE_ALIGNMENT_BITS, loaded_objects};
 use leakscan_protocol::FixedText;
 
 use super::functions::CudaFunction;
 use crate::modules::{self, UNWINDER};
-use crate::{arch, real, sys, thread};
+use crate::{real, sys, thread};
 
-const KEY_SHIFT: u32 = arch::ADDRESS_BITS;
+const KEY_SHIFT: u32 = ADDRESS_BITS - CODE_ALIGNMENT_BITS;
 const MODULE_BITS: u32 = 12;
 const _: () = assert!(CudaFunction::ALL.len() <= 1 << (usize::BITS - KEY_SHIFT - MODULE_BITS));
 
@@ -56,7 +56,7 @@ pub fn linked_address(function: CudaFunction, caller: usize) -> Option<usize> {
     let binding = &BINDINGS[key % BINDINGS.len()];
     let word = binding.load(Relaxed);
     if word != 0 && word >> KEY_SHIFT == key {
-        return Some(word & ((1 << KEY_SHIFT) - 1));
+        return Some((word & ((1 << KEY_SHIFT) - 1)) << CODE_ALIGNMENT_BITS);
     }
     let name = function.name();
     let found = search_without_side_effects(|| {
@@ -69,7 +69,7 @@ pub fn linked_address(function: CudaFunction, caller: usize) -> Option<usize> {
         // After a tail call or through a pointer, `caller` is not the code that named the function.
         unversioned.or_else(|| in_scope_of(caller, name)).or(global).or_else(|| in_any_library(name))
     })?;
-    binding.store(key << KEY_SHIFT | found, Relaxed);
+    binding.store(key << KEY_SHIFT | found >> CODE_ALIGNMENT_BITS, Relaxed);
     Some(found)
 }
 

@@ -50,10 +50,11 @@ fn cache_set(address: usize) -> &'static [CacheEntry; 2] {
 /// # Safety
 /// The caller holds the GIL.
 pub unsafe fn hook_code_dealloc(python: &Interpreter) {
-    // SAFETY: it is a static type, and the wrapper calls what it replaces.
+    // SAFETY: it is a static type, and the wrapper calls what it replaces. The store follows what the wrapper
+    // needs, for threads that run without a GIL.
     unsafe {
         if REAL_DEALLOC.set(python.dealloc_of(python.api.code_type)) {
-            python.dealloc_slot(python.api.code_type).store(dealloc as Dealloc as usize, Relaxed);
+            python.dealloc_slot(python.api.code_type).store(dealloc as Dealloc as usize, Release);
         }
     }
 }

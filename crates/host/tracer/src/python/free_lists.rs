@@ -7,7 +7,7 @@
 //! type, which makes the interpreter really free it. `LEAKSCAN_FREE_LISTS=0` turns this off.
 
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::Release;
 
 use leakscan_cpython::Layout;
 use leakscan_protocol::NoticeKind;
@@ -55,10 +55,11 @@ pub unsafe fn bypass_free_lists(python: &Interpreter) {
             _ => 0,
         };
         let copy = core::array::from_fn(|index| AtomicUsize::new(word(index)));
-        // SAFETY: these are static types, and the wrapper calls what it replaces.
+        // SAFETY: these are static types, and the wrapper calls what it replaces. The store follows what the
+        // wrapper needs, for threads that run without a GIL.
         unsafe {
             if slot.set(Bypass { layout, real_type, dealloc: python.dealloc_of(real_type), copy }) {
-                python.dealloc_slot(real_type).store(wrapper as usize, Relaxed);
+                python.dealloc_slot(real_type).store(wrapper as usize, Release);
             }
         }
     }

@@ -155,7 +155,7 @@ impl Interpreter {
         }
     }
 
-    /// A type's `tp_dealloc`. Old and new values both stay valid, so any ordering will do.
+    /// A type's `tp_dealloc`. Old and new values both stay valid, so any ordering will do for a load.
     ///
     /// # Safety
     /// That is the address of a static type of this interpreter, which is still loaded.

@@ -126,6 +126,7 @@ fn resolve_now() {
     }
     let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
     UNWINDER.init();
+    arch::learn_thread_layout();
     let in_glibc = look_up(libc::RTLD_NEXT, c"gnu_get_libc_version");
     look_up_all();
     bootstrap::guard_arena_blocks(&slots::FREE, &slots::REALLOC);

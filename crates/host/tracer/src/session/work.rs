@@ -103,7 +103,7 @@ fn count_unit(name: &[u8], caller: Caller) -> Option<Counted> {
             u64::from(state.is_explicit.swap(true, Relaxed) || !state.is_hooked.load(Relaxed))
         }
     };
-    let before = counter.count.fetch_add(amount, Relaxed);
+    let before = counter.add(amount);
     if before == 0 {
         sampler::end_start_up();
     }
@@ -154,7 +154,7 @@ pub(super) fn write_pending_counts() {
     let Some(link) = connection() else { return };
     let states = &state::current().session.work.units;
     for ((counter, state), unit) in link.channel.work.units.iter().zip(states).zip(0..) {
-        let count = counter.count.load(Relaxed);
+        let count = counter.count();
         if count > state.written.load(Relaxed) {
             emit_event(&Event::Work { unit, count, ticket: 0 });
             state.written.store(count, Relaxed);

@@ -10,7 +10,7 @@ use leakscan_unwind::{MAX_FRAMES, NativeStack};
 use super::prefixes::Prefixes;
 use crate::sys::{self, syscall};
 use crate::thread::ThreadState;
-use crate::{python, state};
+use crate::{arch, python, state};
 
 const WORKSPACES: usize = 256;
 /// The first threads each get a workspace of their own, which saves them an atomic exchange for every walk.
@@ -103,7 +103,10 @@ fn try_claim(index: usize) -> Option<&'static WorkspaceSlot> {
         compiler_fence(SeqCst);
         was_busy
     } else {
-        slot.busy.swap(true, SeqCst)
+        let was_busy = slot.busy.swap(true, SeqCst);
+        // CPython reads whether it is finalizing with a relaxed load.
+        arch::fence_after_exchange();
+        was_busy
     };
     (!was_busy).then_some(slot)
 }

@@ -5,7 +5,7 @@ mod reader;
 
 use reader::CfiReader;
 
-use crate::rule::UnwindRule;
+use crate::arch::{DWARF_RETURN_ADDRESS, UnwindRule};
 
 /// Signed 32-bit offsets from the start of `.eh_frame_hdr`: the one table encoding that linkers write.
 const TABLE_ENCODING: u8 = 0x3b;
@@ -87,8 +87,11 @@ impl UnwindTables {
         let (0, version @ (1 | 3)) = (entry.read_u32()?, entry.read_u8()?) else { return None };
         let augmentation = entry.read_string()?;
         let (code_alignment, data_alignment) = (entry.read_uleb128()?, entry.read_sleb128()?);
-        let _return_address_column =
+        let return_address_column =
             if version == 1 { entry.read_u8()?.into() } else { entry.read_uleb128()? };
+        if return_address_column != DWARF_RETURN_ADDRESS {
+            return None;
+        }
 
         let (mut pointer_encoding, mut is_signal_frame) = (0, false);
         if let Some((&first, letters)) = augmentation.split_first() {

@@ -1,8 +1,8 @@
 //! Runs DWARF call frame instructions, following only the registers that a walk needs.
 
 use super::{CfiReader, Cie};
-use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP, RETURN_ADDRESS_OFFSET};
-use crate::rule::{Base, UnwindRule};
+use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP, UnwindRule};
+use crate::rule::{Base, FrameLayout};
 
 /// These three carry an operand in their low six bits.
 const ADVANCE_LOC: u8 = 0x40;
@@ -32,6 +32,9 @@ const DEF_CFA_OFFSET_SF: u8 = 0x13;
 const VAL_OFFSET: u8 = 0x14;
 const VAL_OFFSET_SF: u8 = 0x15;
 const VAL_EXPRESSION: u8 = 0x16;
+/// These two say that the return address is signed from here on, or no longer. A walk strips every one.
+const AARCH64_NEGATE_RA_STATE_WITH_PC: u8 = 0x2c;
+const AARCH64_NEGATE_RA_STATE: u8 = 0x2d;
 const GNU_ARGS_SIZE: u8 = 0x2e;
 
 const OP_DEREF: u8 = 0x06;
@@ -73,7 +76,7 @@ pub(super) fn rule_at(cie: &Cie, instructions: CfiReader, start: u64, target: u6
         register: 0,
         offset: 0,
         fp: Saved::Unchanged,
-        return_address: Saved::Lost,
+        return_address: Saved::Unchanged,
     };
     let initial = execute_instructions(cie, cie.instructions, blank, start, target)?;
     execute_instructions(cie, instructions, initial, start, target)?.into_rule()
@@ -144,7 +147,7 @@ fn execute_instructions(
                 row = *remembered.get(depth)?;
             }
             GNU_ARGS_SIZE => _ = code.read_uleb128()?,
-            NOP => {}
+            NOP | AARCH64_NEGATE_RA_STATE | AARCH64_NEGATE_RA_STATE_WITH_PC => {}
             _ => return None,
         }
     }
@@ -175,9 +178,6 @@ impl CfiRow {
     }
 
     fn into_rule(self) -> Option<UnwindRule> {
-        if self.return_address != Saved::AtCfa(RETURN_ADDRESS_OFFSET) {
-            return None;
-        }
         let (base, offset) = match (self.cfa, self.register) {
             (Cfa::RegisterPlusOffset, DWARF_SP) => (Base::Sp, self.offset),
             (Cfa::RegisterPlusOffset, DWARF_FP) => (Base::Fp, self.offset),
@@ -186,13 +186,17 @@ impl CfiRow {
             }
             _ => return None,
         };
-        let saved_fp = match self.fp {
-            Saved::Unchanged => 0,
-            Saved::AtFp if base == Base::Realigned => 0,
-            Saved::AtCfa(offset) => bytes_to_words(offset.checked_neg()?)?.try_into().ok()?,
-            Saved::AtFp | Saved::Lost => return None,
+        let words_below = |saved| match saved {
+            Saved::Unchanged => Some(0),
+            Saved::AtCfa(offset) => bytes_to_words(offset.checked_neg()?),
+            Saved::AtFp | Saved::Lost => None,
         };
-        Some(UnwindRule { base, saved_fp, words: bytes_to_words(offset)? })
+        UnwindRule::new(FrameLayout {
+            base,
+            words: bytes_to_words(offset)?,
+            saved_fp: if base == Base::Realigned { 0 } else { words_below(self.fp)? },
+            saved_return: words_below(self.return_address)?,
+        })
     }
 }
 

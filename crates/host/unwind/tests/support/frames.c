@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 typedef void (*callback)(void *);
@@ -32,7 +33,10 @@ void with_alloca(callback next, void *data, size_t size) {
 }
 
 /* An over-aligned local beside alloca makes GCC keep the caller's stack pointer in the frame. */
-__attribute__((force_align_arg_pointer)) void realigned(callback next, void *data, size_t size) {
+#ifdef __x86_64__
+__attribute__((force_align_arg_pointer))
+#endif
+void realigned(callback next, void *data, size_t size) {
     _Alignas(128) char aligned[128];
     void *buffer = alloca(size);
     KEEP(aligned);
@@ -61,6 +65,27 @@ void in_handler(callback next, void *data, size_t size) {
     free(alternate.ss_sp);
 }
 
+__attribute__((noipa)) static void read_in_leaf(volatile char *byte) { *byte; }
+
+static __thread char *closed_page;
+
+static void call_pending_and_open(int unused) {
+    pending(pending_data);
+    mprotect(closed_page, 1, PROT_READ);
+}
+
+/* Runs `next` in the handler of a fault in a function that makes no call, and so may have no frame. */
+void in_fault_of_leaf(callback next, void *data, size_t unused) {
+    struct sigaction action = {.sa_handler = call_pending_and_open}, old;
+    pending = next;
+    pending_data = data;
+    closed_page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sigaction(SIGSEGV, &action, &old);
+    read_in_leaf(closed_page);
+    sigaction(SIGSEGV, &old, NULL);
+    munmap(closed_page, 1);
+}
+
 void in_coroutine(callback next, void *data, size_t size) {
     ucontext_t back, context;
     void *stack = calloc(1, size);
@@ -78,6 +103,9 @@ void in_coroutine(callback next, void *data, size_t size) {
 /* Like the shim's own frame, it saves the frame pointer without using it. */
 void saves_frame_pointer(void (*next)(void *), void *argument, unsigned long size) {
     next(argument);
-    __asm__ volatile("" ::: "rbp", "memory");
+#ifdef __x86_64__
+    __asm__ volatile("" ::: "rbp");
+#endif
+    KEEP(0);
 }
 #endif

@@ -1,5 +1,9 @@
 //! A library of awkward frames, and a walker that checks itself against `backtrace`.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+pub mod arch;
+
 use std::ffi::{CString, c_void};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -116,5 +120,5 @@ impl Walker {
 
 fn is_sigreturn(address: u64) -> bool {
     // SAFETY: the address is one that a call returns to, so code follows it.
-    unsafe { *(address as *const [u8; 9]) == *b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05" }
+    unsafe { *(address as *const [u8; 8]) == arch::SIGRETURN }
 }

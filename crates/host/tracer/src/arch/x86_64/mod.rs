@@ -7,10 +7,6 @@ use core::ffi::CStr;
 
 pub(crate) use va_list::VaList;
 
-/// The size of a page.
-pub const PAGE: usize = 4096;
-/// User addresses have this many bits, unless a program asks the kernel for more.
-pub(crate) const ADDRESS_BITS: u32 = 47;
 /// A symbol version of `dlsym` that every glibc for this architecture has.
 pub(crate) const DLSYM_VERSION: &CStr = c"GLIBC_2.2.5";
 
@@ -45,25 +41,6 @@ macro_rules! load_static_word {
 }
 pub(crate) use load_static_word;
 
-/// Reserves a zeroed `$type` for each thread, which [`thread_slot`] finds. Stable Rust cannot ask for
-/// the initial-exec model of thread-local storage, the only one whose accesses never allocate.
-macro_rules! define_thread_slot {
-    ($type:ty) => {
-        core::arch::global_asm!(
-            ".pushsection .tbss,\"awT\",@nobits",
-            ".balign {align}",
-            ".globl leakscan_thread",
-            ".hidden leakscan_thread",
-            ".type leakscan_thread,@object",
-            "leakscan_thread: .zero {size}",
-            ".popsection",
-            align = const align_of::<$type>(),
-            size = const size_of::<$type>(),
-        );
-    };
-}
-pub(crate) use define_thread_slot;
-
 /// The calling thread's state, zeroed when the thread starts.
 #[inline(always)]
 pub(crate) fn thread_slot() -> *const () {
@@ -78,17 +55,6 @@ pub(crate) fn thread_slot() -> *const () {
         );
     }
     slot
-}
-
-/// `fork` without libc's handlers, and with a choice of the signal that the parent gets.
-///
-/// # Safety
-/// The child may only make system calls, and must not return from the caller.
-pub(crate) unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
-    // SAFETY: with no flags and no stack, `clone` copies the process.
-    unsafe {
-        libc::syscall(libc::SYS_clone, exit_signal as usize, 0usize, 0usize, 0usize, 0usize) as libc::pid_t
-    }
 }
 
 /// `clone` without a new stack. Returns the kernel's result, with the instruction pointer, the stack pointer
@@ -123,6 +89,19 @@ pub(crate) fn poll_descriptor(entry: &mut libc::pollfd, timeout_ms: usize) -> li
     unsafe { libc::syscall(libc::SYS_poll, core::ptr::from_mut(entry), 1usize, timeout_ms) }
 }
 
+/// Makes a sequentially consistent exchange come before all later loads, relaxed ones too. Here it always does.
+#[inline(always)]
+pub(crate) fn fence_after_exchange() {}
+
+/// Asks glibc what [`top_of_stack`] needs to know. It may lock and allocate.
+pub(crate) fn learn_thread_layout() {}
+
+/// An address in the top page of the calling thread's stack, given its `pthread_t`. That descriptor lies there,
+/// with the thread-local variables beneath it.
+pub(crate) fn top_of_stack(thread: u64) -> u64 {
+    thread
+}
+
 /// A call as [`observe_then_jump`] saved it. The first two fields are laid out as the register save
 /// area of a `va_list`, and arguments beyond them follow the struct.
 #[repr(C, align(16))]
@@ -133,18 +112,6 @@ pub struct SavedCall {
     vector_count: usize,
     /// Where the call returns to.
     pub return_address: usize,
-}
-
-impl SavedCall {
-    /// For an observer that has made the call itself: the address to jump to, so that it returns `status`.
-    pub fn answer_with(&mut self, status: libc::c_int) -> usize {
-        extern "C" fn first_argument(status: libc::c_int) -> libc::c_int {
-            status
-        }
-
-        self.arguments[0] = status as usize;
-        first_argument as *const () as usize
-    }
 }
 
 /// Defines a function that calls `observer: unsafe extern "C" fn(&mut SavedCall) -> usize`, and

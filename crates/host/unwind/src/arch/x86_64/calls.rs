@@ -12,12 +12,6 @@ const JUMP_THROUGH: u8 = 0x25;
 /// What a stub in the procedure linkage table may begin with: `endbr64`, and the `bnd` prefix.
 const STUB_PREFIXES: [&[u8]; 2] = [&[0xf3, 0x0f, 0x1e, 0xfa], &[0xf2]];
 
-/// Whether a function with that frame can be calling another. The stack is aligned for each call, which
-/// takes a word besides the return address.
-pub(crate) fn can_make_call(sp: u64, caller_sp: u64) -> bool {
-    caller_sp.wrapping_sub(sp) >= 16
-}
-
 /// Where the call that returns to `return_address` goes, past any stub of its module, which spans `module`.
 /// None if a register decides that.
 pub(crate) fn call_target(return_address: u64, module: Range<u64>, copy: &mut impl CopyWords) -> Option<u64> {
