@@ -136,7 +136,7 @@ def test_a_fix_does_not_hide_a_new_leak_from_the_baseline(moved, baseline):
 
 def test_a_longer_run_passes_with_the_leak_that_its_baseline_accepts(program, baseline):
     text = check(leaks.trace(program, 100, 1024, 0, 512), "--baseline", baseline, status=PASSED)
-    assert "the peak, " in text and "the level, " in text
+    assert "the peak, " in text and "the usual size, " in text
 
 
 def test_every_finding_is_compared_however_many_there_are(tmp_path):
@@ -178,7 +178,7 @@ def test_a_job_that_counts_its_work_is_shown_and_gated_per_unit(tmp_path):
 
     short, long = trace(300), trace(600)
     text = unwrapped(leakscan("report", long).stdout)
-    assert re.match(r"GROWING .* \+6[3-5][.\d]* KiB/batch .* in 600 batches .* near batch [\d,]+", text)
+    assert re.match(r"GROWING .* \+6[3-5][.\d]* KiB/batch .* of 600 batches .* near batch [\d,]+", text)
     check(long, "--max-growth", "70KiB/batch", status=PASSED)
     check(long, "--max-growth", "58KiB/batches", status=FAILED)
     for limit in ("1GiB", "1GiB/step"):

@@ -48,7 +48,7 @@ def first_screen(text):
 def test_a_stable_job_mentions_its_peak_only_if_that_stands_out(small, spiky):
     assert "peaks at" not in leakscan("report", small).stdout
     screen = first_screen(leakscan("report", spiky).stdout)
-    assert re.match(f"STABLE .* peaks at 10\\d MiB .* in epoch 6, .* floor: \\S*{SCRATCH}", screen)
+    assert re.match(f"STABLE .* peaks at 10\\d MiB .* in epoch 6, up from .* MiB: \\S*{SCRATCH}", screen)
 
 
 def test_a_limit_on_the_peak_catches_a_spike_and_names_its_line(small, spiky):
@@ -60,7 +60,7 @@ def test_a_limit_on_the_peak_catches_a_spike_and_names_its_line(small, spiky):
 
 def test_a_baseline_fails_a_job_that_is_far_larger(small, large, spiky):
     leakscan("check", small, "--baseline", large)
-    for trace, figure, line in ((large, "level", MODEL), (spiky, "peak", SCRATCH)):
+    for trace, figure, line in ((large, "usual size", MODEL), (spiky, "peak", SCRATCH)):
         text = leakscan("check", trace, "--baseline", small, status=1).stdout
         assert (
             re.search(f"the {figure}, [\\d.]+ → [\\d.]+ MiB since the baseline, is over", text)

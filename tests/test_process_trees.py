@@ -1,5 +1,6 @@
 """Workers and other children, all in one trace."""
 
+import re
 import sys
 
 import pytest
@@ -71,7 +72,7 @@ def test_a_child_that_cannot_be_traced_is_named(tmp_path, reason, starter, milli
     recording = record(tmp_path, [sys.executable, "-c", code], status=7 if starter == "exec" else 0)
     untraced = [process for process in recording.report()["processes"] if process["untraced"]]
     assert [(process["command"][0], process["untraced"]) for process in untraced] == [(str(child), reason)]
-    assert "idle" in recording.text()
+    assert re.search(r"idle \(pid \d+\) was not traced", recording.text("--all"))
 
 
 def test_a_static_command_is_named_and_still_runs(tmp_path):

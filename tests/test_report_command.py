@@ -56,7 +56,7 @@ def on_terminal(*args, columns, env=None):
 
 def test_the_first_screen_has_the_answer(trace):
     lines = leakscan("report", trace).stdout.splitlines()
-    assert re.match(r"GROWING  leaks 40 1024 256   \+1.25 MiB/epoch   .* → .* in 40 epochs", lines[0])
+    assert re.match(r"GROWING  leaks 40 1024 256   \+1.25 MiB/epoch   .* → .* in 38 of 40 epochs", lines[0])
     screen = "\n".join(lines[:24])
     assert re.search(r"#1  \+1 MiB/epoch   ▁.*█   80% of the growth, steady, 1 block of 1 MiB", screen)
     assert re.search(rf"your line +leaks.c:{FIRST[1]} in load_batch +keep\(malloc", screen)

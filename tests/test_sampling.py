@@ -58,7 +58,7 @@ def test_a_thin_sample_says_so_and_fails_no_baseline_of_the_same_job(tmp_path, i
 def test_stacks_that_repeat_are_told_apart_without_a_walk(tmp_path, version):
     recording = record(tmp_path, [pythons.interpreter(version), HERE / "repeats.py"], ["--exact"])
     found = Counter()
-    for survivor in recording.report("--all")["survivors"]:
+    for survivor in recording.report("--all-stacks")["survivors"]:
         frames = [[f["function"], f["line"]] for f in survivor["frames"] if f["language"] == "python"]
         if frames[:1] == [["allocate", line_of(HERE / "repeats.py", "kept")[1]]]:
             found[json.dumps(frames[1:])] += survivor["bytes"] // 100_000
@@ -80,7 +80,7 @@ def functions_by_block_size(tmp_path, folder, script):
     (tmp_path / "job.py").write_text(script)
     recording = record(tmp_path, [sys.executable, "job.py"], ["--exact"], env={"PYTHONPATH": folder})
     found = {}
-    for survivor in recording.report("--all")["survivors"]:
+    for survivor in recording.report("--all-stacks")["survivors"]:
         if survivor["bytes"] > 1_900_000:
             size = "large" if survivor["bytes"] / survivor["blocks"] > 50_000 else "small"
             found[size] = {frame["function"] for frame in survivor["frames"]}

@@ -55,7 +55,10 @@ def test_a_recording_of_the_first_release_gates_as_it_did():
     """That release recorded a C loop that keeps 1 MiB an epoch, and saved this report of it."""
     trace, baseline = ROOT / "tests/data/recorded-v1.bin", ROOT / "tests/data/recorded-v1.json"
     found, saved = report(trace), json.loads(baseline.read_text())
-    for key in ("verdict", "complete", "epochs", "judged", "processes"):
+    assert found["processes"] == [
+        now | then for now, then in zip(found["processes"], saved["processes"], strict=True)
+    ]
+    for key in ("verdict", "complete", "epochs", "judged"):
         assert found[key] == (found[key] | saved[key] if isinstance(saved[key], dict) else saved[key])
     assert [(blamed(f), f["bytes_per_epoch"]) for f in found["findings"]] == [(("job.c", 9), MIB)]
     leakscan("check", trace, "--baseline", baseline)

@@ -41,6 +41,9 @@ pub struct AnalysisArgs {
     /// Set by the commands that list survivors.
     #[arg(skip)]
     pub all: bool,
+    /// Set by `report --all-stacks`.
+    #[arg(skip)]
+    pub every_stack: bool,
 }
 
 fn epoch_sources() -> impl TypedValueParser<Value = EpochSource> {
@@ -83,6 +86,7 @@ impl AnalysisArgs {
             from: self.from,
             to: self.to,
             all: self.all,
+            every_stack: self.every_stack,
             own_code: self.own_code.clone(),
             library_code: self.library_code.clone(),
             ..Options::default()

@@ -37,6 +37,9 @@ pub struct Args {
     /// Add every surviving allocation by call stack, growing or not, and shorten no list
     #[arg(long)]
     all: bool,
+    /// Like --all, but never sum small stacks by line. The output can take hundreds of megabytes
+    #[arg(long)]
+    all_stacks: bool,
     /// Show whole call stacks in text and Markdown
     #[arg(long)]
     stacks: bool,
@@ -64,8 +67,12 @@ pub fn run_report(mut args: Args) -> Result<ExitCode> {
         !(matches!(args.format, Format::Html | Format::Pprof) && destination.is_terminal()),
         "this format is not for a terminal; name a file for it with -o"
     );
-    args.analysis.all = args.all;
-    let report = args.analysis.analyze_traces(&args.traces)?;
+    args.all |= args.all_stacks;
+    (args.analysis.all, args.analysis.every_stack) = (args.all, args.all_stacks);
+    let mut report = args.analysis.analyze_traces(&args.traces)?;
+    if matches!(args.format, Format::Json) && !args.all_stacks {
+        views::shrink_for_json(&mut report)?;
+    }
     let page = || {
         views::report_page(&report, Detail { all: args.all, stacks: args.stacks, source: !args.no_source })
     };

@@ -10,7 +10,7 @@ use crate::{
     EpochSource, Epochs, Growth, Judged, Killed, Memory, MemoryGrowth, Notice, NoticeKind, Options, Report,
     SCHEMA, Verdict, Work,
 };
-use crate::{notices, ranks, snapshots, survivors, timeline, verdict};
+use crate::{measured, notices, ranks, snapshots, survivors, timeline, verdict};
 
 /// Why the traces cannot be read as asked.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -89,7 +89,7 @@ impl<'a> Analysis<'a> {
             peak: snapshots::peak(&job),
             end: snapshots::end(&job),
             runs: job.summaries.iter().map(|summary| summary.run.clone()).collect(),
-            survivors: (self.options.all || span.is_none()).then(|| survivors::list(&job, self.options.all)),
+            survivors: (self.options.all || span.is_none()).then(|| survivors::list(&job, self.options)),
             timeline: timeline::rows(&job),
             history: timeline::history(&job),
             ..Report::default()
@@ -108,7 +108,8 @@ impl<'a> Analysis<'a> {
         report.killed = killed(&job, &report);
         report.processes = ranks::processes(&job, &rates);
         report.ranks = ranks::ranks(&job, &rates, report.threshold_bytes_per_epoch as f64);
-        report.notices = notices::of_report(&report, recorded().chain(&report.notices).cloned());
+        report.notices =
+            notices::of_report(&report, recorded().chain(&report.notices).cloned(), self.options.all);
         report
     }
 }
@@ -125,7 +126,8 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     let span = if options.warmup.is_none() { span.without_warm_up(&trend) } else { span };
     set_epoch_length(span, report);
     if report.verdict == Verdict::Growing {
-        report.forecast = ranks::forecast(span, &findings.by_process);
+        let noise = findings.growing.iter().map(|found| found.noise_bytes as f64).fold(0.0, f64::hypot);
+        report.forecast = ranks::forecast(span, &findings.by_process, noise / findings.total.bytes);
     }
     let (first, last) = span.ends();
     report.judged = Some(Judged {
@@ -166,9 +168,10 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     report.registered_growth = growth(&findings.registered_total);
     report.suppressed = findings.suppressed;
     report.notices = findings.notices;
+    report.measured = Some(measured::measure(span, findings.phase, report));
     if span.lacks_copies() {
-        let text =
-            "Pages copied on write were not counted up to the end, so the growth may be higher.".to_owned();
+        let text = "What forked workers copied was not counted up to the end, so the growth may be higher."
+            .to_owned();
         report.notices.push(Notice { kind: NoticeKind::Information, text });
         report.complete = false;
     }

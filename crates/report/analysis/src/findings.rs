@@ -24,6 +24,7 @@ pub use describe::{name, place};
 pub use groups::{Key, partition};
 pub use reconcile::{reconciliation, title_of};
 
+use crate::measured::common_phase;
 use crate::span::Span;
 use crate::{CommonCaller, Finding, Measure, Memory, Notice, Suppressed, Suppressions};
 use advice::{Adviser, List};
@@ -66,6 +67,8 @@ pub struct Findings {
     pub by_process: Vec<f64>,
     /// Together, the findings are more than minor.
     pub job_grows: bool,
+    /// If so, the rows between which the larger ones grow at their rates.
+    pub phase: Option<(usize, usize)>,
     /// A rise that stands in the way of `stable`, and the title of its line if it has one.
     pub undecided: Option<(Rise, Option<String>)>,
     /// The growth per epoch that the ups and downs of the other lines could hide.
@@ -119,6 +122,9 @@ impl Findings {
         let needed = counts
             .partition_point(|&count| job_grows && !span.matter(trends[..count].iter().copied(), ranks));
 
+        let phases = trends.iter().map(|trend| (trend.rate / total.bytes, trend.measured));
+        let phase = common_phase(phases).filter(|_| job_grows);
+
         let groups: Vec<Option<&Group>> = described.iter().map(|&(_, _, group, _)| group).collect();
         let mut growing = Vec::new();
         for (position, (mut finding, trend, _, mut processes)) in described.into_iter().enumerate() {
@@ -170,6 +176,7 @@ impl Findings {
             by_memory,
             by_process,
             job_grows,
+            phase,
             undecided: undecided.map(|rise| (rise, undecided_line.map(|line| describer.settled(line).title))),
             noise: remainder.noise,
             peak_scatter: peaks.trend.scatter,

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use leakscan_trace::{Ending, Trace};
+use leakscan_trend::constants::COMPARABLE;
 
 use crate::code::file_name;
-use crate::{Cause, Finding, Memory, Named, Notice, NoticeKind, Report, Untraced};
+use crate::span::large_rise;
+use crate::{Cause, Finding, Memory, Named, Notice, NoticeKind, Process, Report, Untraced};
 
 /// More of one kind are only counted.
 const MOST_OF_A_KIND: usize = 8;
+/// A process that ends sooner may never have been measured, and had no time to matter.
+const BRIEF_SECONDS: f64 = 1.0;
 const GRAVEST_FIRST: [NoticeKind; NoticeKind::ALL.len()] = {
     use NoticeKind::*;
     [OutOfMemory, Damaged, Cut, LostEvents, Untraced, BlameMayShift, Epochs, SuggestHolders, Information]
@@ -31,13 +35,14 @@ pub fn of_trace(trace: &Trace) -> Vec<Notice> {
     recorded.chain(ending).map(|(kind, text)| Notice { kind, text }).collect()
 }
 
-/// The traces' notices that bear on this report and its own, gravest first and each once.
-pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>) -> Vec<Notice> {
+/// The traces' notices that bear on this report and its own, gravest first and each once. With `all`, also
+/// those about untraced processes that cannot matter.
+pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>, all: bool) -> Vec<Notice> {
     let major = || report.findings.iter().filter(|finding| !finding.minor);
     let blames_objects = major().any(|finding| finding.memory == Some(Memory::Python));
     let mut notices: Vec<Notice> =
         recorded.filter(|notice| notice.kind != NoticeKind::BlameMayShift || blames_objects).collect();
-    notices.extend(untraced(report));
+    notices.extend(untraced(report, all));
     let is_held = |finding: &Finding| finding.holder.as_ref().is_some_and(|holder| holder.state.is_some());
     if report.runs.iter().all(|run| !run.holders)
         && !major().any(is_held)
@@ -64,8 +69,8 @@ pub fn of_report(report: &Report, recorded: impl Iterator<Item = Notice>) -> Vec
     notices.chunk_by(|a, b| a.kind == b.kind).flat_map(shorten).collect()
 }
 
-fn untraced(report: &Report) -> impl Iterator<Item = Notice> {
-    let mut programs = BTreeMap::<(&str, &str), Vec<u32>>::new();
+fn untraced(report: &Report, all: bool) -> impl Iterator<Item = Notice> {
+    let mut programs = BTreeMap::<(&str, &str), Vec<&Process>>::new();
     for process in &report.processes {
         let why = match process.untraced {
             None => continue,
@@ -75,11 +80,33 @@ fn untraced(report: &Report) -> impl Iterator<Item = Notice> {
             Some(Untraced::Unknown) => "",
         };
         let name = process.command.first().map_or("A process", |program| file_name(program));
-        programs.entry((name, why)).or_default().push(process.pid);
+        programs.entry((name, why)).or_default().push(process);
     }
-    programs.into_iter().map(|((name, why), pids)| {
-        let which =
-            if let [pid] = pids[..] { format!("pid {pid}") } else { format!("{} processes", pids.len()) };
+    programs.retain(|_, processes| all || could_matter(report, processes));
+    programs.into_iter().map(|((name, why), processes)| {
+        let which = match processes[..] {
+            [only] => format!("pid {}", only.pid),
+            _ => format!("{} processes", processes.len()),
+        };
         Notice { kind: NoticeKind::Untraced, text: format!("{name} ({which}) was not traced{why}.") }
     })
+}
+
+/// Whether the untraced processes of one program could hold a part of the answer. Their sizes count towards the
+/// verdict anyway, so all that is missing is their lines.
+fn could_matter(report: &Report, processes: &[&Process]) -> bool {
+    let large = large_rise(report.peak.as_ref().map_or(0.0, |peak| peak.bytes as f64));
+    let together =
+        |row: usize| processes.iter().filter_map(|it| it.curve.get(row)).map(|&bytes| bytes as f64).sum();
+    let killed = report.killed.and_then(|killed| report.processes.get(killed.process));
+    let matters_alone = |process: &&Process| {
+        let is_the_job =
+            process.parent.is_none() || killed.is_some_and(|killed| std::ptr::eq(killed, *process));
+        let is_brief = process.seconds.is_some_and(|seconds| seconds < BRIEF_SECONDS);
+        is_the_job || process.peak_bytes.map_or(!is_brief, |bytes| bytes as f64 >= large)
+    };
+    let growth: f64 = processes.iter().map(|process| process.bytes_per_epoch as f64).sum();
+    processes.iter().any(matters_alone)
+        || growth > report.threshold_bytes_per_epoch as f64 / COMPARABLE
+        || (0..report.timeline.len()).map(together).any(|bytes: f64| bytes >= large)
 }

@@ -15,6 +15,8 @@ pub struct Options {
     pub to: Option<RunPoint>,
     /// List the [`survivors`](crate::Report::survivors) even when there is a trend to judge.
     pub all: bool,
+    /// With `all`, list every surviving stack by itself, however many there are.
+    pub every_stack: bool,
     /// Growth to leave out of the findings and the verdict.
     pub suppressions: Suppressions,
     /// Code whose file or module path contains one of these is the user's own, wherever it is.

@@ -70,7 +70,7 @@ pub fn limit(job: &Job) -> Option<MemoryLimit> {
 }
 
 /// When the first machine reaches its limit, if each process keeps its rate.
-pub fn forecast(span: Span, rates: &[f64]) -> Option<Forecast> {
+pub fn forecast(span: Span, rates: &[f64], relative_error: f64) -> Option<Forecast> {
     let job = span.job;
     let host = |process: usize| job.summaries[job.processes[process].run].run.host.as_str();
     let mut loads = BTreeMap::<&str, (f64, f64)>::new();
@@ -98,5 +98,6 @@ pub fn forecast(span: Span, rates: &[f64]) -> Option<Forecast> {
         work: job.grid.unit.as_ref().map(|_| (last.work as f64 + epochs * span.work_per_epoch()) as u64),
         seconds: last.seconds + seconds_left,
         seconds_left,
+        relative_error,
     })
 }

@@ -12,7 +12,7 @@ mod totals;
 
 use serde::{Deserialize, Serialize};
 
-pub use epochs::{Epochs, HistoryPoint, Judged, RecordedSource, Row, Work};
+pub use epochs::{Difference, Epochs, HistoryPoint, Judged, Measured, RecordedSource, Row, Work};
 pub use finding::{Cause, EarlierLength, Finding, Holder, Measure, Memory, Stack, Thread};
 pub use frame::{Frame, Language, Role};
 pub use job::{Forecast, Notice, Process, ProcessEnd, Rank, Run};
@@ -47,6 +47,8 @@ pub struct Report {
     pub work: Option<Work>,
     /// The span that the verdict rests on. Null when there is too little for a trend.
     pub judged: Option<Judged>,
+    /// The part of that span which `growth` is true of. Null when `judged` is.
+    pub measured: Option<Measured>,
     /// The sum of the findings.
     pub growth: Growth,
     /// The retained part of `growth` for each kind of memory. Kinds that do not grow are left out.

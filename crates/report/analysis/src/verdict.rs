@@ -16,8 +16,10 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
     if job.has_notice(NoticeKind::LostEvents) {
         let kernel_grows = span.matters(&span.judge(&job.usage_curve(Usage::memory)));
         if !job.has_kernel_figures() || kernel_grows != findings.job_grows {
-            return Err("Events were lost, and the kernel's figures do not bear out the rest. Record again."
-                .to_owned());
+            return Err(
+                "Some allocations were not recorded, and the rest do not match the job's size. Record again."
+                    .to_owned(),
+            );
         }
     }
     if findings.job_grows {
@@ -29,7 +31,7 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
         );
     }
     if span.lacks_copies() {
-        return Err("The rest does not grow, but the pages that forked workers copy on write were not counted \
+        return Err("The rest does not grow, but what forked workers copied from their parent was not counted \
                     up to the end. In a large job a count takes time, so run it for longer. A sandbox such as \
                     gVisor allows none."
             .to_owned());

@@ -1,6 +1,6 @@
 //! JSON, as described in `docs/json.md`.
 
-use leakscan_analysis::{Report, SCHEMA};
+use leakscan_analysis::{Report, SCHEMA, Survivor, sum_smaller_survivors};
 use leakscan_gate::{
     ChangeStatus, CommonUnit, Comparison, FindingChange, FindingRate, JobChange, SizeChange,
 };
@@ -9,6 +9,45 @@ use serde_json::{Value, json};
 
 use crate::escape;
 use crate::rate_unit::RateUnit;
+
+/// The size that [`shrink_for_json`] aims for. An editor opens that, and a bug report takes it.
+const TARGET_BYTES: usize = 4_500_000;
+/// The survivors get this much even if the findings fill the rest.
+const LEAST_SURVIVOR_BYTES: usize = 500_000;
+/// Inside the report, each line of a survivor is indented by this much more than when it stands alone.
+const SURVIVOR_INDENT: usize = 4;
+
+/// Sums the smallest survivors until the report's JSON is of a handy size. Their totals stay the same.
+pub fn shrink_for_json(report: &mut Report) -> serde_json::Result<()> {
+    let Some(all) = report.survivors.take() else { return Ok(()) };
+    let room = TARGET_BYTES.saturating_sub(pretty_json(report)?.len()).max(LEAST_SURVIVOR_BYTES);
+    if fitting(all.iter(), room)?.0 == all.len() {
+        report.survivors = Some(all);
+        return Ok(());
+    }
+    // The sums by line come first, since they say where every byte is. They can only get fewer.
+    let (lines, taken) = fitting(sum_smaller_survivors(&all, 0, usize::MAX).iter(), room / 2)?;
+    let (stacks, _) = fitting(all.iter().filter(|survivor| !survivor.rest), room - taken)?;
+    report.survivors = Some(sum_smaller_survivors(&all, stacks, lines));
+    Ok(())
+}
+
+/// How many of the first survivors fit into that many bytes of JSON, and the bytes that they take.
+fn fitting<'a>(
+    survivors: impl Iterator<Item = &'a Survivor>,
+    room: usize,
+) -> serde_json::Result<(usize, usize)> {
+    let (mut count, mut taken) = (0, 0);
+    for survivor in survivors {
+        let text = pretty_json(survivor)?;
+        let size = text.len() + 1 + SURVIVOR_INDENT * text.lines().count();
+        if taken + size > room {
+            break;
+        }
+        (count, taken) = (count + 1, taken + size);
+    }
+    Ok((count, taken))
+}
 
 /// The whole report. Without `with_source`, frames lose the text of their lines.
 pub fn render_json(report: &Report, with_source: bool) -> serde_json::Result<String> {

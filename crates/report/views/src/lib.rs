@@ -36,7 +36,7 @@ pub use document::Document;
 pub use escape::for_terminal as escape_for_terminal;
 pub use folded::{folded_stacks_note, render_folded};
 pub use html::render_html;
-pub use json::{render_diff_json, render_json};
+pub use json::{render_diff_json, render_json, shrink_for_json};
 pub use junit::render_junit;
 pub use live::{draw_live_screen, render_live_line};
 pub use markdown::render_markdown;

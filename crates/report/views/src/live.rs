@@ -74,7 +74,7 @@ fn heading_paragraph(report: &Report) -> Paragraph<'static> {
     facts.extend(report.runs.first().map(|run| names::command_line(&run.command)));
     let forecast = report.forecast.as_ref().map(|forecast| {
         let (limit, left) =
-            (units::format_size(forecast.limit_bytes as i64), units::format_duration(forecast.seconds_left));
+            (units::format_size(forecast.limit_bytes as i64), job::forecast_time_left(forecast));
         let near = job::forecast_position(report, forecast).map(|position| format!(", near {position}"));
         format!("reaches the {limit} limit in about {left}{}", near.unwrap_or_default())
     });

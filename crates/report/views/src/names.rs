@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use leakscan_analysis::{Frame, Language, Report, Role, file_name};
+use leakscan_analysis::{Cause, Frame, Language, Report, Role, file_name};
 
 /// Longer paths are shown by their last folder and file.
 const LONGEST_ABSOLUTE_PATH: usize = 24;
@@ -28,6 +28,16 @@ pub fn function_name(frame: &Frame) -> String {
     match frame.language {
         Language::Native => truncate_text(&leakscan_symbols::shorten(&frame.function), LONGEST_FUNCTION),
         Language::Python => truncate_text(&frame.function, LONGEST_FUNCTION),
+    }
+}
+
+/// What memory is that no line has allocated. None for memory that one has.
+pub fn cause_in_words(cause: Cause) -> Option<&'static str> {
+    match cause {
+        Cause::Retained => None,
+        Cause::Fragmentation => Some("freed, but kept by the allocator"),
+        Cause::CopyOnWrite => Some("copied by forked workers"),
+        Cause::Unattributed => Some("of unknown origin"),
     }
 }
 

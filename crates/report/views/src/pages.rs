@@ -2,7 +2,9 @@
 
 pub mod check;
 mod diff;
-mod finding;
+pub mod finding;
+mod forecast;
+mod headline;
 mod holders;
 pub mod job;
 mod listings;

@@ -3,7 +3,7 @@
 use leakscan_analysis::{EpochSource, Report};
 use leakscan_gate::{CommonUnit, Comparison};
 
-use crate::units::format_fractional_size;
+use crate::units::{count_with_noun, format_count, format_duration, format_fractional_size, format_number};
 
 /// Turns a report's figures per epoch into text in one unit.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +61,19 @@ impl<'a> RateUnit<'a> {
             "min" => "a minute".to_owned(),
             "h" => "an hour".to_owned(),
             other => format!("per {other}"),
+        }
+    }
+
+    /// That many units, in round figures: `50 epochs`, `1.5 steps` or `20 s`.
+    pub fn format_length(self, units: f64) -> String {
+        let scale = 10f64.powf(units.log10().floor() - 1.0);
+        let units = (units / scale).round() * scale;
+        match self.name {
+            "s" => format_duration(units),
+            "min" => format_duration(units * 60.0),
+            "h" => format_duration(units * 3600.0),
+            name if units < 10.0 => count_with_noun(format_number(units), name),
+            name => count_with_noun(format_count(units.round() as u64), name),
         }
     }
 

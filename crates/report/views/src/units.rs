@@ -72,6 +72,28 @@ fn plural_of(noun: &str) -> String {
     }
 }
 
+/// `rank 1`, or `ranks 0, 2 to 5 and 9`. A long list ends with a count of the rest.
+pub fn numbered(noun: &str, mut numbers: Vec<u32>) -> String {
+    const RUNS_SHOWN: usize = 6;
+    numbers.sort_unstable();
+    numbers.dedup();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b);
+    let runs: Vec<&[u32]> =
+        runs.flat_map(|run| run.chunks(if run.len() > 2 { run.len() } else { 1 })).collect();
+    let (shown, rest) = runs.split_at(runs.len().min(RUNS_SHOWN));
+    let in_words = |run: &&[u32]| match run {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => run[0].to_string(),
+    };
+    let mut parts: Vec<String> = shown.iter().map(in_words).collect();
+    parts.extend((!rest.is_empty()).then(|| format!("{} more", rest.concat().len())));
+    let noun = if numbers.len() == 1 { noun.to_owned() } else { plural_of(noun) };
+    match parts.split_last() {
+        Some((last, earlier @ [_, ..])) => format!("{noun} {} and {last}", earlier.join(", ")),
+        _ => format!("{noun} {}", parts.concat()),
+    }
+}
+
 /// `14,000`.
 pub fn format_count(count: u64) -> String {
     match count {
@@ -117,6 +139,13 @@ mod tests {
         let shown =
             [counted(1, "cell"), counted(1_002_030, "batch"), counted(2, "query"), counted(2, "rows")];
         assert_eq!(shown, ["1 cell", "1,002,030 batches", "2 queries", "2 rows"]);
+    }
+
+    #[test]
+    fn numbers_in_a_row_are_a_range() {
+        assert_eq!(numbered("rank", vec![1, 1]), "rank 1");
+        assert_eq!(numbered("rank", vec![9, 0, 2, 3, 4, 5, 10]), "ranks 0, 2 to 5, 9 and 10");
+        assert_eq!(numbered("rank", (0..20).step_by(2).collect()), "ranks 0, 2, 4, 6, 8, 10 and 4 more");
     }
 
     #[test]

@@ -49,7 +49,7 @@ fn check_text(report: &Report, limit: &str) -> String {
 fn rates_and_the_forecast_use_the_unit() {
     let mut report = report_in("step");
     let text = text_of(&views::report_page(&report, DETAIL));
-    assert!(text.starts_with("GROWING +512 KiB/step 0 → 0 B in 1,200 steps"), "{text}");
+    assert!(text.starts_with("GROWING +512 KiB/step 1,200 steps"), "{text}");
     assert!(text.contains("near step 14,000,") && !text.contains("/epoch"), "{text}");
     assert!(views::render_live_line(&report).contains("step 1,200  0 B  growing +512 KiB/step"));
     assert!(views::render_folded(&report).ends_with(" 524288\n"));

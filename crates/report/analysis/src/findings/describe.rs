@@ -8,11 +8,11 @@ use leakscan_trend::Trend;
 use super::groups::{Group, Owner};
 use super::holder;
 use super::retained::settled_rise;
-use crate::code::{CodeIndex, FrameId, SourceId, file_name};
+use crate::code::{CodeIndex, FrameId, SourceId, allocating_frame, file_name};
 use crate::job::Quantity;
 use crate::span::Span;
 use crate::summary::Delta;
-use crate::{Cause, Finding, Frame, Language, Memory, Role, Shape, Stack, Thread};
+use crate::{Cause, Finding, Frame, Language, Memory, Shape, Stack, Thread};
 
 /// The stacks listed in a report are shared out by growth, within these bounds for each finding.
 const STACKS: f64 = 300.0;
@@ -135,8 +135,9 @@ impl Describer<'_> {
             error_bytes: trend.error.ceil() as i64,
             noise_bytes: trend.noise.ceil() as i64,
             shape: trend.shape,
-            blocks_per_epoch: Some(hundredths(blocks)),
-            block_bytes: (blocks > 0.005).then(|| (bytes / blocks).round() as i64),
+            blocks_per_epoch: Some(rounded_blocks(blocks)),
+            block_bytes: (blocks > 0.005 || blocks * self.span.epochs() >= 1.0)
+                .then(|| (bytes / blocks).round() as i64),
             rise_bytes: group.curve.rise_from(self.span.first).round() as i64,
             holder: holder::of_largest(
                 largest_stacks.filter_map(|part| job.changes.holders.get(&part.source)),
@@ -159,7 +160,7 @@ impl Describer<'_> {
             bytes_per_epoch: parts.iter().map(|part| part.bytes).sum::<f64>().round() as i64,
             frames,
             memory: self.main_kind(parts),
-            blocks_per_epoch: hundredths(parts.iter().map(|part| part.blocks).sum()),
+            blocks_per_epoch: rounded_blocks(parts.iter().map(|part| part.blocks).sum()),
             rest,
             curve: self.span.job.curve(parts.iter().map(|part| part.source), group.quantity).rounded(),
         };
@@ -183,8 +184,7 @@ pub fn name(finding: &mut Finding, owner: &Owner, largest: SourceId, code: &Code
     match owner {
         Owner::Line(_) => {
             finding.blame = frame(facts.blame());
-            finding.allocated =
-                frame(facts.own.and(facts.beneath)).filter(|frame| frame.role != Role::Runtime);
+            finding.allocated = allocating_frame(largest, code).cloned();
             finding.title = finding.blame.as_ref().map_or("unknown code".to_owned(), place);
             let worker = source.thread.as_ref().filter(|_| source.is_waited_for);
             finding.waits_for = worker.map(|(name, _)| name.clone());
@@ -211,8 +211,10 @@ fn rate(delta: &Delta, trend: &Trend, quantity: Quantity) -> f64 {
     trend.weight(delta.row as usize) * quantity(&delta.amount)
 }
 
-fn hundredths(value: f64) -> f64 {
-    (value * 100.0).round() / 100.0 + 0.0
+/// To hundredths, or finely enough to give the period of a block that comes rarely.
+fn rounded_blocks(per_epoch: f64) -> f64 {
+    let scale = if per_epoch.abs() < 1.0 { 1e6 } else { 100.0 };
+    (per_epoch * scale).round() / scale + 0.0
 }
 
 /// Such as `train.py:52 in batches`.

@@ -77,7 +77,7 @@ pub fn date_looks(report: &mut Report) {
             earlier.epoch = epoch_at(earlier.seconds);
             let when = match earlier.epoch.filter(|&epoch| holder.epoch.is_some_and(|now| now != epoch)) {
                 Some(epoch) => format!("in epoch {epoch}"),
-                None => format!("{} earlier", duration(holder.seconds - earlier.seconds)),
+                None => format!("about {} earlier", duration(holder.seconds - earlier.seconds)),
             };
             text += &format!("; its length was {} {when}", earlier.length);
         }
@@ -122,7 +122,10 @@ fn summary(holder: &Holder) -> String {
     }
     let object = holder.object.as_ref().map(|object| {
         let sides = object.shape.iter().flatten().map(u64::to_string).collect::<Vec<_>>().join("x");
-        let words = [object.type_name.as_str(), sides.as_str(), object.dtype.as_deref().unwrap_or("")];
+        // A "list of 7 bytes" would read as a size.
+        let is_counted = holder.container.as_ref().is_some_and(|container| container.length.is_some());
+        let noun = if is_counted && object.type_name == "bytes" { "objects" } else { "" };
+        let words = [object.type_name.as_str(), noun, sides.as_str(), object.dtype.as_deref().unwrap_or("")];
         words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     });
     let what = match &holder.container {

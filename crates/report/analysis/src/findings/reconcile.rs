@@ -107,14 +107,16 @@ pub fn explain_kernel_growth(span: Span, retained: &mut Retained, peak_rate: f64
     parts[0].2 -= peak_rate;
     let is_named = |part: f64| 2.0 * COMPARABLE * part >= rate;
     let mut is_thin = false;
-    if is_named(parts[0].2) && could_be_live_blocks(span, parts[0].2, &whole) {
-        let rate = std::mem::take(&mut parts[0].2);
-        if let Some((position, trend)) = find_sampled_line(span, &retained.level, rate, &whole) {
+    let (holes, (misjudged, missed)) = (parts[0].2, sampling_doubts(span, &whole));
+    if is_named(holes) && could_be_live_blocks(span, holes, &whole, misjudged + missed) {
+        if let Some((position, trend)) = find_sampled_line(span, &retained.level, holes, &whole) {
             let line = retained.level.swap_remove(position);
             retained.growing.push(Group { trend, ..line });
-        } else {
-            is_thin = rate >= parts[2].2;
-            parts[2].2 += rate;
+            parts[0].2 = 0.0;
+        // With no line to show for it, the two doubts are independent, and unlikely to be at their worst at once.
+        } else if could_be_live_blocks(span, holes, &whole, misjudged.hypot(missed)) {
+            is_thin = holes >= parts[2].2;
+            (parts[0].2, parts[2].2) = (0.0, parts[2].2 + holes);
         }
     }
     let named = parts.into_iter().filter(|part| is_named(part.2));
@@ -130,13 +132,17 @@ pub fn explain_kernel_growth(span: Span, retained: &mut Retained, peak_rate: f64
         .collect()
 }
 
-/// Whether growth at that rate, which no line explains, is not shown to be holes. Live blocks that the sample
-/// missed look like holes, and no error bar covers those that gave no sample at all.
-fn could_be_live_blocks(span: Span, rate: f64, whole: &Trend) -> bool {
+/// Live blocks that the sample missed look like holes. These are the rates of them that the error of the samples
+/// could hide, and that could have given no sample at all.
+fn sampling_doubts(span: Span, whole: &Trend) -> (f64, f64) {
     let interval = span.job.summaries.iter().map(|summary| summary.sample_interval).max().unwrap_or(0);
     let epochs = span.job.positions[whole.measured.1] - span.job.positions[whole.measured.0];
     let error = whole.of_part(span.series(&allocated(span.job))).error;
-    let hidden = 2.0 * error + SAMPLES_MISSED * interval as f64 / epochs;
+    (2.0 * error, SAMPLES_MISSED * interval as f64 / epochs)
+}
+
+/// Whether growth at that rate, which no line explains, is not shown to be holes, if sampling can hide so much.
+fn could_be_live_blocks(span: Span, rate: f64, whole: &Trend, hidden: f64) -> bool {
     let holes = whole.rate_of(&span.job.usage_curve(|usage| usage.fragmentation).bytes);
     rate <= hidden || (holes <= hidden && rate <= COMPARABLE * hidden)
 }

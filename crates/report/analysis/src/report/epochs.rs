@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::EpochSource;
+use crate::{EpochSource, Measure};
 
 /// What an epoch is in a report.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -69,6 +69,55 @@ pub struct Judged {
     /// The standard deviation of the job's memory around its trend, at the floor or at the peaks,
     /// whichever is larger.
     pub scatter_bytes: i64,
+}
+
+/// The rows over which the larger findings grow at their rates. The judged span, if all findings are minor.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Measured {
+    /// The row of the timeline where it starts.
+    pub first_row: usize,
+    /// The row where it ends.
+    pub last_row: usize,
+    /// Its length in epochs.
+    pub epochs: f64,
+    /// Its length at the job's usual pace, which leaves out idle time.
+    pub seconds: f64,
+    /// The units of [`Work`] done in it. Null if the job counted none.
+    pub work: Option<u64>,
+    /// Whether the next two are the job's memory where an epoch begins, or its peak in the epoch before.
+    pub measure: Measure,
+    /// The job's memory at its start.
+    pub start_bytes: i64,
+    /// The same at its end.
+    pub end_bytes: i64,
+    /// The job's rate of growth times `epochs`.
+    pub growth_bytes: i64,
+    /// Why the rise differs from `growth_bytes`. Null if by a tenth or less, or in a job that does not grow,
+    /// unless it is 2 MiB higher.
+    pub difference: Option<Difference>,
+}
+
+/// Why a job's memory changed by more or less than its rate of growth gives.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Difference {
+    /// Lines that are not findings took or freed memory.
+    OtherLines,
+    /// Suppressed lines grew.
+    Suppressed,
+    /// The allocator's headers and rounding.
+    Overhead,
+    /// Freed memory stayed resident, or was used again.
+    Fragmentation,
+    /// Pages that forked workers copied.
+    CopyOnWrite,
+    /// Memory that nothing explains.
+    Unattributed,
+    /// The findings themselves did not keep to their rates.
+    #[default]
+    #[serde(other)]
+    Uneven,
 }
 
 /// The job's memory where an epoch begins, summed over its processes.

@@ -46,7 +46,7 @@ pub struct Finding {
     pub rise_bytes: i64,
     /// For what has settled, the epoch by whose beginning it had.
     pub settled_at_epoch: Option<u64>,
-    /// The library's frame beneath `blame` that made the largest stack's blocks.
+    /// The library's frame beneath `blame` that says most about the largest stack's blocks.
     pub allocated: Option<Frame>,
     /// The file name of the library, when this is its pool and no line of the user's is to blame.
     pub pool: Option<String>,
@@ -198,6 +198,10 @@ pub struct Holder {
     pub earlier: Option<EarlierLength>,
     /// Those three in words, such as `epoch 8 of 10; its length was 80 in epoch 5`. Null if the state is.
     pub as_of: Option<String>,
+    /// The line that puts this memory into the holder. Null unless the source code shows that.
+    pub added_at: Option<Frame>,
+    /// The line that creates the holder. Likewise.
+    pub defined_at: Option<Frame>,
 }
 
 /// How long a container was at an earlier look.

@@ -49,6 +49,10 @@ pub struct Process {
     pub allocator: Option<String>,
     /// Its part of the findings' growth.
     pub bytes_per_epoch: i64,
+    /// The most that the kernel charged it at any reading. Null if it was never read.
+    pub peak_bytes: Option<i64>,
+    /// How long it lived. Null if it was not seen to end.
+    pub seconds: Option<f64>,
     /// Its share of what the kernel charges, else its live bytes. Empty if it was alive at fewer than
     /// two rows.
     pub curve: Vec<i64>,
@@ -96,6 +100,8 @@ pub struct Forecast {
     pub seconds: f64,
     /// The time from the last epoch begun.
     pub seconds_left: f64,
+    /// Half the width of the 95% interval on the rate that it goes on with, as a part of that rate.
+    pub relative_error: f64,
 }
 
 /// Something that bears on the figures.

@@ -271,7 +271,7 @@ fn best(marked: Vec<Clock>, by_work: Option<Clock>, overview: &Overview, extent:
             other
         } else if !clock.grid.shows_a_trend() {
             other.noting(format!(
-                "Too few epochs for a trend ({count} from {source}), so time windows stand in."
+                "Too few epochs for a trend ({count} from {source}), so growth is measured against time."
             ))
         } else if clock.misses_growth_seen_by(&other, overview, extent) {
             let what = if clock.grid.basis == Basis::Work {
@@ -280,7 +280,7 @@ fn best(marked: Vec<Clock>, by_work: Option<Clock>, overview: &Overview, extent:
                 format!("{count} epochs from {source}")
             };
             other.noting(format!(
-                "Memory grew outside the {what}, so the whole run is judged in equal windows."
+                "Memory grew outside the {what}, so it is measured over the whole run instead."
             ))
         } else {
             clock

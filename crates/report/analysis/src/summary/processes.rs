@@ -8,6 +8,7 @@ use crate::{Process, ProcessEnd};
 /// `exec` joins are one process.
 pub fn list(trace: &Trace, run: usize, processes: &mut Vec<Process>) -> Vec<usize> {
     let mut positions: Vec<usize> = Vec::with_capacity(trace.processes.len());
+    let mut began_ns = foldhash::HashMap::default();
     for image in &trace.processes {
         let replaced = match image.origin {
             Origin::Exec(previous) => positions.get(previous.index()).copied(),
@@ -18,6 +19,7 @@ pub fn list(trace: &Trace, run: usize, processes: &mut Vec<Process>) -> Vec<usiz
             processes.push(Process { run, parent, ..Process::default() });
             processes.len() - 1
         });
+        began_ns.entry(position).or_insert(image.time_ns);
         let process = &mut processes[position];
         process.pid = image.pid;
         process.command.clone_from(&image.command);
@@ -26,8 +28,16 @@ pub fn list(trace: &Trace, run: usize, processes: &mut Vec<Process>) -> Vec<usiz
         process.untraced = image.untraced;
         positions.push(position);
     }
+    for part in trace.slices.iter().flat_map(|slice| &slice.processes) {
+        let peak = &mut processes[positions[part.process.index()]].peak_bytes;
+        *peak = part.kernel.map(|kernel| kernel.charged as i64).max(*peak);
+    }
     for (_, exit) in &trace.exits {
-        let ended = &mut processes[positions[exit.process.index()]].exit;
+        let position = positions[exit.process.index()];
+        let Process { exit: ended, seconds, .. } = &mut processes[position];
+        if exit.status != ExitStatus::Replaced {
+            *seconds = Some(super::seconds(exit.time_ns.saturating_sub(began_ns[&position])));
+        }
         match exit.status {
             ExitStatus::Code(code) => *ended = Some(ProcessEnd::Code(code)),
             ExitStatus::Signal(signal) => *ended = Some(ProcessEnd::Signal(signal)),

@@ -100,6 +100,25 @@ fn what_sampling_missed_of_a_leak_is_not_fragmentation() {
 }
 
 #[test]
+fn holes_are_named_unless_the_sample_could_have_missed_that_many_blocks() {
+    // A level line whose samples leave an error of about 100 KiB an epoch, as a framework's do.
+    let cause_of = |bytes_per_epoch: i64| {
+        let mut job = Recording::new();
+        let (site, variance) = (job.site(&["train.py:5"]), (290 * KIB).pow(2) as u64);
+        let sampled = leakscan_trace::Change { site, variance_added: variance, ..Default::default() };
+        job.record(ROOT, leakscan_trace::Change { bytes: 10 * MIB, ..sampled });
+        job.epochs(10, |job, _| {
+            job.record(ROOT, leakscan_trace::Change { variance_removed: variance, ..sampled });
+            job.charge(ROOT).freed_resident += bytes_per_epoch;
+        });
+        let finding = job.report().findings.remove(0);
+        (finding.cause, finding.thin_sample)
+    };
+    assert_eq!(cause_of(350 * KIB), (Cause::Fragmentation, false));
+    assert_eq!(cause_of(265 * KIB), (Cause::Unattributed, true));
+}
+
+#[test]
 fn markers_without_the_kernels_figures_borrow_them_from_either_side() {
     let mut job = Recording::new();
     job.epochs(40, |job, epoch| {

@@ -23,6 +23,7 @@ pub fn check_page(report: &Report, results: &[RuleResult]) -> Document {
     let (word, tone) = outcome_word(leakscan_gate::worst_outcome(results));
     let mut sentences = job::death_sentences(report);
     sentences.extend(results.iter().map(|result| result_sentence(report, result)));
+    sentences.extend(job::headline_sentences(report));
     sentences.extend(job::job_warnings(report));
     sentences.dedup();
     let figures = vec![job::job_command(report), job::run_summary(report)];
@@ -76,7 +77,7 @@ pub fn result_sentence(report: &Report, result: &RuleResult) -> String {
     match uncertainty {
         Uncertainty::ErrorBar => format!("{measured} may be on either side of {bound}; {ON_ERROR_BARS}"),
         Uncertainty::ThinSample => {
-            "the sample is too thin to compare this run's lines with the baseline's; record both with --exact"
+            "too few allocations were sampled to compare the runs line by line; record both with --exact"
                 .to_owned()
         }
         Uncertainty::Running => format!("{} so far, but the job is still running", comparison(false)),
@@ -110,7 +111,7 @@ fn wrong_unit_sentence(report: &Report, rule: &Rule, uncertainty: Uncertainty) -
             "the job marked no epochs".to_owned()
         }
         (Uncertainty::NoEpochs, _) => "this report is not by the job's epochs".to_owned(),
-        (Uncertainty::NoWork, _) => format!("the job did no {} in the part that was judged", rate.unit),
+        (Uncertainty::NoWork, _) => format!("the job did no {} after its warm-up", rate.unit),
         (_, Some(work)) => format!("the job counted no \"{}\", only {}", rate.unit, format_work(work)),
         (_, None) => format!("the job counted no \"{}\", and no other unit of work", rate.unit),
     };
@@ -134,6 +135,13 @@ fn contributor_blocks(report: &Report, results: &[RuleResult]) -> Document {
         matches!(rule, Rule::BaselineGrowth(_))
             .then(|| known.unwrap_or_else(|| "none: this is new".to_owned()))
     };
+    let found = |contributor: &Contributor| &report.findings[contributor.position];
+    let largest = listed.iter().map(|(_, each)| found(each).bytes_per_epoch).max().unwrap_or(0);
+    let (minor, listed): (Vec<_>, Vec<_>) = listed.into_iter().partition(|(_, each)| {
+        found(each).minor && finding::is_dwarfed(found(each).bytes_per_epoch, largest)
+    });
+    let minor = finding::minor_findings_sentence(report, minor.iter().map(|(_, each)| found(each)));
+    let minor = minor.map(|sentence| Block::Sentences(vec![sentence + "."]));
     let major = listed.iter().take(IN_FULL).filter(|(_, each)| !report.findings[each.position].minor).count();
     let (in_full, rest) = listed.split_at(if major > 0 { major } else { listed.len().min(IN_FULL) });
     let entries = in_full.iter().map(|(rule, contributor)| {
@@ -143,11 +151,12 @@ fn contributor_blocks(report: &Report, results: &[RuleResult]) -> Document {
     });
     let mut document: Document = entries.collect();
     if rest.is_empty() {
+        document.extend(minor);
         return document;
     }
 
     let rows = rest.iter().take(IN_BRIEF).map(|(rule, contributor)| {
-        let found = &report.findings[contributor.position];
+        let found = found(contributor);
         let known = baseline_of(rule, contributor).map(|known| format!("; baseline {known}"));
         let place = finding::finding_title(report, found) + &known.unwrap_or_default();
         vec![rate_unit.format_rate(found.bytes_per_epoch), place]
@@ -157,6 +166,7 @@ fn contributor_blocks(report: &Report, results: &[RuleResult]) -> Document {
         heading += &format!(", the first {IN_BRIEF} (leakscan report --all shows each)");
     }
     document.extend([Block::Heading(heading), Block::Table(Table::with_prose(&["growth", "where"], rows))]);
+    document.extend(minor);
     document
 }
 
@@ -203,7 +213,7 @@ fn measured_and_allowed(report: &Report, result: &RuleResult) -> (String, String
             (measured, format!("the {} allowed", rate_unit.format_rate(allowed)))
         }
         Rule::BaselinePeak(change) => size_change("peak", change),
-        Rule::BaselineLevel(change) => size_change("level", change),
+        Rule::BaselineLevel(change) => size_change("usual size", change),
     }
 }
 

@@ -20,6 +20,12 @@ pub fn diff_page(comparison: &Comparison) -> Document {
     let has_changed = |change: &&FindingChange| change.status != ChangeStatus::Unchanged;
     let (mut notable, mut rest): (Vec<_>, Vec<_>) =
         comparison.changes.iter().partition(|change| has_changed(change) && !comparison.is_minor(change));
+    let largest = notable.iter().map(|change| change.bytes_per_epoch().saturating_abs()).max().unwrap_or(0);
+    let is_negligible = |change: &&FindingChange| {
+        comparison.is_minor(change)
+            && (!has_changed(change) || finding::is_dwarfed(change.bytes_per_epoch(), largest))
+    };
+    let minor: Vec<&FindingChange> = rest.extract_if(.., |change| is_negligible(change)).collect();
     rest.splice(..0, notable.drain(notable.len().min(IN_FULL)..));
 
     let mut document = vec![verdict_block(comparison)];
@@ -42,6 +48,12 @@ pub fn diff_page(comparison: &Comparison) -> Document {
         let more = if rest.len() > count { " (--format json lists all)" } else { "" };
         document.push(Block::Heading(count_with_noun(rest.len(), "other finding") + more));
         document.push(Block::Table(Table::with_prose(&["", "before", "after", "where"], rows)));
+    }
+    if let Some(sum) = minor.iter().map(|change| change.bytes_per_epoch()).reduce(i64::saturating_add) {
+        let (count, sum) = (count_with_noun(minor.len(), "minor finding"), rate_unit.format_rate(sum));
+        document.push(Block::Sentences(vec![format!(
+            "{count} changed by {sum} in all (--format json lists each)."
+        )]));
     }
     document
 }
@@ -105,17 +117,18 @@ fn is_larger(change: Option<SizeChange>) -> bool {
     change.is_some_and(|change| change.is_larger())
 }
 
-/// `peak 63 → 813 MiB (+750 MiB), level 63 → 64 MiB (+1 MiB)`.
+/// `peak 63 → 813 MiB (+750 MiB), usual size 63 → 64 MiB (+1 MiB)`.
 fn size_sentence(comparison: &Comparison) -> Option<String> {
-    let parts =
-        [("peak", comparison.peak), ("level", comparison.level)].into_iter().filter_map(|(name, change)| {
+    let parts = [("peak", comparison.peak), ("usual size", comparison.level)].into_iter().filter_map(
+        |(name, change)| {
             let SizeChange { before, after, .. } = change?;
             Some(format!(
                 "{name} {} ({})",
                 format_range(before, after),
                 format_change(after.saturating_sub(before))
             ))
-        });
+        },
+    );
     parts.reduce(|peak, level| format!("{peak}, {level}"))
 }
 

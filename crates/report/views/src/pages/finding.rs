@@ -1,12 +1,13 @@
 //! The entry for one finding.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use leakscan_analysis::{Cause, Finding, Frame, Holder, Measure, Memory, Report, Role, Shape};
 
 use crate::document::{Entry, Fact, Tone};
 use crate::rate_unit::{RateUnit, format_in_both_units};
-use crate::units::{count_with_noun, format_number, format_size, sparkline};
+use crate::units::{count_with_noun, format_count, format_number, format_size, numbered, sparkline};
 use crate::{names, sources};
 
 const CALLERS_SHOWN: usize = 3;
@@ -35,14 +36,44 @@ pub fn finding_entry(report: &Report, position: usize, with_stack: bool) -> Entr
 /// A finding in a few words.
 pub fn finding_title(report: &Report, finding: &Finding) -> String {
     let title = match own_line(finding.blame.as_ref(), finding.cause).filter(|_| finding.pool.is_none()) {
-        Some(blame) => {
-            // One line can have a finding for each of these, beside that for its heap.
-            let kind = finding.memory.filter(|kind| matches!(kind, Memory::Mapping | Memory::Pinned));
-            names::frame_name(report, blame) + &kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
-        }
-        None => finding.title.clone(),
+        Some(blame) => line_with_kind(report, blame, finding.memory),
+        None => title_without_line(finding),
     };
     if finding.measure == Measure::Peak { title + " (at the peak)" } else { title }
+}
+
+/// One line can have an entry for its mappings and one for its pinned memory, beside that for its heap.
+pub fn line_with_kind(report: &Report, line: &Frame, memory: Option<Memory>) -> String {
+    let kind = memory.filter(|kind| matches!(kind, Memory::Mapping | Memory::Pinned));
+    names::frame_name(report, line) + &kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
+}
+
+fn title_without_line(finding: &Finding) -> String {
+    match names::cause_in_words(finding.cause) {
+        _ if finding.thin_sample => "fragmentation, or a leak too small for the sample to show".to_owned(),
+        Some(words) => format!("memory {words}"),
+        None => finding.title.clone(),
+    }
+}
+
+/// `3 minor findings add +704 B/epoch, the largest at train.py:35 in step`. None if there is none.
+pub fn minor_findings_sentence<'a>(
+    report: &Report,
+    minor: impl Iterator<Item = &'a Finding>,
+) -> Option<String> {
+    let minor: Vec<&Finding> = minor.collect();
+    let largest = finding_title(report, minor.iter().min_by_key(|found| Reverse(found.bytes_per_epoch))?);
+    let sum = minor.iter().map(|found| found.bytes_per_epoch).fold(0, i64::saturating_add);
+    let rate = RateUnit::for_report(report).format_rate(sum);
+    Some(match minor.len() {
+        1 => format!("1 minor finding adds {rate}: {largest}"),
+        count => format!("{count} minor findings add {rate}; the largest is {largest}"),
+    })
+}
+
+/// Whether a rate is too small beside the largest one to deserve the reader's time.
+pub fn is_dwarfed(rate: i64, largest: i64) -> bool {
+    rate.saturating_abs() < largest.saturating_abs() / 20
 }
 
 /// The blamed frame, if it is the user's own and allocated the memory.
@@ -55,10 +86,18 @@ pub fn peak_remark(finding: &Finding) -> Option<String> {
     (finding.measure == Measure::Peak).then(|| "only at the peak".to_owned())
 }
 
-/// Where it is, who holds it and what to try.
+/// Who holds it, where it is allocated and what to try. The holder leads, since that is what a fix changes.
 pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
-    let mut facts = location_facts(report, finding);
-    facts.extend(label_first("called from", caller_facts(report, finding)));
+    let (mut facts, unknown_holder) = holder_facts(report, finding.holder.as_ref());
+    let (location, callers) = (location_facts(report, finding), caller_facts(report, finding));
+    // A line that both allocates and adds to the holder is shown once.
+    facts.retain(|of_holder| {
+        of_holder.label != "added at" || location.iter().all(|it| it.subject != of_holder.subject)
+    });
+    let is_shown =
+        |fact: &Fact| fact.remark.is_empty() && facts.iter().any(|shown| shown.subject == fact.subject);
+    let callers: Vec<Fact> = callers.into_iter().filter(|caller| !is_shown(caller)).collect();
+    facts.extend(location.into_iter().chain(label_first("called from", callers)));
     if let Some(thread) = &finding.thread {
         facts.push(Fact::subject("on thread", &thread.name));
         facts.extend(thread.starter.iter().map(|starter| quoted_frame(report, "started by", starter)));
@@ -68,7 +107,7 @@ pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
         ..Fact::subject("on thread", name)
     }));
     facts.extend(process_fact(report, finding));
-    facts.extend(finding.holder.iter().flat_map(holder_facts));
+    facts.extend(unknown_holder);
     facts.extend(label_first("members", member_facts(report, finding)));
     let owner = finding.owner.and_then(|position| report.findings.get(position));
     facts.extend(owner.map(|owner| Fact::subject("member of", finding_title(report, owner))));
@@ -80,7 +119,7 @@ pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
 pub fn location_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     let mut facts = Vec::new();
     if finding.cause != Cause::Retained || finding.pool.is_some() || finding.blame.is_none() {
-        facts.push(Fact::remark("what", &finding.title));
+        facts.push(Fact::remark("what", title_without_line(finding)));
     }
     if let Some(blame) = &finding.blame {
         facts.push(quoted_frame(report, if blame.role == Role::Own { "your line" } else { "at" }, blame));
@@ -120,10 +159,22 @@ fn describe_growth(report: &Report, finding: &Finding) -> String {
     let mut parts = vec![format!("{:.0}% of the growth{whose}", share.min(1.0) * 100.0)];
     parts.push(match finding.shape {
         Shape::Pool => "in ever larger steps".to_owned(),
+        Shape::SawTooth => "rising and falling".to_owned(),
         shape => shape.to_string(),
     });
     parts.extend(peak_remark(finding));
-    let blocks = finding.blocks_per_epoch.zip(finding.block_bytes).filter(|&(blocks, _)| blocks > 0.0);
+    parts.extend(blocks_in_words(report, finding));
+    parts.join(", ")
+}
+
+/// `16 blocks of 864 KiB an epoch`, or `one block of 16 MiB every 50 epochs`.
+pub fn blocks_in_words(report: &Report, finding: &Finding) -> Option<String> {
+    let (blocks, size) = (finding.blocks_per_epoch?, format_size(finding.block_bytes?));
+    // Growth without new blocks is that of old ones, and dividing it by their change gives no block's size.
+    let epochs = report.judged.as_ref().map(|judged| judged.last_epoch.saturating_sub(judged.first_epoch))?;
+    if blocks * (epochs as f64) < 1.5 {
+        return None;
+    }
     let noun = match finding.memory {
         _ if finding.thread_stacks => "thread stack",
         Some(Memory::Python) => "Python object",
@@ -131,16 +182,15 @@ fn describe_growth(report: &Report, finding: &Finding) -> String {
         Some(Memory::Pinned) => "pinned block",
         Some(Memory::Heap) | None => "block",
     };
-    if let Some((blocks, bytes)) = blocks {
-        let rate_unit = RateUnit::for_report(report);
-        parts.push(format!(
-            "{} of {} {}",
-            count_with_noun(format_number(blocks * rate_unit.epochs), noun),
-            format_size(bytes),
-            rate_unit.in_words()
-        ));
-    }
-    parts.join(", ")
+    let rate_unit = RateUnit::for_report(report);
+    let count = match blocks * rate_unit.epochs {
+        rare @ ..0.95 => {
+            return Some(format!("one {noun} of {size} every {}", rate_unit.format_length(1.0 / rare)));
+        }
+        few @ ..10.0 => format_number((few.max(1.0) * 10.0).round() / 10.0),
+        many => format_count(many.round() as u64),
+    };
+    Some(format!("{} of {size} {}", count_with_noun(count, noun), rate_unit.in_words()))
 }
 
 /// The findings whose blocks are members of this one's objects, with their positions.
@@ -206,29 +256,46 @@ fn caller_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     diverging.iter().take(CALLERS_SHOWN).map(share).collect()
 }
 
-/// The processes where it grows. None if that is only the job's root process.
+/// The ranks or processes where it grows. None if that is only the job's root process.
 fn process_fact(report: &Report, finding: &Finding) -> Option<Fact> {
     if matches!(finding.processes[..], [] | [0]) && report.ranks.is_empty() {
         return None;
     }
-    let named = finding.processes.iter().filter_map(|&position| report.processes.get(position));
-    let mut names: Vec<String> = named
-        .take(PROCESSES_SHOWN)
-        .map(|process| match process.rank {
-            Some(rank) => format!("{} (rank {rank})", process.pid),
-            None => process.pid.to_string(),
-        })
-        .collect();
+    let processes = finding.processes.iter().filter_map(|&position| report.processes.get(position));
+    let ranks: Option<BTreeSet<u32>> = processes.clone().map(|process| process.rank).collect();
+    if let Some(ranks) = ranks.filter(|ranks| !ranks.is_empty() && !report.ranks.is_empty()) {
+        let all = report.ranks.len();
+        let which = match ranks.len() == all {
+            true => format!("all {all} ranks"),
+            false => format!("{} of {all}", numbered("rank", ranks.into_iter().collect())),
+        };
+        return Some(Fact::remark("grows in", which));
+    }
+    let mut names: Vec<String> =
+        processes.take(PROCESSES_SHOWN).map(|process| process.pid.to_string()).collect();
     if finding.processes.len() > PROCESSES_SHOWN {
         names.push(format!("and {} more", finding.processes.len() - PROCESSES_SHOWN));
     }
     (!names.is_empty()).then(|| Fact::remark("in process", names.join(", ")))
 }
 
-pub fn holder_facts(holder: &Holder) -> Vec<Fact> {
-    let note = holder.note.iter().filter(|note| !holder.summary.contains(*note));
+/// The facts about a holder that is known, which lead an entry, and the reason that none is, which comes late.
+pub fn holder_facts(report: &Report, holder: Option<&Holder>) -> (Vec<Fact>, Option<Fact>) {
+    let Some(holder) = holder else { return (Vec::new(), None) };
+    let path = holder.path.as_deref().unwrap_or_default();
+    // That the memory is in the container's items goes without saying.
+    let is_of_items =
+        |note: &str| note.strip_prefix("at ").is_some_and(|at| at.trim_end_matches("[*]") == path);
+    let note = holder.note.iter().filter(|note| !holder.summary.contains(*note) && !is_of_items(note));
     let remarks: Vec<&str> = [&holder.summary].into_iter().chain(note).map(String::as_str).collect();
     let remark = remarks.join("; ").trim_start_matches("; ").to_owned();
-    let held_by = Fact { remark, ..Fact::subject("held by", holder.path.clone().unwrap_or_default()) };
-    [held_by].into_iter().chain(holder.as_of.iter().map(|as_of| Fact::remark("as of", as_of))).collect()
+    let held_by = Fact { remark, ..Fact::subject("held by", path) };
+    if holder.state.is_none() {
+        return (Vec::new(), Some(held_by));
+    }
+    let mut facts = vec![held_by];
+    facts.extend(holder.as_of.iter().map(|as_of| Fact::remark("as of", as_of)));
+    facts.extend(holder.added_at.iter().map(|line| quoted_frame(report, "added at", line)));
+    facts.extend(holder.defined_at.iter().map(|line| quoted_frame(report, "defined at", line)));
+    (facts, None)
 }

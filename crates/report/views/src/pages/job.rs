@@ -1,15 +1,15 @@
 //! The sentences about the job as a whole.
 
-use leakscan_analysis::{EpochSource, Forecast, LimitSource, NoticeKind, ProcessEnd, Report, Verdict};
+use leakscan_analysis::{Cause, NoticeKind, ProcessEnd, Report, Verdict};
 
-use super::snapshots;
+pub use super::forecast::{forecast_position, forecast_sentence, forecast_time_left};
+pub use super::headline::{headline_sentences, run_summary};
+use super::{headline, snapshots};
 use crate::document::{Block, Tone};
 use crate::names;
-use crate::rate_unit::{RateUnit, format_in_both_units, has_epochs};
-use crate::units::{count_with_noun, format_count, format_duration, format_range, format_size, format_work};
+use crate::rate_unit::{RateUnit, format_in_both_units};
+use crate::units::format_size;
 
-/// A forecast that is further off than this is not shown.
-const HORIZON_SECONDS: f64 = 365.0 * 86_400.0;
 const RULES_SHOWN: usize = 20;
 
 /// The verdict, with `lead` as its first sentences.
@@ -21,11 +21,12 @@ pub fn verdict_block(report: &Report, lead: Vec<String>) -> Block {
         Verdict::Inconclusive => ("INCONCLUSIVE", Tone::Unsure),
     };
     let mut figures = vec![job_command(report)];
-    if report.verdict != Verdict::Stable && !report.findings.is_empty() {
+    if headline::shows_rate(report) {
         figures.push(format_in_both_units(report, report.growth.bytes_per_epoch, report.growth.error_bytes));
     }
     figures.push(run_summary(report));
     let mut sentences = lead;
+    sentences.extend(headline_sentences(report));
     sentences.extend(report.reason.clone());
     sentences.extend(report.forecast.as_ref().and_then(|forecast| forecast_sentence(report, forecast)));
     sentences.extend(snapshots::peak_sentence(report));
@@ -42,52 +43,24 @@ pub fn job_command(report: &Report) -> String {
     report.runs.first().map(|run| names::command_line(&run.command)).unwrap_or_default()
 }
 
-/// `269 → 416 MiB in 10 epochs (Keras)`.
-pub fn run_summary(report: &Report) -> String {
-    let source = match report.epochs.source {
-        EpochSource::Api => "markers",
-        EpochSource::Function => "function calls",
-        EpochSource::Keras => "Keras",
-        EpochSource::Lightning => "Lightning",
-        EpochSource::Transformers => "Transformers",
-        EpochSource::Torch => "PyTorch loader",
-        EpochSource::Output => "printed lines",
-        EpochSource::Time => "windows of time",
-    };
-    let seconds = report.runs.iter().map(|run| run.seconds).fold(0.0, f64::max);
-    let epochs = format!("{} ({source})", count_with_noun(report.epochs.count, "epoch"));
-    let length = match (&report.work, has_epochs(report)) {
-        (Some(work), true) => format!("{epochs}, {}", format_work(work)),
-        (Some(work), false) => format!("{} ({})", format_work(work), format_duration(seconds)),
-        (None, true) => epochs,
-        (None, false) => format!("{} ({source})", format_duration(seconds)),
-    };
-    match &report.judged {
-        Some(judged) => format!("{} in {length}", format_range(judged.start_bytes, judged.end_bytes)),
-        None => length,
-    }
-}
-
 /// What the reader must know before trusting the verdict.
 pub fn job_warnings(report: &Report) -> Vec<String> {
     let notices = report.notices.iter().filter(|notice| is_warning(notice.kind));
     exit_sentence(report).into_iter().chain(notices.map(|notice| notice.text.clone())).collect()
 }
 
-/// What follows the findings.
+/// What follows the findings: what bears on them, and then what to do next.
 pub fn closing_remarks(report: &Report) -> Vec<String> {
-    let traced = report.processes.iter().filter(|process| process.untraced.is_none()).count();
-    let mut coverage = format!("{traced} of {} traced", count_with_noun(report.processes.len(), "process"));
-    coverage += if report.exact { "; figures are exact." } else { "; figures are sampled (± at 95%)." };
-    if report.verdict == Verdict::Growing {
-        coverage += " Check a fix with: leakscan diff before.bin after.bin";
-    }
+    let mut remarks: Vec<String> = precision_sentence(report).into_iter().collect();
+    remarks.extend(suppression_remarks(report));
     let notices = report.notices.iter().filter(|notice| !is_warning(notice.kind));
-    let remarks = judged_sentence(report)
-        .into_iter()
-        .chain(reconciliation_sentence(report))
-        .chain(suppression_remarks(report));
-    remarks.chain(notices.map(|notice| notice.text.clone())).chain([coverage]).collect()
+    let (next_steps, others): (Vec<_>, Vec<_>) =
+        notices.partition(|it| it.kind == NoticeKind::SuggestHolders);
+    remarks.extend(others.into_iter().chain(next_steps).map(|notice| notice.text.clone()));
+    if report.verdict == Verdict::Growing {
+        remarks.push("To check a fix, record again and run: leakscan diff before.bin after.bin".to_owned());
+    }
+    remarks
 }
 
 pub fn suppression_remarks(report: &Report) -> Vec<String> {
@@ -129,68 +102,52 @@ fn exit_sentence(report: &Report) -> Option<String> {
     }
 }
 
-pub fn forecast_sentence(report: &Report, forecast: &Forecast) -> Option<String> {
-    let bytes = format_size(forecast.limit_bytes as i64);
-    let mut limit = match report.limit.map(|limit| limit.source) {
-        Some(LimitSource::Cgroup) => format!("the {bytes} limit"),
-        _ => format!("the machine's {bytes}"),
-    };
-    if report.runs.len() > 1 {
-        limit += &format!(" on {}", forecast.host);
-    }
-    let time = format_duration(forecast.seconds);
-    (forecast.seconds_left < HORIZON_SECONDS).then(|| match forecast_position(report, forecast) {
-        Some(position) => format!("reaches {limit} near {position}, after about {time}"),
-        None => format!("reaches {limit} after about {time}"),
-    })
-}
-
-/// `step 14,000`, `epoch 500` or `epoch 500 (step 14,000)`. None for a job that has only time.
-pub fn forecast_position(report: &Report, forecast: &Forecast) -> Option<String> {
-    let work = report.work.as_ref().zip(forecast.work);
-    let work = work.map(|(work, count)| format!("{} {}", work.unit, format_count(count)));
-    let epoch = has_epochs(report).then(|| format!("epoch {}", format_count(forecast.epoch)));
-    epoch.into_iter().chain(work).reduce(|epoch, work| format!("{epoch} ({work})"))
-}
-
-fn judged_sentence(report: &Report) -> Option<String> {
-    let judged = report.judged.as_ref()?;
-    let mut sentence = if has_epochs(report) {
-        format!("Judged epochs {} to {}", judged.first_epoch, judged.last_epoch)
-    } else {
-        let start = report.timeline.get(judged.first_row).map_or(0.0, |row| row.seconds);
-        format!(
-            "Judged the run from {} to {}",
-            format_duration(start),
-            format_duration(start + judged.seconds)
-        )
-    };
-    if report.verdict != Verdict::Growing {
+/// How far the figures can be trusted. None if they are exact and the job plainly grows.
+fn precision_sentence(report: &Report) -> Option<String> {
+    let least = report.judged.as_ref().filter(|_| report.verdict != Verdict::Growing).map(|judged| {
         let least = report.threshold_bytes_per_epoch.max(judged.noise_bytes);
-        let least = RateUnit::for_report(report).format_rate(least);
-        sentence += &format!("; growth of less than {least} may not count");
-    }
-    let startup = format_size(judged.startup_bytes);
-    Some(format!("{sentence}. Not growth: {startup} of start-up and warm-up (--all)."))
+        format!(
+            "Growth of less than {} could have gone unnoticed.",
+            RateUnit::for_report(report).format_rate(least)
+        )
+    });
+    let sampled =
+        (!report.exact).then_some("Sizes by line are estimated from a sample, and ± is their 95% range.");
+    least.into_iter().chain(sampled.map(str::to_owned)).reduce(|first, second| format!("{first} {second}"))
 }
 
+/// What follows the table of the job's memory: where its warm-up ended, and what changed after that.
+pub fn timeline_remarks(report: &Report) -> Vec<String> {
+    let warm_up = report.judged.as_ref().and_then(|judged| {
+        let start = headline::row_in_words(report, report.timeline.get(judged.first_row)?);
+        let size = format_size(judged.start_bytes);
+        Some(format!("The {size} held at {start} is start-up and warm-up, and does not count as growth."))
+    });
+    warm_up.into_iter().chain(reconciliation_sentence(report)).collect()
+}
+
+/// None if live allocations are all there is to it.
 fn reconciliation_sentence(report: &Report) -> Option<String> {
-    let terms = report.reconciliation.filter(|terms| terms.kernel != 0)?;
+    let terms = report.reconciliation?;
     let named = [
-        ("retained", terms.retained),
-        ("allocator overhead", terms.overhead),
-        ("freed but resident", terms.fragmentation),
-        ("copied on write", terms.copy_on_write),
-        ("unattributed", terms.unattributed),
+        (Some("still allocated"), terms.retained),
+        (Some("of the allocator's overhead"), terms.overhead),
+        (names::cause_in_words(Cause::Fragmentation), terms.fragmentation),
+        (names::cause_in_words(Cause::CopyOnWrite), terms.copy_on_write),
+        (names::cause_in_words(Cause::Unattributed), terms.unattributed),
     ];
     let rate_unit = RateUnit::for_report(report);
     let largest = named.iter().map(|(_, bytes)| bytes.unsigned_abs()).max()?;
-    let visible = named.iter().filter(|(_, bytes)| bytes.unsigned_abs() > largest / 200);
-    let parts: Vec<_> =
-        visible.map(|(name, bytes)| format!("{name} {}", rate_unit.format_rate(*bytes))).collect();
-    Some(format!(
-        "The kernel's count moves by {}: {}.",
-        rate_unit.format_rate(terms.kernel),
-        parts.join(", ")
-    ))
+    let is_visible = |bytes: i64| bytes.unsigned_abs() > largest / 20;
+    if largest < report.threshold_bytes_per_epoch.unsigned_abs()
+        || !named[1..].iter().any(|it| is_visible(it.1))
+    {
+        return None;
+    }
+    let visible = named.into_iter().filter(|&(_, bytes)| is_visible(bytes));
+    let parts: Vec<_> = visible
+        .filter_map(|(name, bytes)| Some(format!("{} {}", rate_unit.format_rate(bytes), name?)))
+        .collect();
+    let total = rate_unit.format_rate(terms.kernel);
+    Some(format!("After that, the total changed by {total} on average: {}.", parts.join("; ")))
 }

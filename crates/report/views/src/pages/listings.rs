@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use leakscan_analysis::{Finding, Process, Report, Role, Row, Shape, Survivor};
 
-use super::{Detail, finding};
-use crate::document::{Block, Document, Entry, Fact, Table, Tone};
+use super::{Detail, finding, job};
+use crate::document::{Block, Document, Entry, Table, Tone};
 use crate::names;
 use crate::rate_unit::{RateUnit, has_epochs};
 use crate::units::{
@@ -20,7 +20,7 @@ const LONGEST_LABEL: usize = 40;
 type Column = (&'static str, fn(&Row) -> Option<i64>);
 /// Each is shown unless it is always zero or always equals the live bytes.
 const OPTIONAL_COLUMNS: [Column; 7] = [
-    ("kernel", |row| row.charged),
+    ("total", |row| row.charged),
     ("peak before", |row| row.peak),
     ("RSS", |row| row.rss),
     ("heap", |row| Some(row.heap)),
@@ -39,16 +39,16 @@ pub fn timeline_section(report: &Report, detail: Detail) -> Document {
             && rows.iter().any(|row| value(row) != Some(row.live))
     };
     let columns: Vec<&Column> = OPTIONAL_COLUMNS.iter().filter(adds_information).collect();
-    let epoch = if has_epochs(report) { "epoch" } else { "window" };
+    let epoch = has_epochs(report).then_some("epoch");
     let work = report.work.as_ref().map(|work| names::truncate_text(&work.unit, LONGEST_LABEL));
-    let names = [epoch]
+    let names = epoch
         .into_iter()
         .chain(work.as_deref())
-        .chain(["time", "live", "change"])
+        .chain(["time", "allocated", "change"])
         .chain(columns.iter().map(|(name, _)| *name));
     let cells = rows.iter().enumerate().map(|(position, row)| {
         let change = rows[..position].last().map(|previous| format_change(row.live - previous.live));
-        let mut cells = vec![row.epoch.to_string()];
+        let mut cells: Vec<String> = epoch.iter().map(|_| row.epoch.to_string()).collect();
         cells.extend(work.as_ref().map(|_| row.work.map(format_count).unwrap_or_default()));
         cells.extend([format_duration(row.seconds), format_size(row.live), change.unwrap_or_default()]);
         cells.extend(columns.iter().map(|(_, value)| value(row).map(format_size).unwrap_or_default()));
@@ -57,9 +57,12 @@ pub fn timeline_section(report: &Report, detail: Detail) -> Document {
         cells.push(if is_warmup { format!("(warm-up) {label}") } else { label });
         cells
     });
-    let heading =
-        format!("Memory where each {epoch} begins{}", shown_of_total(rows.len(), report.timeline.len()));
-    table_section(heading, Table::with_prose(&names.chain([""]).collect::<Vec<_>>(), cells))
+    let heading = if has_epochs(report) { "Memory where each epoch begins" } else { "Memory over the run" };
+    let heading = heading.to_owned() + &shown_of_total(rows.len(), report.timeline.len());
+    let mut document =
+        table_section(heading, Table::with_prose(&names.chain([""]).collect::<Vec<_>>(), cells));
+    document.push(Block::Sentences(job::timeline_remarks(report)));
+    document
 }
 
 /// Caches, one-offs, untouched address space and registered memory.
@@ -85,7 +88,7 @@ pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
         let title = finding::finding_title(report, found);
         Some(format!("{title} is held by {} ({}). {advice}", holder.path.as_ref()?, holder.summary))
     });
-    document.extend(Some(held.collect::<Vec<_>>()).filter(|held| !held.is_empty()).map(Block::Sentences));
+    document.push(Block::Sentences(held.collect()));
     let untouched = "Address space that grows but is not touched, and so is not memory";
     document.extend(rates_section(report, untouched, &report.reserved, count));
     document.extend(registered_section(report, count));
@@ -137,7 +140,7 @@ pub fn ranks_or_processes_section(report: &Report) -> Document {
         let remark = names::command_line(&process.command) + process.untraced.map_or("", |_| " (not traced)");
         figures(process.pid.to_string(), process.bytes_per_epoch, &process.curve, remark)
     });
-    let heading = format!("Processes that outlast an epoch{}", shown_of_total(rows.len(), lasting.len()));
+    let heading = format!("Long-lived processes{}", shown_of_total(rows.len(), lasting.len()));
     table_section(heading, Table::with_prose(&["pid", "growth", "peak", "", "command"], rows))
 }
 
@@ -157,8 +160,8 @@ pub fn survivors_section(report: &Report, detail: Detail) -> Document {
 
 pub fn survivor_entry(report: &Report, survivor: &Survivor, detail: Detail) -> Entry {
     let own = survivor.blame.as_ref().filter(|blame| blame.role == Role::Own);
-    let mut facts: Vec<Fact> =
-        own.iter().map(|blame| finding::quoted_frame(report, "your line", blame)).collect();
+    let (mut facts, unknown_holder) = finding::holder_facts(report, survivor.holder.as_ref());
+    facts.extend(own.iter().map(|blame| finding::quoted_frame(report, "your line", blame)));
     let mut frames =
         survivor.frames.iter().filter(|frame| detail.stacks || frame.role != Role::Runtime).peekable();
     let label =
@@ -168,7 +171,7 @@ pub fn survivor_entry(report: &Report, survivor: &Survivor, detail: Detail) -> E
         label,
         frames.take(count).map(|frame| finding::frame_fact(report, frame)),
     ));
-    facts.extend(survivor.holder.iter().flat_map(finding::holder_facts));
+    facts.extend(unknown_holder);
     let error = if survivor.error_bytes > 0 {
         format!(" ± {}", format_size(survivor.error_bytes))
     } else {

@@ -32,19 +32,13 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
     let lines = if detail.all { usize::MAX } else { snapshots::LINES_SHOWN };
     let mut end = snapshots::end_entry(report, lines).map(Block::Entry);
     document.extend(end.take_if(|_| report.killed.is_some()));
-    let in_full = match report.verdict {
-        _ if detail.all => report.findings.len(),
-        Verdict::Stable => 0,
-        _ => {
-            let mut heads =
-                report.findings.iter().enumerate().filter(|(_, found)| found.owner.is_none()).enumerate();
-            let first_brief = heads.find(|(rank, (_, found))| *rank >= IN_FULL || found.minor);
-            first_brief.map_or(report.findings.len(), |(_, (position, _))| position)
-        }
-    };
+    let in_full = if detail.all { report.findings.len() } else { count_in_full(report) };
     document.extend(grouped_findings(report, in_full, detail));
     document.extend(brief_findings(report, in_full));
-    document.push(Block::Sentences(job::closing_remarks(report)));
+    let minor = report.findings[in_full..].iter().filter(|found| is_minor(report, found));
+    let minor =
+        finding::minor_findings_sentence(report, minor).map(|sentence| sentence + " (--all shows more).");
+    document.push(Block::Sentences(minor.into_iter().chain(job::closing_remarks(report)).collect()));
     let mut evidence =
         [listings::timeline_section(report, detail), listings::not_growth_sections(report, detail)];
     if in_full == 0 {
@@ -56,6 +50,7 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
     document.extend(end);
     document.extend(listings::ranks_or_processes_section(report));
     document.extend(listings::survivors_section(report, detail));
+    document.retain(|block| !matches!(block, Block::Sentences(sentences) if sentences.is_empty()));
     for block in document.iter_mut().filter(|_| !detail.source) {
         if let Block::Entry(entry) = block {
             entry.facts.iter_mut().for_each(|fact| fact.code.clear());
@@ -64,12 +59,34 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
     document
 }
 
+/// How many of the first findings get an entry of their own, or a place in their owner's.
+fn count_in_full(report: &Report) -> usize {
+    let largest = report.findings.first().map_or(0, Finding::rate_with_members);
+    let mut heads = report.findings.iter().enumerate().filter(|(_, found)| found.owner.is_none()).enumerate();
+    let first_brief = heads.find(|(rank, (_, found))| {
+        *rank >= IN_FULL || is_minor(report, found) || finding::is_dwarfed(found.rate_with_members(), largest)
+    });
+    first_brief.map_or(report.findings.len(), |(_, (position, _))| position)
+}
+
+fn is_minor(report: &Report, found: &Finding) -> bool {
+    found.minor || report.verdict == Verdict::Stable
+}
+
 /// The few lines that end `leakscan run`.
 pub fn summary_page(report: &Report, trace: &Path) -> Document {
     let mut lead = job::death_sentences(report);
     if let Some(first) = report.findings.first().filter(|_| report.verdict == Verdict::Growing) {
         let rate = format_in_both_units(report, first.rate_with_members(), 0);
-        lead.push(format!("largest: {}, {rate}", finding::finding_title(report, first)));
+        let holder = first.holder.as_ref().filter(|holder| holder.state.is_some());
+        let place = finding::finding_title(report, first);
+        lead.push(match holder.and_then(|holder| Some((holder.path.as_ref()?, &holder.added_at))) {
+            Some((path, Some(line))) => {
+                format!("largest: {rate} held by {path}, added at {}", names::frame_name(report, line))
+            }
+            Some((path, None)) => format!("largest: {rate} held by {path}, allocated at {place}"),
+            None => format!("largest: {place}, {rate}"),
+        });
     }
     let mut verdict = job::verdict_block(report, lead);
     if let Block::Verdict { word, sentences, .. } = &mut verdict {
@@ -107,21 +124,24 @@ fn grouped_findings(report: &Report, count: usize, detail: Detail) -> Document {
     document
 }
 
+/// A line for each finding from `first` on that is not minor.
 fn brief_findings(report: &Report, first: usize) -> Document {
-    let rest = &report.findings[first..];
+    let rest: Vec<(usize, &Finding)> =
+        (1..).zip(&report.findings).skip(first).filter(|(_, found)| !is_minor(report, found)).collect();
     if rest.is_empty() {
         return Vec::new();
     }
     let rate_unit = RateUnit::for_report(report);
-    let row = |(number, found): (usize, &Finding)| {
+    let row = |&(number, found): &(usize, &Finding)| {
         let rate = rate_unit.format_estimate(found.bytes_per_epoch, found.error_bytes);
-        vec![number.to_string(), rate, finding::finding_title(report, found)]
+        let path = found.holder.as_ref().and_then(|holder| holder.path.as_ref());
+        let held = path.map(|path| format!(", held by {path}")).unwrap_or_default();
+        vec![number.to_string(), rate, finding::finding_title(report, found) + &held]
     };
-    let are_minor = report.verdict == Verdict::Stable || rest.iter().all(|found| found.minor);
-    let mut heading = count_with_noun(rest.len(), if are_minor { "minor finding" } else { "more finding" });
+    let mut heading = count_with_noun(rest.len(), "more finding");
     if rest.len() > IN_BRIEF {
         heading += &format!(", the largest {IN_BRIEF} (--all shows each in full)");
     }
-    let rows = (first + 1..).zip(rest).take(IN_BRIEF).map(row);
+    let rows = rest.iter().take(IN_BRIEF).map(row);
     vec![Block::Heading(heading), Block::Table(Table::with_prose(&["", "growth", "where"], rows))]
 }

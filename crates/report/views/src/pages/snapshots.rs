@@ -5,7 +5,7 @@ use leakscan_analysis::{HeldLine, Report, Snapshot};
 use super::finding;
 use crate::document::{Entry, Fact, Tone};
 use crate::rate_unit::has_epochs;
-use crate::units::{count_with_noun, format_duration, format_size};
+use crate::units::{format_duration, format_size};
 use crate::{names, sources};
 
 pub const LINES_SHOWN: usize = 5;
@@ -36,14 +36,14 @@ pub fn held_at_death_sentence(report: &Report) -> Option<String> {
     ))
 }
 
-/// `peaks at 813 MiB after 2 s, in epoch 3, which is 750 MiB above its floor: train.py:9 in sort (748 MiB)`.
+/// `peaks at 813 MiB after 2 s, in epoch 3, up from 63 MiB: train.py:9 in sort (748 MiB)`.
 pub fn peak_sentence(report: &Report) -> Option<String> {
     let peak = notable_peak(report)?;
     Some(format!(
-        "peaks at {} {}, which is {} above its floor{}",
+        "peaks at {} {}, up from {}{}",
         format_size(peak.bytes),
         moment_of(report, peak),
-        format_size(peak.bytes.saturating_sub(peak.floor_bytes)),
+        format_size(peak.floor_bytes),
         largest_lines(report, peak, 1),
     ))
 }
@@ -82,21 +82,25 @@ fn snapshot_entry(report: &Report, snapshot: &Snapshot, tag: &str, tone: Tone, c
         figures[0] += &format!(" ± {}", format_size(snapshot.error_bytes));
     }
     if snapshot.floor_bytes > 0 && !snapshot.lines.is_empty() {
-        figures.push(format!("beyond a floor of {}:", format_size(snapshot.floor_bytes)));
+        figures.push(format!("added since it held {}:", format_size(snapshot.floor_bytes)));
     }
-    let (shown, rest) = snapshot.lines.split_at(snapshot.lines.len().min(count));
+    let (shown, rest) = split_lines(snapshot, count);
     let line_fact = |line: &HeldLine| Fact {
         code: line.blame.as_ref().and_then(|blame| sources::source_line(report, blame)).unwrap_or_default(),
         ..Fact::subject(format_size(line.bytes), line_title(report, line))
     };
     let mut facts: Vec<Fact> = shown.iter().map(line_fact).collect();
     if let Some(bytes) = rest.iter().map(|line| line.bytes).reduce(i64::saturating_add) {
-        facts.push(Fact::remark(
-            format_size(bytes),
-            count_with_noun(rest.len(), "smaller entry") + " (--all)",
-        ));
+        facts.push(Fact::remark(format_size(bytes), "in smaller parts (--all lists them)"));
     }
     Entry { tag: tag.to_owned(), tone, figures, facts }
+}
+
+/// The lines to show, and the rest. A short list has no room for those that are small beside the largest.
+fn split_lines(snapshot: &Snapshot, count: usize) -> (&[HeldLine], &[HeldLine]) {
+    let least =
+        snapshot.lines.first().filter(|_| count <= LINES_SHOWN).map_or(0, |largest| largest.bytes / 50);
+    snapshot.lines.split_at(snapshot.lines.iter().take(count).take_while(|line| line.bytes >= least).count())
 }
 
 /// `after 12 s, in epoch 3`.
@@ -107,15 +111,15 @@ fn moment_of(report: &Report, snapshot: &Snapshot) -> String {
 
 /// The end of a sentence, from its colon on. Empty if the snapshot has no lines.
 fn largest_lines(report: &Report, snapshot: &Snapshot, count: usize) -> String {
-    let lines = snapshot.lines.iter().filter(|line| !line.rest).take(count);
+    let lines = split_lines(snapshot, count).0.iter().filter(|line| !line.rest);
     let named: Vec<String> =
         lines.map(|line| format!("{} ({})", line_title(report, line), format_size(line.bytes))).collect();
     if named.is_empty() { String::new() } else { format!(": {}", named.join(", ")) }
 }
 
-fn line_title(report: &Report, line: &HeldLine) -> String {
+pub fn line_title(report: &Report, line: &HeldLine) -> String {
     match finding::own_line(line.blame.as_ref(), line.cause) {
-        Some(blame) => names::frame_name(report, blame),
-        None => line.title.clone(),
+        Some(blame) => finding::line_with_kind(report, blame, line.memory),
+        None => names::cause_in_words(line.cause).map_or_else(|| line.title.clone(), str::to_owned),
     }
 }
