@@ -14,19 +14,25 @@
 
 #include <dlfcn.h>
 
-/* Not for callers. Calls a function of the shim's, which is looked up because a weak reference stays
- * null in non-PIE programs. The cache holds its own address once the shim is known to be absent. */
-static __inline__ void leakscan_call_shim(void **cache, const char *name, const char *argument) {
-    void *found = __atomic_load_n(cache, __ATOMIC_RELAXED);
+/* Not for callers. Where a function of the shim's is kept, once it has been looked up: a weak
+ * reference would stay null in non-PIE programs. `function` holds the slot's own address if there
+ * was no shim. `leakscan attach` finds the slot by its tag, and fills it in. */
+struct leakscan_slot {
+    char tag[32];
+    void *function;
+};
+
+static __inline__ void leakscan_call_shim(struct leakscan_slot *slot, const char *name, const char *argument) {
+    void *found = __atomic_load_n(&slot->function, __ATOMIC_RELAXED);
     if (!found) {
         found = dlsym(0 /* RTLD_DEFAULT, which needs _GNU_SOURCE */, name);
         if (!found) {
             dlerror();
-            found = cache;
+            found = slot;
         }
-        __atomic_store_n(cache, found, __ATOMIC_RELAXED);
+        __atomic_store_n(&slot->function, found, __ATOMIC_RELAXED);
     }
-    if (found != cache) {
+    if (found != slot) {
         void (*function)(const char *);
         __builtin_memcpy(&function, &found, sizeof function);
         function(argument);
@@ -35,16 +41,16 @@ static __inline__ void leakscan_call_shim(void **cache, const char *name, const 
 
 /* Begins an epoch. The label may be NULL. */
 static __inline__ void leakscan_epoch(const char *label) {
-    static void *cache;
-    leakscan_call_shim(&cache, "leakscan_epoch", label);
+    static struct leakscan_slot slot = {"\177slot:leakscan_epoch", 0};
+    leakscan_call_shim(&slot, "leakscan_epoch", label);
 }
 
 /* Counts a unit of work that is done, and never waits. The unit is a word of up to 32 bytes, such as
  * "request". NULL means "step". Any thread may call it. So may a signal handler, but for the first
  * call in each source file, which uses dlsym. */
 static __inline__ void leakscan_step(const char *unit) {
-    static void *cache;
-    leakscan_call_shim(&cache, "leakscan_step", unit);
+    static struct leakscan_slot slot = {"\177slot:leakscan_step", 0};
+    leakscan_call_shim(&slot, "leakscan_step", unit);
 }
 
 #endif

@@ -19,7 +19,10 @@ mod runtime;
 static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
+    let is_late = leakscan_tracer::attach::notice_late_load();
     // A first `write` may come from a signal handler, where `dlsym` is not safe to call.
     hooks::output::find_real_functions();
-    leakscan_tracer::process::start_tracing();
+    if !is_late {
+        leakscan_tracer::process::start_tracing();
+    }
 }

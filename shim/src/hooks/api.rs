@@ -2,9 +2,9 @@
 
 use core::ffi::c_char;
 
-use leakscan_protocol::EpochSource;
+use leakscan_protocol::{AttachRequest, EpochSource};
 
-use leakscan_tracer::{session, sys};
+use leakscan_tracer::{attach, session, sys};
 
 /// Begins an epoch. The label may be null.
 #[unsafe(no_mangle)]
@@ -37,4 +37,11 @@ extern "C" fn __asan_default_options() -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn leakscan_flush() {
     session::flush_trace();
+}
+
+/// Only for `leakscan attach`, and no part of the API.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakscan_internal_attach(request: *const AttachRequest) -> *const c_char {
+    // SAFETY: `leakscan attach` passes a request, and has chosen the moment and taken the loader's lock.
+    unsafe { attach::serve_request(*request) }
 }

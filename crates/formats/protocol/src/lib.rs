@@ -6,6 +6,7 @@
 
 #![no_std]
 
+mod attach;
 mod block_event;
 mod chance;
 mod cuda;
@@ -22,6 +23,7 @@ mod size;
 pub mod variables;
 mod work;
 
+pub use attach::{ATTACH_AGAIN, ATTACH_ENTRY, AttachRequest};
 pub use block_event::{BlockEvent, BlockHome};
 pub use chance::{Chance, LARGE_BLOCK};
 pub use cuda::{CudaChange, PinnedBlock};

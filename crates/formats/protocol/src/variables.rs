@@ -51,6 +51,7 @@ pub fn rank<'a>(variable: impl Fn(&CStr) -> Option<&'a [u8]>) -> Option<&'a [u8]
 /// The scope is a hash of the machine's name, the output's name and, if that has `%r`, the rank. A process
 /// that inherits an address with another scope than its own starts a run of its own.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct RunAddress(FixedText<48>);
 
 impl RunAddress {

@@ -151,17 +151,23 @@ impl DynamicSection {
         self.symbols().filter(|it| it.is_defined)
     }
 
+    /// What the module refers to. With a GNU hash table those come first, and the rest need not be read.
+    pub(crate) fn undefined_symbols(self) -> impl Iterator<Item = DynamicSymbol> {
+        let count = self.gnu_hash().map_or(usize::MAX, |table| table.first_hashed as usize);
+        self.symbols().take(count).filter(|it| !it.is_defined)
+    }
+
     /// What the module defines under that name.
     pub fn find_symbol(self, name: &CStr) -> Option<DynamicSymbol> {
-        self.find_symbol_where(name, |_| true)
+        self.find_symbol_where(name.to_bytes(), |_| true)
     }
 
     pub(crate) fn find_symbol_where(
         self,
-        name: &CStr,
-        is_wanted: impl Fn(&DynamicSymbol) -> bool,
+        name: &[u8],
+        mut is_wanted: impl FnMut(&DynamicSymbol) -> bool,
     ) -> Option<DynamicSymbol> {
-        let (symbols, name) = (self.symbol_tables()?, name.to_bytes());
+        let symbols = self.symbol_tables()?;
         let definition = |index| {
             // SAFETY: the index comes from a hash table.
             Some(unsafe { symbols.symbol_at(index) })
@@ -227,7 +233,7 @@ impl GnuHash {
     fn find_by_name(
         &self,
         name: &[u8],
-        definition: impl Fn(u32) -> Option<DynamicSymbol>,
+        definition: impl FnMut(u32) -> Option<DynamicSymbol>,
     ) -> Option<DynamicSymbol> {
         let hash = name.iter().fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
         let candidates =
@@ -245,7 +251,7 @@ impl SysvHash {
     fn find_by_name(
         &self,
         name: &[u8],
-        definition: impl Fn(u32) -> Option<DynamicSymbol>,
+        definition: impl FnMut(u32) -> Option<DynamicSymbol>,
     ) -> Option<DynamicSymbol> {
         let hash = name.iter().fold(0u32, |hash, &byte| {
             let hash = (hash << 4).wrapping_add(byte.into());

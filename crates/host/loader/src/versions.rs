@@ -63,7 +63,7 @@ impl DynamicSection {
     }
 
     /// The definition that a program would get if it were linked now.
-    pub fn default_definition(self, name: &CStr) -> Option<DynamicSymbol> {
+    pub fn default_definition(self, name: &[u8]) -> Option<DynamicSymbol> {
         self.find_symbol_where(name, |symbol| self.version_index(symbol).is_none_or(|it| it & HIDDEN == 0))
     }
 
@@ -78,15 +78,17 @@ impl DynamicSection {
                 symbols.name_at(name.read()) == version
             })
         }?;
-        self.find_symbol_where(name, |it| {
+        self.find_symbol_where(name.to_bytes(), |it| {
             self.version_index(it).is_some_and(|it| it & !HIDDEN == defined.index)
         })
     }
 
     /// Whether the module defines that name in more than one version.
     pub fn has_old_version_of(self, name: &CStr) -> bool {
-        self.find_symbol_where(name, |symbol| self.version_index(symbol).is_some_and(|it| it & HIDDEN != 0))
-            .is_some()
+        self.find_symbol_where(name.to_bytes(), |symbol| {
+            self.version_index(symbol).is_some_and(|it| it & HIDDEN != 0)
+        })
+        .is_some()
     }
 
     /// The version of another module's symbol that this one was linked to.

@@ -37,7 +37,7 @@ pub(crate) fn allocate_with_home(
     }
     if !session::is_tracing() {
         if session::is_off() {
-            thread.countdowns.disable_class(domain, size);
+            skip_from_now_on(domain, size);
         }
         return allocator();
     }
@@ -49,6 +49,19 @@ pub(crate) fn allocate_with_home(
         record_allocation(block, Candidate { domain, size, chance }, home);
     }
     block
+}
+
+/// Takes a process that has stopped recording off the slow path.
+#[cold]
+#[inline(never)]
+fn skip_from_now_on(domain: Domain, size: usize) {
+    match domain {
+        _ if !crate::attach::is_loaded_late() => thread::current().countdowns.disable_class(domain, size),
+        // A later attach could not reset this thread's countdowns, so they stay. The hooks go instead.
+        Domain::Heap => {}
+        // SAFETY: Python's allocators are called with the GIL.
+        Domain::Python => unsafe { python::stop_sampling_objects() },
+    }
 }
 
 #[inline(always)]

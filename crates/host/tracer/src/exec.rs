@@ -23,6 +23,10 @@ pub unsafe fn report_exec(pid: u32, file: *const c_char, search: bool, environme
     if pid == sys::pid() {
         crate::snapshot::end_copies();
     }
+    // `leakscan attach` finds new programs by itself.
+    if crate::attach::is_loaded_late() {
+        return;
+    }
     // SAFETY: the caller vouches for both.
     let (file, environment_kept) = unsafe { (sys::bytes_of(file), session::keeps_tracing(environment)) };
     let mut path = FixedText::<PATH_BYTES>::EMPTY;

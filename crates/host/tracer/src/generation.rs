@@ -32,10 +32,10 @@ impl Generation {
     /// Reads the collector's generation. It starts a new one only after many definitions, so it is enough
     /// to call this after each definition.
     pub fn refresh_from_collector() {
-        state::current()
-            .sent_stacks
-            .generation
-            .store(u64::from(session::collector_generation()).wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
+        // Each attach has a new collector, which counts from zero.
+        let number = u64::from(crate::attach::attach_count()) << u32::BITS
+            | u64::from(session::collector_generation());
+        state::current().sent_stacks.generation.store(number.wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
     }
 
     #[inline(always)]

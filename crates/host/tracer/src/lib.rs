@@ -9,8 +9,8 @@
 //! 4. [`session`] writes the event to the ring that it shares with the collector.
 //!
 //! [`mappings`], [`thread_start`], [`exec`], [`cuda`] and [`torch`] record the rarer calls, and [`output`]
-//! finds epochs in printed text. [`snapshot`] copies the process for a look at
-//! who holds its memory. [`process`] sets all of this up.
+//! finds epochs in printed text. [`snapshot`] copies the process for a look at who holds its memory.
+//! [`process`] sets all of this up at start-up, and [`attach`] in a running process.
 //!
 //! Nothing that a hook calls may use the host's heap, take a lock, panic or change `errno`. State that
 //! belongs to one process is in `state`, and to one thread in [`thread`].
@@ -18,6 +18,7 @@
 #![no_std]
 
 pub mod arch;
+pub mod attach;
 pub mod blocks;
 pub mod cuda;
 pub mod exec;

@@ -27,8 +27,8 @@ pub fn start_tracing() {
     }
 }
 
-/// Registered before the host's own exit handlers, so it runs after them.
-fn install_handlers() {
+/// At start-up, the handler for `exit` is registered before the host's own, so it runs after them.
+pub(crate) fn install_handlers() {
     // SAFETY: the handlers live as long as the process.
     unsafe {
         libc::pthread_atfork(None, None, Some(in_fork_child));

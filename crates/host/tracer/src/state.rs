@@ -56,3 +56,30 @@ pub fn wipe_on_fork() {
 pub fn wipe_now() {
     advise_kernel(libc::MADV_DONTNEED);
 }
+
+/// Forgets what holds for one run only, and gives its pages back. What is keyed by the generation can stay.
+pub fn forget_run() {
+    let State { session, announced, sampled, sites, .. } = current();
+    session.forget_run();
+    // SAFETY: these hold only atomics, and are valid when zeroed.
+    unsafe {
+        zero(announced);
+        zero(sampled);
+        zero(sites);
+    }
+}
+
+/// # Safety
+/// It is a part of the state that holds only atomics, and is valid when zeroed.
+pub unsafe fn zero<T>(part: &T) {
+    let start = core::ptr::from_ref(part) as usize;
+    let (end, page) = (start + size_of::<T>(), page_size());
+    let pages =
+        start.next_multiple_of(page).min(end)..(end / page * page).max(start.next_multiple_of(page).min(end));
+    // SAFETY: the caller's promise. The state is anonymous memory, whose dropped pages read as zeros.
+    unsafe {
+        let is_dropped = syscall!(SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED) == 0;
+        let dropped = if is_dropped { pages } else { end..end };
+        (start..dropped.start).chain(dropped.end..end).for_each(|byte| (byte as *mut u8).write_volatile(0));
+    }
+}

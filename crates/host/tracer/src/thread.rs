@@ -28,6 +28,8 @@ pub(crate) struct ThreadState {
     pub reallocs: Cell<u32>,
     /// One more than the index of the slot that has its unfinished lines of output.
     pub line_slot: Cell<u8>,
+    /// The attach in which its creator and role were set.
+    pub adopted_in: Cell<u16>,
 }
 
 const _: () = assert!(size_of::<ThreadState>() <= 768);

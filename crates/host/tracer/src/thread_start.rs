@@ -128,6 +128,7 @@ unsafe extern "C" fn begin_thread(call: &mut SavedCall) -> usize {
     let (address, length) = stack_range(top_of_stack(high), start.stack_bytes as u64);
     thread.bounds.set(StackBounds { low: address, high });
     thread.creator.set(start.creator);
+    thread.adopted_in.set(crate::attach::attach_count());
     let is_watched = watch_for_exit(start.stack);
     if is_watched {
         start.role.assume((&raw const call.return_address).wrapping_add(1) as u64);

@@ -10,17 +10,17 @@ use super::functions::CudaFunction;
 use super::{providers, thunks};
 use crate::arch::SavedCall;
 use crate::real::{self, Pointer};
-use crate::{sys, thread};
+use crate::{attach, sys, thread};
 
 /// An address of code, so it needs no ordering.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
 /// The `dlsym` after the shim's: glibc's, or that of another preload, such as a GPU sharing layer.
-fn next_dlsym() -> usize {
+pub fn next_dlsym() -> usize {
     if NEXT.load(Relaxed) == 0 {
         real::resolve_functions();
         let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
-        NEXT.store(real::look_up(libc::RTLD_NEXT, c"dlsym") as usize, Relaxed);
+        NEXT.store(real::look_up_next(c"dlsym") as usize, Relaxed);
     }
     NEXT.load(Relaxed)
 }
@@ -37,6 +37,10 @@ pub unsafe extern "C" fn route_dlsym(call: &mut SavedCall) -> usize {
     else {
         return next;
     };
+    // An attached shim hides its exports, and has put thunks in the libraries that were loaded before it.
+    if attach::is_loaded_late() && [libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&handle) {
+        return next;
+    }
     // For a library, `RTLD_NEXT` starts after the shim, so the real answer is right. For the main program
     // it would find the shim's own export.
     if handle == libc::RTLD_NEXT && !providers::is_in_program(call.return_address) {
@@ -51,7 +55,8 @@ extern "C" fn find_watched(handle: Pointer, function: CudaFunction, caller: usiz
     let name = function.name();
     let mut found =
         call_next_dlsym(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle }, name);
-    if handle == libc::RTLD_NEXT && providers::is_in_program(found) || providers::is_in_shim(found) {
+    let is_own_export = providers::is_in_shim(found) && !attach::is_loaded_late();
+    if handle == libc::RTLD_NEXT && providers::is_in_program(found) || is_own_export {
         let local = if handle == libc::RTLD_DEFAULT { providers::in_scope_of(caller, name) } else { None };
         // This look-up comes last, so that a miss leaves its message for `dlerror`.
         found = call_next_dlsym(libc::RTLD_NEXT, name);

@@ -17,9 +17,11 @@ mod thunks;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use calls::handle_exported_call;
+pub(crate) use dlsym::next_dlsym;
 pub use dlsym::route_dlsym;
 pub use functions::CudaFunction;
 pub(crate) use providers::forget_addresses as after_dlclose;
+pub(crate) use thunks::thunk_for;
 
 use crate::session;
 

@@ -52,6 +52,11 @@ pub fn wrap_in_thunk(function: CudaFunction, real: usize) -> usize {
     if real == 0 || !super::is_tracking() || providers::is_in_shim(real) {
         return real;
     }
+    thunk_for(function, real)
+}
+
+/// The thunk that calls `real`, or `real` itself if none is left.
+pub fn thunk_for(function: CudaFunction, real: usize) -> usize {
     let wanted = (function as usize) << FUNCTION_SHIFT | real;
     for (slot, &thunk) in SLOTS.iter().zip(THUNKS.as_flattened()) {
         if slot.compare_exchange(0, wanted, Relaxed, Relaxed).err().is_none_or(|held| held == wanted) {

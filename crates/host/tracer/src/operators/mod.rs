@@ -19,10 +19,7 @@ use crate::{real, session};
 
 /// Called from the shim's constructor, when no other thread is loading libraries.
 pub fn hook_allocator() {
-    let Some(allocator) = real::foreign_allocator().and_then(|index| UNWINDER.module(index)) else { return };
-    let Some(allocator) = start_up_objects().find(|object| object.bias == allocator.bias as usize) else {
-        return;
-    };
+    let Some(allocator) = allocator_object() else { return };
     // Releases are hooked first, since a block whose free is missed would look like a leak.
     let hooked = install_hooks(allocator, RELEASE_HOOKS)
         && keep_inner_calls_inside(allocator)
@@ -34,8 +31,24 @@ pub fn hook_allocator() {
     }
 }
 
+/// For an attach, which makes the redirections itself: gives `redirect` the name, the function and the hook of each.
+pub fn prepare_hooks(mut redirect: impl FnMut(&'static [u8], usize, usize)) {
+    let Some(allocator) = allocator_object() else { return };
+    for hook in RELEASE_HOOKS.iter().chain(ALLOCATION_HOOKS) {
+        if let Some(function) = allocator.exported_function(hook.name.as_bytes()) {
+            hook.real.store(function, Relaxed);
+            redirect(hook.name.as_bytes(), function, (hook.entry)());
+        }
+    }
+}
+
+fn allocator_object() -> Option<PinnedObject> {
+    let allocator = UNWINDER.module(real::foreign_allocator()?)?;
+    start_up_objects().find(|object| object.bias == allocator.bias as usize)
+}
+
 fn start_up_objects() -> impl Iterator<Item = PinnedObject> {
-    // SAFETY: this runs in the shim's constructor, before the program can unload anything.
+    // SAFETY: this runs in the shim's constructor or under the loader's lock, so nothing is unloaded.
     unsafe { PinnedObject::all() }
 }
 
@@ -56,8 +69,8 @@ fn install_hooks(allocator: PinnedObject, hooks: &[Hook]) -> bool {
     redefined
         && start_up_objects().filter(|object| object.bias != allocator.bias).all(|object| {
             object.symbol_references().all(|reference| {
-                let hook =
-                    hook_named(hooks, reference.name).filter(|hook| hook.is_for(reference.current_target()));
+                let hook = hook_named(hooks, reference.name())
+                    .filter(|hook| hook.is_for(reference.current_target()));
                 // SAFETY: as above.
                 hook.is_none_or(|hook| unsafe { object.rebind_reference(&reference, (hook.entry)()) })
             })
@@ -73,10 +86,10 @@ fn keep_inner_calls_inside(allocator: PinnedObject) -> bool {
     }
     let is_entry = |name| BUILDING_BLOCKS.contains(&name) || hook_named(ALLOCATION_HOOKS, name).is_some();
     let shim = UNWINDER.module(modules::shim_index()).map(|module| module.bias as usize);
-    allocator.symbol_references().filter(|reference| is_entry(reference.name)).all(|reference| {
+    allocator.symbol_references().filter(|reference| is_entry(reference.name())).all(|reference| {
         let mut others = start_up_objects().filter(|object| Some(object.bias) != shim);
         let first = others.find_map(|object| {
-            Some((object, object.exported_functions().find(|it| it.name == reference.name)?))
+            Some((object, object.exported_functions().find(|it| it.name == reference.name())?))
         });
         let own = first.filter(|(object, _)| object.bias == allocator.bias);
         // SAFETY: it is what the reference would be bound to without the shim.

@@ -31,35 +31,67 @@ pub unsafe fn wrap_allocators(api: &Api) {
 
 /// # Safety
 /// The caller holds the GIL.
+pub unsafe fn unwrap_allocators(api: &Api) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        unwrap_domain::<MEMORY>(api);
+        unwrap_domain::<OBJECTS>(api);
+    }
+}
+
+/// # Safety
+/// The caller holds the GIL.
 unsafe fn wrap_domain<const DOMAIN: usize>(api: &Api) {
-    const NOT_TRACING: c_int = -2;
+    let wrap = |current: PyAllocator| {
+        if REAL[DOMAIN].set(current) {
+            // SAFETY: the caller's promise.
+            LARGEST_OWN[DOMAIN].store(unsafe { largest_own_size(&current) }, Relaxed);
+        }
+        let is_known = current.malloc as usize == real_allocator::<DOMAIN>().malloc as usize;
+        (is_known && LARGEST_OWN[DOMAIN].load(Relaxed) != 0).then_some(PyAllocator {
+            context: current.context,
+            malloc: malloc::<DOMAIN>,
+            calloc: calloc::<DOMAIN>,
+            realloc: realloc::<DOMAIN>,
+            free: free::<DOMAIN>,
+        })
+    };
     // SAFETY: the wrappers add no header, so blocks from before may be freed through them.
+    unsafe { replace_allocator(api, DOMAIN, wrap) };
+}
+
+/// # Safety
+/// The caller holds the GIL.
+unsafe fn unwrap_domain<const DOMAIN: usize>(api: &Api) {
+    let is_wrapper = |current: PyAllocator| current.malloc as usize == malloc::<DOMAIN> as *const () as usize;
+    // SAFETY: it is the allocator that the wrappers pass their calls on to.
+    unsafe {
+        replace_allocator(api, DOMAIN, |current| REAL[DOMAIN].get().copied().filter(|_| is_wrapper(current)))
+    };
+}
+
+/// # Safety
+/// The caller holds the GIL, and the new allocator can free the blocks of the one that it is given.
+unsafe fn replace_allocator(
+    api: &Api,
+    domain: usize,
+    new_for: impl FnOnce(PyAllocator) -> Option<PyAllocator>,
+) {
+    const NOT_TRACING: c_int = -2;
+    // SAFETY: the caller's promise.
     unsafe {
         let mut current = MaybeUninit::uninit();
-        (api.get_allocator)(DOMAIN as c_int, current.as_mut_ptr());
+        (api.get_allocator)(domain as c_int, current.as_mut_ptr());
         let current = current.assume_init();
         // While tracemalloc runs, its context points at the allocator that it wraps, and it restores that
         // allocator when it stops. Wrappers around tracemalloc would be lost then, so they are installed
         // beneath it.
         let is_tracemalloc = (api.tracemalloc_untrack)(0, 0) != NOT_TRACING;
         let beneath = if is_tracemalloc { current.context.cast::<PyAllocator>().as_mut() } else { None };
-        let real = beneath.as_deref().copied().unwrap_or(current);
-        if !REAL[DOMAIN].set(real) {
-            return;
-        }
-        let largest_own = largest_own_size(&real);
-        LARGEST_OWN[DOMAIN].store(largest_own, Relaxed);
-        let wrapper = PyAllocator {
-            context: real.context,
-            malloc: malloc::<DOMAIN>,
-            calloc: calloc::<DOMAIN>,
-            realloc: realloc::<DOMAIN>,
-            free: free::<DOMAIN>,
-        };
-        match beneath {
-            _ if largest_own == 0 => {}
-            Some(beneath) => *beneath = wrapper,
-            None => (api.set_allocator)(DOMAIN as c_int, &wrapper),
+        match (new_for(beneath.as_deref().copied().unwrap_or(current)), beneath) {
+            (None, _) => {}
+            (Some(new), Some(beneath)) => *beneath = new,
+            (Some(new), None) => (api.set_allocator)(domain as c_int, &new),
         }
     }
 }
@@ -96,7 +128,7 @@ fn detect_libc_realloc(call: impl FnOnce() -> Pointer) -> (Pointer, bool) {
 
 #[inline(always)]
 fn real_allocator<const DOMAIN: usize>() -> &'static PyAllocator {
-    // SAFETY: only the wrappers call this, and they are installed after it is set.
+    // SAFETY: it is set before this is first called.
     unsafe { REAL[DOMAIN].get_unchecked() }
 }
 

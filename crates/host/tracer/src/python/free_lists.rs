@@ -33,6 +33,7 @@ struct Bypass {
 }
 
 static BYPASSES: [Once<Bypass>; 4] = [const { Once::new() }; 4];
+const WRAPPERS: [Dealloc; 4] = [dealloc::<TUPLE>, dealloc::<LIST>, dealloc::<DICT>, dealloc::<FLOAT>];
 
 /// # Safety
 /// The caller holds the GIL.
@@ -41,13 +42,8 @@ pub unsafe fn bypass_free_lists(python: &Interpreter) {
         return;
     }
     let api = &python.api;
-    let types: [(usize, Dealloc); 4] = [
-        (api.tuple_type, dealloc::<TUPLE>),
-        (api.list_type, dealloc::<LIST>),
-        (api.dict_type, dealloc::<DICT>),
-        (api.float_type, dealloc::<FLOAT>),
-    ];
-    for (slot, (real_type, wrapper)) in BYPASSES.iter().zip(types) {
+    let types = [api.tuple_type, api.list_type, api.dict_type, api.float_type];
+    for ((slot, wrapper), real_type) in BYPASSES.iter().zip(WRAPPERS).zip(types) {
         let layout = python.layout;
         let word = |index| match index * size_of::<usize>() {
             // SAFETY: the offset is inside the static type object.
@@ -58,12 +54,34 @@ pub unsafe fn bypass_free_lists(python: &Interpreter) {
         // SAFETY: these are static types, and the wrapper calls what it replaces. The store follows what the
         // wrapper needs, for threads that run without a GIL.
         unsafe {
-            if slot.set(Bypass { layout, real_type, dealloc: python.dealloc_of(real_type), copy }) {
-                python.dealloc_slot(real_type).store(wrapper as usize, Release);
-            }
+            slot.set(Bypass { layout, real_type, dealloc: python.dealloc_of(real_type), copy });
+            slot.get().inspect(|bypass| replace_dealloc(python, real_type, bypass.dealloc, wrapper));
         }
     }
     notice_remaining_reuse(python.layout.version.minor);
+}
+
+/// # Safety
+/// The caller holds the GIL.
+pub unsafe fn restore_free_lists(python: &Interpreter) {
+    for (bypass, wrapper) in BYPASSES.iter().zip(WRAPPERS).filter_map(|(slot, it)| Some((slot.get()?, it))) {
+        // SAFETY: it is a static type, and gets back its own function.
+        unsafe { replace_dealloc(python, bypass.real_type, wrapper, bypass.dealloc) };
+    }
+}
+
+/// Does nothing if another library has put its own function there.
+///
+/// # Safety
+/// That is a static type, and `new` can stand in for `old`.
+unsafe fn replace_dealloc(python: &Interpreter, real_type: usize, old: Dealloc, new: Dealloc) {
+    // SAFETY: the caller's promise.
+    _ = unsafe { python.dealloc_slot(real_type) }.compare_exchange(
+        old as usize,
+        new as usize,
+        Release,
+        Relaxed,
+    );
 }
 
 /// Reads `LEAKSCAN_FREE_LISTS`, and says in the report if it is off. A value that cannot be read

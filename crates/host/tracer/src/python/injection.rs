@@ -15,8 +15,10 @@ use crate::{session, sys, thread};
 /// More allocations than an interpreter makes before it is initialized.
 const START_UP_ALLOCATIONS: u32 = 50_000;
 
-// Neither guards any data, so they need no ordering.
+// None guards any data, so they need no ordering.
 static REQUESTED: AtomicBool = AtomicBool::new(false);
+static HAS_SCRIPTS: AtomicBool = AtomicBool::new(false);
+static SAMPLES_OBJECTS: AtomicBool = AtomicBool::new(false);
 static ALLOCATIONS_WAITED: AtomicU32 = AtomicU32::new(0);
 
 pub fn is_allowed() -> bool {
@@ -37,6 +39,13 @@ pub fn is_starting() -> bool {
 /// Lets a later call of [`request_injection`] try again.
 pub fn allow_another_request() {
     REQUESTED.store(false, Relaxed);
+}
+
+/// Called when Python has been initialized again, after it was finalized.
+pub fn expect_new_interpreter() {
+    HAS_SCRIPTS.store(false, Relaxed);
+    SAMPLES_OBJECTS.store(false, Relaxed);
+    allow_another_request();
 }
 
 /// Called inside a hook, on a thread that has a thread state.
@@ -65,9 +74,18 @@ fn request_if_initialized(python: &Interpreter) {
 }
 
 extern "C" fn run_injection(_: *mut c_void) -> c_int {
-    let Some(python) = interpreter::get() else { return 0 };
-    let (api, _errno, _muted) = (&python.api, sys::KeepErrno::new(), thread::mute_recording());
+    let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
     // SAFETY: pending calls run with the GIL, between two instructions.
+    interpreter::get().map_or(0, |python| unsafe { inject(python) })
+}
+
+/// Returns what a pending call should.
+///
+/// # Safety
+/// The caller holds the GIL, may run Python code, and is muted.
+pub unsafe fn inject(python: &Interpreter) -> c_int {
+    let api = &python.api;
+    // SAFETY: the caller's promise.
     unsafe {
         // 3.6 calls itself initialized before it can import or compile.
         if python.layout.version.minor == 6 && (api.sys_attribute)(c"stdout".as_ptr()).is_null() {
@@ -78,6 +96,11 @@ extern "C" fn run_injection(_: *mut c_void) -> c_int {
         super::runtime::describe_runtime(python);
         codes::hook_code_dealloc(python);
         text_streams::follow_standard_streams(python);
+        // The scripts of an earlier attach are still there.
+        if HAS_SCRIPTS.swap(true, Relaxed) {
+            start_sampling_objects(python);
+            return 0;
+        }
         let install = |shim| scripts::load_script(api, c"imports")?.call_method(c"install", &shim);
         if functions::create_module(api).and_then(install).is_some() {
             return 0;
@@ -93,9 +116,25 @@ extern "C" fn run_injection(_: *mut c_void) -> c_int {
 /// # Safety
 /// The caller holds the GIL.
 pub unsafe fn start_sampling_objects(python: &Interpreter) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        allocators::wrap_allocators(&python.api);
-        free_lists::bypass_free_lists(python);
+    if !SAMPLES_OBJECTS.swap(true, Relaxed) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            allocators::wrap_allocators(&python.api);
+            free_lists::bypass_free_lists(python);
+        }
+    }
+}
+
+/// Undoes that, which puts the interpreter back at its full speed.
+///
+/// # Safety
+/// The caller holds the GIL.
+pub unsafe fn stop_sampling_objects() {
+    if let Some(python) = interpreter::get().filter(|_| SAMPLES_OBJECTS.swap(false, Relaxed)) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            allocators::unwrap_allocators(&python.api);
+            free_lists::restore_free_lists(python);
+        }
     }
 }

@@ -8,6 +8,7 @@
 
 mod allocators;
 mod api;
+mod attached;
 mod codes;
 mod frames;
 mod free_lists;
@@ -23,9 +24,10 @@ mod scripts;
 mod teardown;
 mod text_streams;
 
+pub use attached::attach_to_interpreter;
 pub use frames::{MAX_WORDS, PythonWorkspace, python_fingerprint, python_stack};
 pub use imports::{import_fingerprint, keep_whole_stacks, lengths_to_import};
-pub use injection::is_starting;
+pub use injection::{is_starting, stop_sampling_objects};
 use leakscan_loader::{DynamicSection, loaded_objects};
 use leakscan_protocol::{Event, FixedText, NoticeKind};
 use leakscan_unwind::ModuleInfo;

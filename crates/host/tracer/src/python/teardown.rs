@@ -31,7 +31,7 @@ pub unsafe fn current_thread_state(python: &Interpreter) -> Option<usize> {
     crate::thread::current().waiters.python_state.set(thread);
     if was_finalized {
         HANDLED.store(false, Relaxed);
-        injection::allow_another_request();
+        injection::expect_new_interpreter();
     }
     // Mark the state as recorded even if it was not sampled, so that freeing it calls `before_release`.
     if !state::current().sampled.holds(thread) {

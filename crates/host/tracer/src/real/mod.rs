@@ -54,7 +54,7 @@ macro_rules! real {
         /// Stores the addresses only once all are known, since `dlsym` may allocate with one function and
         /// free with another.
         fn look_up_all() {
-            let found = [$(look_up(libc::RTLD_NEXT, $symbol)),*];
+            let found = [$(look_up_next($symbol)),*];
             for (slot, function) in [$(&slots::$name),*].into_iter().zip(found) {
                 if !function.is_null() {
                     slot.store(function, Relaxed);
@@ -158,6 +158,16 @@ pub(crate) fn look_up(handle: Pointer, name: &CStr) -> Pointer {
     core::hint::black_box(unsafe { dlsym(handle, name.as_ptr()) })
 }
 
+/// The function that a hook of that name passes its calls on to. A shim that was loaded late comes after all of
+/// them, and looks each up before it is first attached.
+pub(crate) fn look_up_next(name: &CStr) -> Pointer {
+    if !crate::attach::is_loaded_late() {
+        return look_up(libc::RTLD_NEXT, name);
+    }
+    // SAFETY: that happens under the loader's lock.
+    unsafe { crate::attach::first_definition(name.to_bytes()) }.unwrap_or(0) as Pointer
+}
+
 #[inline(always)]
 pub(crate) fn allocator_is_glibc() -> bool {
     ALLOCATOR_IS_GLIBC.load(Relaxed)
@@ -203,7 +213,7 @@ pub fn cached_address(slot: &AtomicUsize, name: &str) -> usize {
         resolve_functions();
         let (_errno, _muted) = (sys::KeepErrno::new(), thread::mute_recording());
         let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
-        slot.store(look_up(libc::RTLD_NEXT, name) as usize, Relaxed);
+        slot.store(look_up_next(name) as usize, Relaxed);
     }
 
     if slot.load(Relaxed) == 0 {

@@ -25,6 +25,7 @@ pub unsafe fn version_for_caller(name: &CStr, next: usize, caller: usize) -> usi
     let Some(provider) = section_at(next).filter(|it| it.has_old_version_of(name)) else { return next };
     let needed = section_at(caller).and_then(|it| it.version_needed(name));
     let definition = needed.and_then(|version| provider.definition_of_version(name, version));
-    let function = definition.or_else(|| provider.default_definition(name)).filter(|it| it.is_function);
+    let function =
+        definition.or_else(|| provider.default_definition(name.to_bytes())).filter(|it| it.is_function);
     function.map_or(next, |it| it.addresses.start)
 }

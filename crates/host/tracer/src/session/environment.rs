@@ -19,7 +19,7 @@ unsafe extern "C" {
     static mut environ: Strings;
 }
 
-/// The run that this process joined or tried to. Written once, while joining.
+/// The run that this process joined or tried to. Written only while joining.
 struct Address {
     value: UnsafeCell<Option<RunAddress>>,
     set: AtomicBool,
@@ -31,7 +31,7 @@ unsafe impl Sync for Address {}
 static ADDRESS: Address = Address { value: UnsafeCell::new(None), set: AtomicBool::new(false) };
 
 pub fn run_address() -> Option<RunAddress> {
-    // SAFETY: the load pairs with the store in `choose_address`, after which nothing writes it.
+    // SAFETY: the load pairs with the store in `set_address`, which is not called while the process is tracing.
     ADDRESS.set.load(Acquire).then(|| unsafe { *ADDRESS.value.get() }).flatten()
 }
 
@@ -52,10 +52,17 @@ pub unsafe fn choose_address() -> (RunAddress, bool) {
     let fresh = RunAddress::new(unsafe { sys::bytes_of(system.nodename.as_ptr()) }, variable, random);
     let inherited = variable(RUN).and_then(|inherited| fresh.inherit(inherited));
     let address = inherited.unwrap_or(fresh);
-    // SAFETY: nothing reads it until `set` is.
+    // SAFETY: nothing reads it until it is set.
+    unsafe { set_address(address) };
+    (address, inherited.is_none())
+}
+
+/// # Safety
+/// No other thread is joining or tracing.
+pub unsafe fn set_address(address: RunAddress) {
+    // SAFETY: the caller's promise.
     unsafe { *ADDRESS.value.get() = Some(address) };
     ADDRESS.set.store(true, Release);
-    (address, inherited.is_none())
 }
 
 pub fn current_entries() -> Strings {

@@ -36,13 +36,14 @@ pub fn join_run(inherited: Option<&'static RunPage>) -> Option<SharedMemory> {
         Err(join_error) => join_error,
     };
     inherited.inspect(|run| run.note_missing_process());
-    if !join_error.as_bytes().is_empty() && inherited.is_none_or(RunPage::claim_warning) {
+    let is_told = !join_error.as_bytes().is_empty() && !crate::attach::is_loaded_late();
+    if is_told && inherited.is_none_or(RunPage::claim_warning) {
         sys::print_warning(&[b"not tracing: ", join_error.as_bytes()]);
     }
     None
 }
 
-fn try_join(inherited: Option<&'static RunPage>) -> Result<SharedMemory, JoinError> {
+pub fn try_join(inherited: Option<&'static RunPage>) -> Result<SharedMemory, JoinError> {
     // SAFETY: only the first image of a process has no address, and one thread joins.
     let (address, is_root) = environment::run_address()
         .map_or_else(|| unsafe { environment::choose_address() }, |known| (known, false));

@@ -1,5 +1,7 @@
 //! This process's part in a run: joining it, writing events, and giving up when it must.
 
+#[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
+mod attached;
 mod environment;
 mod error;
 mod full_ring;
@@ -15,7 +17,9 @@ mod work;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 
+pub(crate) use attached::{is_collector_recording, join_attached, leave_attached};
 pub(crate) use environment::{keeps_tracing, publish_run, variable};
+pub(crate) use error::{JoinError, join_error};
 use leakscan_protocol::{Channel, Event, HolderRequest, RingEvent, RunPage, RunState, Sampling, Settings};
 use leakscan_ring::RingSet;
 pub(crate) use sync_points::report_teardown;
@@ -40,6 +44,17 @@ pub(crate) struct Session {
     work: work::WorkState,
 }
 
+impl Session {
+    /// Forgets the tickets and counts of a run that is over.
+    pub fn forget_run(&self) {
+        // SAFETY: both hold only atomics, and are valid when zeroed.
+        unsafe {
+            state::zero(&self.waits);
+            state::zero(&self.work);
+        }
+    }
+}
+
 // A fork child inherits these, and replaces them when it joins.
 static RUN: AtomicPtr<RunPage> = AtomicPtr::new(core::ptr::null_mut());
 static CHANNEL: AtomicPtr<Channel> = AtomicPtr::new(core::ptr::null_mut());
@@ -56,11 +71,11 @@ struct Connection {
 
 #[inline(always)]
 fn connection() -> Option<Connection> {
-    // Pairs with the store in `start_session`.
+    // Pairs with the store in `begin_tracing`.
     if state::current().session.phase.load(Acquire) != TRACING {
         return None;
     }
-    // SAFETY: the statics are atomic words, and `start_session` mapped both before it set the phase.
+    // SAFETY: the statics are atomic words, and both were mapped before the phase was set.
     unsafe {
         let channel = arch::load_static_word!(CHANNEL) as *const Channel;
         let run = arch::load_static_word!(RUN) as *const RunPage;
@@ -79,7 +94,7 @@ pub fn is_tracing() -> bool {
     }
 }
 
-/// Whether this process will never record again.
+/// Whether this process has stopped recording. Only an attach can make it begin again.
 pub(crate) fn is_off() -> bool {
     state::current().session.phase.load(Acquire) == OFF
 }
@@ -139,6 +154,12 @@ fn start_session() -> bool {
         stop_session();
         return false;
     };
+    begin_tracing(&shared);
+    true
+}
+
+fn begin_tracing(shared: &join::SharedMemory) {
+    let session = &state::current().session;
     RUN.store(core::ptr::from_ref(shared.run).cast_mut(), Relaxed);
     CHANNEL.store(shared.channel, Relaxed);
     CHANNEL_BYTES.store(shared.channel_bytes, Relaxed);
@@ -152,7 +173,6 @@ fn start_session() -> bool {
         own_module: modules::shim_index(),
     });
     crate::python::announce_runtime();
-    true
 }
 
 fn address_and_size<T>(value: &T) -> [u64; 2] {
@@ -172,7 +192,7 @@ pub(crate) fn rejoin_after_fork() {
     start_session();
 }
 
-fn stop_session() {
+pub(crate) fn stop_session() {
     GAVE_UP.store(true, Relaxed);
     state::current().session.phase.store(OFF, Release);
     state::current().sampled.stop_tracking();
@@ -220,7 +240,8 @@ impl Connection {
 
     fn give_up(self, reason: &[u8]) {
         self.abandon_ring();
-        if self.run.claim_warning() {
+        // Whoever attached is not watching the job's output, and is told by `leakscan attach`.
+        if !crate::attach::is_loaded_late() && self.run.claim_warning() {
             sys::print_warning(&[b"tracing stopped, and the trace is incomplete: ", reason]);
         }
     }

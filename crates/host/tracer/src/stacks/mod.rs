@@ -50,8 +50,14 @@ impl StackWalk {
     #[inline(always)]
     pub fn from_here() -> Self {
         let mut walk = Self(Claim::new(thread::current()));
-        walk.walk_from(Registers::here());
+        crate::attach::adopt_thread(&mut walk);
+        walk.walk_from_here();
         walk
+    }
+
+    #[inline(always)]
+    pub fn walk_from_here(&mut self) {
+        self.walk_from(Registers::here());
     }
 
     #[inline(always)]
@@ -76,6 +82,8 @@ impl StackWalk {
         memory: MemoryKind,
         size: usize,
     ) -> StackId {
+        let is_adopted = crate::attach::adopt_thread(&mut self);
+        let creator = if is_adopted { waiters::origin(thread::current(), memory) } else { creator };
         let (known, generation) = (&state::current().known_stacks, Generation::current());
         let bounds = thread::stack_bounds(thread::current());
         let import = self.0.is_held().then(|| python::import_fingerprint(size)).flatten();
@@ -99,7 +107,7 @@ impl StackWalk {
     }
 
     /// The module of each frame, innermost first.
-    pub fn modules(&mut self) -> impl Iterator<Item = u16> {
+    pub fn modules(&mut self) -> impl DoubleEndedIterator<Item = u16> {
         let words = self.0.workspace().map(|workspace| workspace.native.words()).unwrap_or_default();
         words.iter().rev().map(|word| NativeFrame(*word).module())
     }

@@ -69,18 +69,26 @@ pub struct Role {
 
 impl Role {
     /// For a thread that the calling one starts from those modules, innermost first.
-    pub fn of_new_thread(mut callers: impl Iterator<Item = u16>) -> Self {
+    pub fn of_new_thread(callers: impl Iterator<Item = u16>) -> Self {
         let own = &thread::current().waiters;
         if own.pool.get() == 0 {
             user_threads::register(own);
         }
-        let is_library =
-            |module: &u16| !modules::file_name(*module).is_empty() && !python::is_in_module(*module);
-        let pool = callers.find(|module| !is_runtime(*module)).filter(is_library).unwrap_or(0);
+        let pool = first_library(callers);
         // OpenMP gives each thread that enters a parallel region a team of its own.
         let has_teams = is_named(pool, &[b"libgomp", b"libomp", b"libiomp"]);
         let master = if own.pool.get() == 0 { own.number.get() } else { own.master.get() };
         Self { pool, master: if has_teams { master } else { ThreadNumber::NONE } }
+    }
+
+    /// For a thread whose start was not seen, from the modules of its frames, outermost first.
+    pub fn of_running_thread(modules: impl Iterator<Item = u16>) -> Self {
+        Self { pool: first_library(modules), master: ThreadNumber::NONE }
+    }
+
+    /// The library whose pool it is part of, or zero.
+    pub fn pool(self) -> u16 {
+        self.pool
     }
 
     /// Gives it to the calling thread, all of whose frames will be below `top`.
@@ -174,6 +182,12 @@ fn look_again(own: &PerThread, creator: StackId, now_ns: u64) -> Option<u64> {
     }
     own.next_look_ns.set(now_ns + if searches { rest_ns.min(SEARCH_PERIOD_NS) } else { rest_ns });
     Some(cost_ns)
+}
+
+/// The first module that is no runtime, or zero if that is the program or the interpreter.
+fn first_library(mut modules: impl Iterator<Item = u16>) -> u16 {
+    let is_library = |module: &u16| !modules::file_name(*module).is_empty() && !python::is_in_module(*module);
+    modules.find(|module| !is_runtime(*module)).filter(is_library).unwrap_or(0)
 }
 
 /// Whether a module only passes on its callers' requests for threads.

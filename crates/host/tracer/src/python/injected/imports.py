@@ -84,4 +84,7 @@ def install(shim: "Any") -> None:
     if shim.epoch_function():
         watcher.function = shim.load("function").NamedFunction(watcher.load_hooks(), shim.epoch_function())
     for name in filter(watcher.wants_module, list(sys.modules)):
-        watcher.load_hooks().on_import(name)
+        watcher.load_hooks().guard(watcher.hooks.on_import)(name)
+    # Before an attach, leakscan's own package has found no shim, and remembers that.
+    for cached in list(getattr(sys.modules.get("leakscan._shim"), "__dict__", {}).values()):
+        getattr(cached, "cache_clear", tuple)()
