@@ -1,9 +1,14 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support import sharing  # noqa: E402
-from support.product import execute  # noqa: E402
+from support.product import LEAKSCAN, SHIM, execute  # noqa: E402
 from support.pythons import unavailable  # noqa: E402
 from support.suites import UNSHARE  # noqa: E402
 
@@ -20,3 +25,15 @@ def unshare():
     if execute([*UNSHARE, "--mount", "--pid", "--fork", "--mount-proc", "true"], status=None).returncode:
         unavailable("namespaces from unshare")
     return UNSHARE
+
+
+@pytest.fixture
+def public():
+    """A folder that every user can enter, with the product in it."""
+    if os.geteuid() != 0:
+        unavailable("a second user, which needs root")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        for file in (LEAKSCAN, SHIM):
+            shutil.copy(file, folder)
+        yield Path(folder).resolve()

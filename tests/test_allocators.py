@@ -1,10 +1,7 @@
 """Hosts that bring jemalloc, tcmalloc or mimalloc."""
 
-import ctypes.util
-
 import pytest
-from support import pythons
-from support.native import build, build_once
+from support.native import build, build_once, find_library
 from support.product import KIB, MIB, PROGRAMS, SHIM, blamed, execute, line_of, preload, record
 from support.sharing import once_per_run
 
@@ -12,10 +9,6 @@ SOURCES = PROGRAMS / "allocators"
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
 FORMS = ["new", "array", "nothrow", "nothrow array"]
 FORMS += ["aligned", "aligned array", "aligned nothrow", "aligned nothrow array", "malloc"]
-
-
-def library(name):
-    return ctypes.util.find_library(name) or pythons.unavailable(f"lib{name}")
 
 
 @once_per_run
@@ -50,9 +43,9 @@ def assert_every_form_is_seen(report):
 @pytest.mark.parametrize("form", ["lazy", "bound at start", "plugin"])
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_every_new_and_delete(tmp_path, operators, allocator, form):
-    report = record(tmp_path, operators[form], ["--exact"], env={"LD_PRELOAD": library(allocator)}).report(
-        "--all"
-    )
+    report = record(
+        tmp_path, operators[form], ["--exact"], env={"LD_PRELOAD": find_library(allocator)}
+    ).report("--all")
     assert_every_form_is_seen(report)
     assert allocator in report["processes"][0]["allocator"]
     frames = [frame for survivor in report["survivors"] for frame in survivor["frames"]]
@@ -62,7 +55,7 @@ def test_every_new_and_delete(tmp_path, operators, allocator, form):
 # Debian's mimalloc is built as C, and aborts where it should throw.
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal"])
 def test_bad_alloc_passes_through_and_recording_goes_on(tmp_path, operators, allocator):
-    env = {"LD_PRELOAD": f"{SHIM}:{library(allocator)}", "LEAKSCAN_EXACT": "1"}
+    env = {"LD_PRELOAD": f"{SHIM}:{find_library(allocator)}", "LEAKSCAN_EXACT": "1"}
     recording = preload(tmp_path, [*operators["lazy"], "fail"], env=env)
     assert recording.host.stdout == "caught after 1\n"
     assert_every_form_is_seen(recording.report())
@@ -71,7 +64,7 @@ def test_bad_alloc_passes_through_and_recording_goes_on(tmp_path, operators, all
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_a_new_that_calls_malloc_is_sampled_once(tmp_path, allocator):
     source = SOURCES / "small_blocks.cpp"
-    env = {"LD_PRELOAD": library(allocator)}
+    env = {"LD_PRELOAD": find_library(allocator)}
     found = retained(record(tmp_path, [build_once(source)], ["--sample", "4k"], env=env).report())
     for form in ["plain", "aligned"]:
         assert found[line_of(source, form)] == pytest.approx(2 * MIB, rel=0.15)
@@ -79,7 +72,9 @@ def test_a_new_that_calls_malloc_is_sampled_once(tmp_path, allocator):
 
 def test_jemallocs_own_interface(tmp_path):
     source = SOURCES / "extended.c"
-    report = record(tmp_path, [build(source, tmp_path, f"-l:{library('jemalloc')}")], ["--exact"]).report()
+    report = record(
+        tmp_path, [build(source, tmp_path, f"-l:{find_library('jemalloc')}")], ["--exact"]
+    ).report()
     expected = {"mallocx": 110, "rallocx": 120, "xallocx": 160}
     assert retained(report) == {line_of(source, mark): size * KIB for mark, size in expected.items()}
 
@@ -87,7 +82,7 @@ def test_jemallocs_own_interface(tmp_path):
 @pytest.mark.parametrize("form", ["lazy", "plugin"])
 @pytest.mark.parametrize("allocator", [None, "jemalloc"])
 def test_replaced_operators_bind_as_they_did(tmp_path, replaced, allocator, form):
-    env = {"LD_PRELOAD": library(allocator)} if allocator else {}
+    env = {"LD_PRELOAD": find_library(allocator)} if allocator else {}
     usual = execute(replaced[form], env=env).stdout
     assert usual == ("0 0\n" if allocator and form == "plugin" else "1 1\n")
     assert record(tmp_path, replaced[form], env=env).host.stdout == usual

@@ -2,16 +2,12 @@
 
 import ctypes
 import os
-import shutil
 import stat
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 from support.jobs import Job, build_steered
 from support.product import LEAKSCAN, SHIM, execute
-from support.pythons import unavailable
 
 NOBODY = 65534
 # The shim itself leaves another user's socket alone. This asks the collector.
@@ -23,18 +19,6 @@ with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
     connection.settimeout(60)
     print(connection.recvmsg(512, 64)[:2])
 """
-
-
-@pytest.fixture
-def public():
-    """A folder that every user can enter, with the product in it."""
-    if os.geteuid() != 0:
-        unavailable("a second user, which needs root")
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o755)
-        for file in (LEAKSCAN, SHIM):
-            shutil.copy(file, folder)
-        yield Path(folder).resolve()
 
 
 def as_nobody(argv, **options):

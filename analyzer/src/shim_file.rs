@@ -7,10 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use leakscan_protocol::variables::hash_bytes;
 use leakscan_protocol::{ANALYZER_NOTE, AnalyzerNote};
 use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
 
 static SHIM: &[u8] = include_bytes!(env!("LEAKSCAN_SHIM"));
 const NAME: &str = "libleakshim.so";
@@ -21,28 +22,49 @@ const FOLDERS_TRIED: u64 = 8;
 #[unsafe(link_section = ".note.leakscan")]
 static NOTE: AnalyzerNote = ANALYZER_NOTE;
 
+pub fn own_program() -> Result<PathBuf> {
+    env::current_exe().context("cannot find the leakscan program itself")
+}
+
 /// A copy of the shim with this program beside it, which is where the shim looks.
 pub fn shim_path() -> Result<PathBuf> {
-    let program = env::current_exe().context("cannot find the leakscan program itself")?;
+    let program = own_program()?;
     let beside = program.with_file_name(NAME);
     if program.ends_with("leakscan") && can_preload(&beside) && is_shim(&beside) {
         return Ok(beside);
     }
-    let user = rustix::process::geteuid().as_raw();
     let folder = |name| env::var_os(name).map(PathBuf::from);
     let caches = [folder("XDG_CACHE_HOME"), folder("HOME").map(|home| home.join(".cache"))];
-    let public = [folder("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into()), Some("/dev/shm".into())];
     let caches = caches.into_iter().flatten().map(|cache| cache.join("leakscan"));
-    let places =
-        caches.chain(public.into_iter().flatten().map(|place| place.join(format!("leakscan-{user}"))));
+    unpack_in_first(caches.chain(public_places(folder("TMPDIR"))), &program).map_err(|failures| {
+        anyhow!("found no place for the shim ({failures}); set XDG_CACHE_HOME to a folder of yours")
+    })
+}
+
+/// A copy for a job that has another user or other files than the one who set the variables.
+pub fn public_shim_path(program: &Path) -> Result<PathBuf> {
+    unpack_in_first(public_places(None), program).map_err(|failures| {
+        anyhow!(
+            "found no place for the shim among its files ({failures}); give it a /tmp that it can write to"
+        )
+    })
+}
+
+fn public_places(first: Option<PathBuf>) -> impl Iterator<Item = PathBuf> {
+    let places = first.into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
+    places.map(|place| place.join(format!("leakscan-{}", geteuid().as_raw())))
+}
+
+/// The error says what is wrong with each place.
+fn unpack_in_first(places: impl Iterator<Item = PathBuf>, program: &Path) -> Result<PathBuf, String> {
     let mut failures = Vec::new();
     for place in places.filter(|place| can_preload(place)) {
-        match unpack_shim(&place, &program, user) {
+        match unpack_shim(&place, program, geteuid().as_raw()) {
             Ok(shim) => return Ok(shim),
             Err(error) => failures.push(format!("{}: {error}", place.display())),
         }
     }
-    bail!("found no place for the shim ({}); set XDG_CACHE_HOME to a folder of yours", failures.join("; "))
+    Err(failures.join("; "))
 }
 
 /// The loader splits its list at spaces and colons.

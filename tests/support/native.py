@@ -1,8 +1,10 @@
 """Builds C and C++ test programs."""
 
+import ctypes.util
 from pathlib import Path
 
 from support.product import ROOT, execute
+from support.pythons import unavailable
 from support.sharing import once_per_run
 
 
@@ -27,3 +29,7 @@ def build_extension(source, folder, python, *flags):
 def build_once(folder, source, *flags):
     """`build_once(source, *flags)`, for a program that many tests only run."""
     return build(source, folder, *flags)
+
+
+def find_library(name):
+    return ctypes.util.find_library(name) or unavailable(f"lib{name}")

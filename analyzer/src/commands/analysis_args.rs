@@ -51,15 +51,17 @@ fn epoch_sources() -> impl TypedValueParser<Value = EpochSource> {
         .try_map(|name| name.parse())
 }
 
+/// Reads a time such as `90s` or `1.5 h`.
+pub fn parse_seconds(text: &str) -> Option<f64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    Some(number.trim().parse::<f64>().ok()? * leakscan_gate::seconds_in_unit(unit.trim())?)
+}
+
 /// Reads `12` or `epoch 12`, or a time such as `90s` or `1.5 h`.
 fn parse_run_point(text: &str) -> Result<RunPoint, &'static str> {
     let text = text.trim().to_lowercase();
     let epoch = text.trim_start_matches("epoch").trim_start().parse().ok();
-    let seconds = text.find(char::is_alphabetic).and_then(|start| {
-        let (number, unit) = text.split_at(start);
-        Some(number.trim().parse::<f64>().ok()? * leakscan_gate::seconds_in_unit(unit)?)
-    });
-    match (epoch, seconds) {
+    match (epoch, parse_seconds(&text)) {
         (Some(0), _) => Err("epochs are counted from 1; for the start of the run, write 0s"),
         (Some(epoch), _) => Ok(RunPoint::Epoch(epoch)),
         (None, Some(seconds @ 0.0..)) => Ok(RunPoint::Seconds(seconds)),

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is a module with its `Args` and a function that runs it.
 
 mod analysis_args;
+mod attach;
 mod check;
 mod collect;
 mod completions;
@@ -20,6 +21,7 @@ use clap::{Parser, Subcommand};
 const EXAMPLES: &str = "\
 Examples:
   leakscan run python train.py                 record a job in trace.bin
+  leakscan attach 4242 --duration 10min        record a job that is already running
   leakscan report trace.bin                    is it growing, and at which line?
   leakscan diff before.bin after.bin           did the fix work?
   leakscan check trace.bin --max-growth 1MiB   fail a CI job that grows more each epoch";
@@ -35,6 +37,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Attach(attach::Args),
     Report(report::Args),
     Check(check::Args),
     Diff(diff::Args),
@@ -51,6 +54,7 @@ impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Run(args) => run::run_and_record(args),
+            Command::Attach(args) => attach::run_attach(args),
             Command::ShimPath(args) => shim_path::run_shim_path(args),
             Command::Collect(args) => collect::run_collect(args),
             Command::Report(args) => report::run_report(args),

@@ -3,7 +3,9 @@
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use leakscan_trace::{Location, LocationId, Module, ModuleId, Node, NodeId, Record, Site, SiteId};
+use leakscan_trace::{
+    Location, LocationId, MemoryKind, Module, ModuleId, Node, NodeId, Record, Site, SiteId,
+};
 
 use crate::symbolizer::Symbolizer;
 use crate::trace_writer::TraceWriter;
@@ -15,6 +17,8 @@ pub struct Interner {
     locations: HashMap<Location, u32>,
     nodes: HashMap<Node, u32>,
     sites: HashMap<(Site, Option<NodeId>), u32>,
+    /// By site.
+    memory_kinds: Vec<MemoryKind>,
 }
 
 /// The item's id. `define` is called when it is new.
@@ -28,8 +32,8 @@ fn intern<T: Eq + Hash>(table: &mut HashMap<T, u32>, item: T, define: impl FnOnc
 
 impl Interner {
     pub fn new(writer: TraceWriter, symbolizer: Symbolizer) -> Self {
-        let (modules, locations, nodes, sites) = Default::default();
-        Self { writer, symbolizer, modules, locations, nodes, sites }
+        let (modules, locations, nodes, sites, memory_kinds) = Default::default();
+        Self { writer, symbolizer, modules, locations, nodes, sites, memory_kinds }
     }
 
     pub fn intern_module(&mut self, module: Module) -> ModuleId {
@@ -55,9 +59,14 @@ impl Interner {
     /// `waiter` is the stack that waited for the site's thread.
     pub fn intern_site(&mut self, site: Site, waiter: Option<NodeId>) -> SiteId {
         SiteId(intern(&mut self.sites, (site, waiter), |id, (site, _)| {
+            self.memory_kinds.push(site.memory);
             self.writer.push(Record::Site(site.clone()));
             waiter.into_iter().for_each(|stack| self.writer.push(Record::Waiter(SiteId(id), stack)));
         }))
+    }
+
+    pub fn memory_of(&self, site: SiteId) -> MemoryKind {
+        self.memory_kinds[site.index()]
     }
 
     pub fn count_sites(&self) -> usize {

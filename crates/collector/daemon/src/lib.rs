@@ -11,6 +11,7 @@
 #![deny(unsafe_code)]
 
 mod arch;
+mod attachment;
 mod collector;
 mod holders;
 mod host;
@@ -31,6 +32,7 @@ pub mod trace_file;
 mod trace_writer;
 mod untraced;
 
+pub use attachment::{AttachedJob, Orders, Remote};
 pub use collector::Root;
 pub use holders::replica::serve as scan_idle_process;
 pub use holders::requests::{LookReply, request_look};

@@ -19,6 +19,7 @@ use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, SocketFlags, UCred,
 };
+use rustix::process::{Uid, geteuid};
 
 use crate::host::CounterReading;
 use crate::measurement;
@@ -67,6 +68,8 @@ pub struct Acceptor {
     pub page: &'static RunPage,
     pub page_file: OwnedFd,
     pub sampling: Sampling,
+    /// Whose processes may join.
+    pub user: Uid,
     pub root: u32,
     pub root_awaits_close: bool,
     /// A message for the user, which the first host prints.
@@ -127,7 +130,7 @@ impl Acceptor {
             return None;
         };
         // At once, so that another user cannot tie descriptors up.
-        own_users_pid(&socket)?;
+        pid_of_peer(&socket, self.user)?;
         let key = socket.as_raw_fd() as u64;
         epoll::add(epoll, &socket, EventData::new_u64(key), EventFlags::IN).ok()?;
         Some((key, socket))
@@ -135,7 +138,7 @@ impl Acceptor {
 
     fn answer_hello(&mut self, socket: &OwnedFd, notifications: &Sender<ListenerEvent>) {
         let mut message = [0; size_of::<Hello>() + 1];
-        let Some((pid, length)) = receive_from_own_user(socket, &mut message)
+        let Some((pid, length)) = receive_from_user(socket, self.user, &mut message)
             .filter(|&(_, length)| length > 0 && self.page.state() == RunState::Recording)
         else {
             return;
@@ -190,17 +193,21 @@ impl Acceptor {
 /// The pid at the other end, or for a listener its maker's. None for another user's process, and for
 /// one outside the collector's PID namespace. gVisor gives the asker's own pid and user instead.
 pub fn own_users_pid(socket: &OwnedFd) -> Option<u32> {
-    pid_if_own_user(net::sockopt::socket_peercred(socket).ok()?)
+    pid_of_peer(socket, geteuid())
 }
 
-fn pid_if_own_user(peer: UCred) -> Option<u32> {
-    (peer.uid == rustix::process::geteuid()).then_some(peer.pid.as_raw_pid() as u32).filter(|pid| *pid != 0)
+fn pid_of_peer(socket: &OwnedFd, user: Uid) -> Option<u32> {
+    pid_if_users(net::sockopt::socket_peercred(socket).ok()?, user)
+}
+
+fn pid_if_users(peer: UCred, user: Uid) -> Option<u32> {
+    (peer.uid == user).then_some(peer.pid.as_raw_pid() as u32).filter(|pid| *pid != 0)
 }
 
 /// Reads a message, and returns its sender's pid and its length. Where the socket does not know its peer, the
 /// shim has the kernel attach its credentials to the message.
-fn receive_from_own_user(socket: &OwnedFd, message: &mut [u8]) -> Option<(u32, usize)> {
-    let peer = Some(own_users_pid(socket)?).filter(|pid| *pid != std::process::id());
+fn receive_from_user(socket: &OwnedFd, user: Uid, message: &mut [u8]) -> Option<(u32, usize)> {
+    let peer = Some(pid_of_peer(socket, user)?).filter(|pid| *pid != std::process::id());
     if peer.is_none() {
         net::sockopt::set_socket_passcred(socket, true).ok()?;
     }
@@ -209,7 +216,7 @@ fn receive_from_own_user(socket: &OwnedFd, message: &mut [u8]) -> Option<(u32, u
     let received =
         net::recvmsg(socket, &mut [IoSliceMut::new(message)], &mut attached, RecvFlags::CMSG_CLOEXEC);
     let sender = attached.drain().find_map(|item| match item {
-        RecvAncillaryMessage::ScmCredentials(sender) => pid_if_own_user(sender),
+        RecvAncillaryMessage::ScmCredentials(sender) => pid_if_users(sender, user),
         _ => None,
     });
     Some((peer.or(sender)?, received.ok()?.bytes))

@@ -7,14 +7,17 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use leakscan_protocol::{RunPage, RunState};
-use leakscan_trace::{Record, Run};
+use leakscan_trace::{Attach, Record, Run};
+use rustix::process::{Uid, geteuid};
 
+use crate::attachment::{AttachedJob, Orders};
 use crate::collector::{Collector, Root};
 use crate::interner::Interner;
 use crate::listener::{Acceptor, Listener};
 use crate::symbolizer::Symbolizer;
 use crate::system::cgroup::Cgroup;
 use crate::system::descriptors;
+use crate::system::identity::ProcessIdentity;
 use crate::trace_writer::TraceWriter;
 use crate::{RecordingOptions, shared_memory, trace_file};
 
@@ -42,6 +45,7 @@ pub struct Recorder {
     path: PathBuf,
     writer: TraceWriter,
     started: Instant,
+    attached: Option<(AttachedJob, Orders)>,
     /// What the user should hear about the file's name, or empty. If it is still here when recording
     /// begins, the first host prints it.
     pub remark: String,
@@ -50,6 +54,30 @@ pub struct Recorder {
 impl Recorder {
     /// Claims the trace's name, for the root with that pid.
     pub fn create(options: RecordingOptions, pid: u32) -> Result<Self> {
+        Self::create_for(options, pid, None)
+    }
+
+    /// The same for a root that is running already, perhaps as another user or in a container.
+    pub fn create_attached(
+        options: RecordingOptions,
+        pid: u32,
+        job: AttachedJob,
+        orders: Orders,
+    ) -> Result<Self> {
+        Cgroup::follow_attached(pid);
+        Self::create_for(options, pid, Some((job, orders)))
+    }
+
+    fn create_for(
+        options: RecordingOptions,
+        pid: u32,
+        attached: Option<(AttachedJob, Orders)>,
+    ) -> Result<Self> {
+        // Any other job has the collector's folder and environment.
+        let root = attached.as_ref().map(|_| ProcessIdentity::of(pid));
+        let directory =
+            root.as_ref().map_or_else(|| env::current_dir().unwrap_or_default(), |it| it.folder.clone());
+        let variable = |name| root.as_ref().map_or_else(|| env::var(name).ok(), |root| root.variable(name));
         descriptors::make_room().context("the collector has no room; raise the limit with `ulimit -n`")?;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let wanted = trace_file::expand(&options.output, pid);
@@ -65,20 +93,24 @@ impl Recorder {
             recorder: env!("CARGO_PKG_VERSION").into(),
             started_unix_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
             host,
-            directory: env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+            directory: directory.to_string_lossy().into_owned(),
             mode: options.mode,
             holders: options.holders == Some(true),
-            limit: Cgroup::current().memory_limit(),
+            limit: Cgroup::of_job().memory_limit(),
             settings: ALLOCATOR_SETTINGS
                 .iter()
-                .filter_map(|&name| Some((name.into(), env::var(name).ok()?)))
+                .filter_map(|&name| Some((name.into(), variable(name)?)))
                 .chain(options.switched_off())
                 .collect(),
         }));
+        if let Some((job, _)) = &attached {
+            let (age_ms, in_container) = (job.age.as_millis() as u64, job.root_folder.is_some());
+            writer.push(Record::Attach(Attach { age_ms, in_container }));
+        }
         writer.flush();
         match writer.error() {
             Some(error) => Err(anyhow!("{}: {error}", cannot())),
-            None => Ok(Self { options, path, writer, started, remark }),
+            None => Ok(Self { options, path, writer, started, attached, remark }),
         }
     }
 
@@ -87,23 +119,26 @@ impl Recorder {
         &self.path
     }
 
-    /// Serves the run until its root ends or the trace cannot be written.
+    /// Serves the run until its root ends, its [`Remote`](crate::Remote) is dropped or the trace cannot be written.
     pub fn record(self, listener: OwnedFd, root: Root) -> Result<Finished> {
         let settings = self.options.to_settings(&std::path::absolute(&self.path)?);
         let (page_file, page) =
             shared_memory::create_run_page(settings).context("cannot create shared memory")?;
         let (sampling, remark) = (settings.sampling(), self.remark);
-        let interner = Interner::new(self.writer, Symbolizer::start()?);
+        let (job, orders) = self.attached.unzip();
+        let user = job.as_ref().map_or_else(geteuid, |job| Uid::from_raw(job.user));
+        let interner = Interner::new(self.writer, Symbolizer::start(job.and_then(|job| job.root_folder))?);
         let listener = Listener::open(Acceptor {
             socket: listener,
             page,
             page_file,
             sampling,
+            user,
             root: root.pid,
             root_awaits_close: root.awaits_close,
             remark,
         })?;
-        Collector::new(page, listener, interner, self.started, root, self.options.holders).run();
+        Collector::new(page, listener, interner, self.started, root, self.options.holders, orders).run();
         Ok(Finished(page))
     }
 }

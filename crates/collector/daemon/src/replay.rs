@@ -83,7 +83,7 @@ fn cut_slice(host: &mut HostProcess, producers: Producers, interner: &mut Intern
 /// The trace that the collector writes of such a host.
 pub fn replay(mut script: &[u8]) -> io::Result<Vec<u8>> {
     let mut file = File::from(memfd_create("trace", MemfdFlags::CLOEXEC)?);
-    let mut interner = Interner::new(TraceWriter::new(file.try_clone()?)?, Symbolizer::start()?);
+    let mut interner = Interner::new(TraceWriter::new(file.try_clone()?)?, Symbolizer::start(None)?);
     interner.writer.push(Record::Process(ProcessImage::default()));
     let sampling = if script.len().is_multiple_of(2) { Sampling::Adaptive } else { Sampling::Exact };
     let (memory, channel) = SharedChannel::create(sampling)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -22,11 +23,12 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    pub fn start() -> io::Result<Self> {
+    /// `root_folder` is where the job's files are, if not at their own paths.
+    pub fn start(root_folder: Option<PathBuf>) -> io::Result<Self> {
         let ((requests, requested), (resolved, results)) = (unbounded(), unbounded());
         std::thread::Builder::new()
             .name("symbols".into())
-            .spawn(move || resolve_batches(&requested, &resolved))?;
+            .spawn(move || resolve_batches(&requested, &resolved, root_folder))?;
         Ok(Self { batch: Batch::default(), requests: Some(requests), results })
     }
 
@@ -55,8 +57,9 @@ impl Symbolizer {
     }
 }
 
-fn resolve_batches(requests: &Receiver<Batch>, results: &Sender<Record>) {
-    let (mut resolver, mut modules) = (Resolver::new(), Vec::new());
+fn resolve_batches(requests: &Receiver<Batch>, results: &Sender<Record>, root_folder: Option<PathBuf>) {
+    let (mut resolver, mut modules) =
+        (root_folder.into_iter().fold(Resolver::new(), Resolver::with_root), Vec::new());
     while let Ok(first) = requests.recv() {
         let mut wanted = BTreeMap::<ModuleId, (Vec<LocationId>, Vec<u64>)>::new();
         for batch in [first].into_iter().chain(requests.try_iter()) {

@@ -1,5 +1,6 @@
 //! Where a function's frame ends, and where it saves registers, from `.eh_frame`.
 
+use std::ops::Range;
 use std::path::Path;
 
 use gimli::{
@@ -8,6 +9,7 @@ use gimli::{
 };
 
 use crate::elf::Elf;
+use crate::file::UnchangedFile;
 use crate::paged::PagedReader;
 
 /// The layout of a frame at one instruction. Registers have their DWARF numbers.
@@ -46,15 +48,26 @@ impl CallFrames {
         let elf = Elf::open_loaded(path, first_bytes)?;
         let (index, frames) = (elf.section(".eh_frame_hdr")?, elf.section(".eh_frame")?);
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.address).set_eh_frame(frames.address);
-        let mut frames = EhFrame::from(elf.stored_bytes(frames));
+        let index = EhFrameHdr::from(elf.stored_bytes(index)).parse(&bases, size_of::<u64>() as u8).ok()?;
+        Some(Self::of_tables(bases, index, elf.stored_bytes(frames)))
+    }
+
+    fn of_tables(bases: BaseAddresses, index: ParsedEhFrameHdr<PagedReader>, frames: PagedReader) -> Self {
+        let mut frames = EhFrame::from(frames);
         // This only adds the instruction for signed return addresses, which x86-64 never uses.
         frames.set_vendor(Vendor::AArch64);
-        Some(Self {
-            index: EhFrameHdr::from(elf.stored_bytes(index)).parse(&bases, size_of::<u64>() as u8).ok()?,
-            frames,
-            bases,
-            context: Box::default(),
-        })
+        Self { bases, index, frames, context: Box::default() }
+    }
+
+    /// Those of a module in a process's `memory`, whose addresses [`Self::rule_at`] then takes. `index` is where its
+    /// `.eh_frame_hdr` is, and `segment` the loaded segment that holds that.
+    pub fn in_memory(memory: &UnchangedFile, index: Range<u64>, segment: Range<u64>) -> Option<Self> {
+        let read =
+            |range: Range<u64>| PagedReader::from_file(memory.clone(), range.start, range.end - range.start);
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index.start);
+        let index = EhFrameHdr::from(read(index)).parse(&bases, size_of::<u64>() as u8).ok()?;
+        let start = index.eh_frame_ptr().direct().ok().filter(|start| segment.contains(start))?;
+        Some(Self::of_tables(bases.set_eh_frame(start), index, read(start..segment.end)))
     }
 
     /// The rule at an ELF virtual address. None also where it takes an expression, as in a signal's frame.

@@ -45,7 +45,8 @@ impl UnchangedFile {
         Self::from_file(rustix::fs::open(path, flags, Mode::empty()).ok()?.into())
     }
 
-    pub(crate) fn from_file(file: File) -> Option<Self> {
+    /// None unless it is a regular file.
+    pub fn from_file(file: File) -> Option<Self> {
         let metadata = file.metadata().ok().filter(Metadata::is_file)?;
         Some(Self { file: Arc::new(file), version: FileVersion::of(&metadata) })
     }

@@ -19,6 +19,7 @@ const CACHED_BINARIES: usize = 48;
 /// thread that uses it.
 pub struct Resolver {
     created: SystemTime,
+    root: Option<PathBuf>,
     debug_root: PathBuf,
     /// The most recently used is last.
     cache: VecDeque<(Module, Binary)>,
@@ -33,12 +34,27 @@ impl Default for Resolver {
 impl Resolver {
     /// A resolver for a run that starts now.
     pub fn new() -> Self {
-        Self { created: SystemTime::now(), debug_root: SYSTEM_ROOT.into(), cache: VecDeque::new() }
+        Self {
+            created: SystemTime::now(),
+            root: None,
+            debug_root: SYSTEM_ROOT.into(),
+            cache: VecDeque::new(),
+        }
     }
 
     /// Looks for separate debug files under another folder than `/usr/lib/debug`.
     pub fn with_debug_root(self, folder: impl Into<PathBuf>) -> Self {
         Self { debug_root: folder.into(), ..self }
+    }
+
+    /// Takes all paths to begin at that folder, as a container's do.
+    pub fn with_root(self, folder: PathBuf) -> Self {
+        Self { debug_root: folder.join(SYSTEM_ROOT.trim_start_matches('/')), root: Some(folder), ..self }
+    }
+
+    fn path_of(&self, module: &Module) -> PathBuf {
+        let path = Path::new(&module.path);
+        self.root.as_ref().map_or(path.into(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
     }
 
     /// Like [`resolve_as_of`](Self::resolve_as_of), for files as they were when this resolver was made.
@@ -64,7 +80,7 @@ impl Resolver {
         let mut binary = match self.take_cached(module) {
             Some(binary) => Some(binary).filter(|binary| is_vouched_for(binary.file()))?,
             None => {
-                let elf = Elf::open(Path::new(&module.path))
+                let elf = Elf::open(&self.path_of(module))
                     .filter(|elf| elf.build_id == module.build_id && is_vouched_for(&elf.file))?;
                 self.make_room(Binary::expected_bytes(&elf));
                 Binary::read(&elf, &self.debug_root)

@@ -53,6 +53,8 @@ named_enum! {
         /// It was only registered with CUDA. Its bytes are also counted under another kind, so they
         /// never add to a total.
         Registered = "registered",
+        /// In any way, before the process was attached. Each process has one such block, with no stack.
+        Earlier = "earlier",
     }
 }
 

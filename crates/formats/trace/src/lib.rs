@@ -40,7 +40,7 @@ pub use ids::{LocationId, ModuleId, NodeId, ProcessId, SiteId};
 pub use leakscan_kinds::{EpochSource, HolderState, MemoryKind, NoticeKind};
 pub use process::{Exit, ExitStatus, Origin, ProcessImage, Untraced};
 pub use reader::{Ending, ReadError, Reader};
-pub use record::{LimitSource, MemoryLimit, Mode, Notice, Record, Run};
+pub use record::{Attach, LimitSource, MemoryLimit, Mode, Notice, Record, Run};
 pub use slice::{Change, EpochCount, KernelFigures, LateCount, Marker, Peak, ProcessSlice, Slice};
 pub use stack::{Location, Module, Node, Site, Symbol, Thread};
 pub use trace::Trace;

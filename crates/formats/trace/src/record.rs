@@ -49,11 +49,13 @@ pub enum Record {
     Waiter(crate::SiteId, crate::NodeId),
     /// The pages that processes share were not counted for the next slice.
     LateCount(LateCount),
+    /// The job was running already. It follows [`Record::Run`].
+    Attach(Attach),
 }
 
 impl Record {
     /// How many variants this release knows. It skips later ones.
-    pub(crate) const KINDS: u32 = 20;
+    pub(crate) const KINDS: u32 = 21;
 }
 
 /// What was run, where and how.
@@ -77,6 +79,16 @@ pub struct Run {
     /// `LEAKSCAN_CUDA`, if they were off.
     #[serde(deserialize_with = "crate::list::bounded")]
     pub settings: Vec<(String, String)>,
+}
+
+/// What is known of a job that `leakscan attach` recorded.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Attach {
+    /// How long it had been running, in milliseconds.
+    pub age_ms: u64,
+    /// Whether its paths name other files than they do on the rest of the machine.
+    pub in_container: bool,
 }
 
 /// How allocations were chosen for recording.

@@ -15,6 +15,8 @@ use check::{CheckError, Checker};
 pub struct Trace {
     /// What was run. Default if the file was cut before it.
     pub run: Run,
+    /// Set if the job was running already.
+    pub attach: Option<crate::Attach>,
     /// By [`ProcessId`](crate::ProcessId).
     pub processes: Vec<ProcessImage>,
     /// In time order, each with the number of slices that came before it.
@@ -90,6 +92,7 @@ impl Trace {
     pub fn add(&mut self, record: Record) {
         match record {
             Record::Run(run) => self.run = run,
+            Record::Attach(attach) => self.attach = Some(attach),
             Record::Process(process) => self.processes.push(process),
             Record::Exit(exit) => self.exits.push((self.slices.len(), exit)),
             Record::Module(module) => self.modules.push(module),

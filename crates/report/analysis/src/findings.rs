@@ -14,6 +14,7 @@ mod owners;
 mod peaks;
 mod reconcile;
 mod retained;
+mod turnover;
 mod undecided;
 
 use std::collections::BTreeMap;
@@ -26,12 +27,13 @@ pub use reconcile::{reconciliation, title_of};
 
 use crate::measured::common_phase;
 use crate::span::Span;
-use crate::{CommonCaller, Finding, Measure, Memory, Notice, Suppressed, Suppressions};
+use crate::{CommonCaller, Finding, Measure, Memory, Notice, NoticeKind, Suppressed, Suppressions};
 use advice::{Adviser, List};
 use describe::Describer;
 use groups::Group;
 use peaks::Peaks;
 use retained::Retained;
+use turnover::Turnover;
 
 /// The most entries in each list of what is not growth.
 const MOST_LISTED: usize = 10;
@@ -69,6 +71,8 @@ pub struct Findings {
     pub job_grows: bool,
     /// If so, the rows between which the larger ones grow at their rates.
     pub phase: Option<(usize, usize)>,
+    /// What stands in the way of `growing`, in a job that was attached.
+    pub doubt: Option<String>,
     /// A rise that stands in the way of `stable`, and the title of its line if it has one.
     pub undecided: Option<(Rise, Option<String>)>,
     /// The growth per epoch that the ups and downs of the other lines could hide.
@@ -163,8 +167,15 @@ impl Findings {
             !may_be_unnamed && (job_grows || undecided_line.is_none_or(|other| other.key != line.key))
         };
         let settled = retained.settled(span).into_iter().filter(has_settled).take(MOST_LISTED);
+        let (remark, doubt) = match Turnover::find(span, &retained).filter(|_| job_grows) {
+            Some(Turnover { text, job_grows: true }) => {
+                (Some(Notice { kind: NoticeKind::Information, text }), None)
+            }
+            turnover => (None, turnover.map(|turnover| turnover.text)),
+        };
         Self {
-            notices: handover::notice(span, &retained).into_iter().collect(),
+            notices: handover::notice(span, &retained).into_iter().chain(remark).collect(),
+            doubt,
             common_callers: callers::link(&mut growing),
             growing,
             settled: settled.map(|group| advised(List::Settled, describer.settled(group))).collect(),

@@ -101,6 +101,7 @@ impl TraceSummary {
                 seconds: trace.slices.last().map_or(0.0, |slice| seconds(slice.time_ns)),
                 recorder: trace.run.recorder.clone(),
                 holders: trace.run.holders,
+                attach: trace.attach,
                 running: trace.ending == trace::Ending::Running,
             },
             limit: trace.run.limit,

@@ -6,8 +6,8 @@ use crate::{HistoryPoint, Memory, Row};
 pub fn rows(job: &Job) -> Vec<Row> {
     let sources = || job.code.source_ids().map(|id| (id, job.code.source(id).kind()));
     let of_kind = |memory| job.curve(sources().filter(|s| s.1 == Some(memory)).map(|s| s.0), BYTES).rounded();
-    let [heap, python, mapping, pinned] =
-        [Memory::Heap, Memory::Python, Memory::Mapping, Memory::Pinned].map(of_kind);
+    let [heap, python, mapping, pinned, earlier] =
+        [Memory::Heap, Memory::Python, Memory::Mapping, Memory::Pinned, Memory::Earlier].map(of_kind);
     let reserved = job.curve(sources().filter(|s| s.1.is_some()).map(|s| s.0), UNTOUCHED).rounded();
 
     let whole = |bytes: f64| bytes.round().max(0.0) as i64;
@@ -28,6 +28,7 @@ pub fn rows(job: &Job) -> Vec<Row> {
             python: python[row],
             mapping: mapping[row],
             pinned: pinned[row],
+            earlier: earlier[row],
             fragmentation: whole(fragmentation),
             copy_on_write: whole(copied),
             unattributed: whole(beyond_live - copied - fragmentation),

@@ -23,7 +23,7 @@ pub fn of_span(span: Span, findings: &Findings) -> Result<Verdict, String> {
         }
     }
     if findings.job_grows {
-        return Ok(Verdict::Growing);
+        return findings.doubt.clone().map_or(Ok(Verdict::Growing), Err);
     }
     if job.summaries.iter().any(|summary| summary.misses_processes) {
         return Err(

@@ -18,7 +18,9 @@ const EXTENSIONS: &[&str] = &[
 /// since it began, because any other file may have other lines.
 pub fn read_source_file(report: &Report, frame: &Frame) -> Option<String> {
     let run = report.runs.iter().find(|run| is_this_machine(&run.host))?;
-    let started = UNIX_EPOCH.checked_add(Duration::from_millis(run.started_unix_ms))?;
+    let attach = Some(run.attach.unwrap_or_default()).filter(|attach| !attach.in_container)?;
+    let started =
+        UNIX_EPOCH.checked_add(Duration::from_millis(run.started_unix_ms.saturating_sub(attach.age_ms)))?;
     let path = Path::new(&run.directory).join(frame.file.as_ref()?);
     let extension = path.extension()?.to_str()?.to_ascii_lowercase();
     let file = EXTENSIONS.contains(&extension.as_str()).then(|| UnchangedFile::open(&path))??;

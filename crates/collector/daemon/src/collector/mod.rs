@@ -11,6 +11,7 @@ use leakscan_protocol::RunPage;
 use leakscan_ring::{Producers, Scratch};
 use leakscan_trace::{EpochSource, Marker, Peak, ProcessId, Record, Slice};
 
+use crate::attachment::Orders;
 use crate::holders::Looks;
 use crate::host::{
     CounterReading, EventContext, HostProcess, Request, RequestKind, SlicePart, Teardown, WorkThinning,
@@ -27,7 +28,7 @@ use printed_epochs::PrintedEpochs;
 use process_tree::ProcessTree;
 pub use process_tree::Root;
 
-/// How often to poll for exits, on kernels that have no pidfd.
+/// How often to poll for the orders of an attach, and for exits on kernels that have no pidfd.
 const POLL: Duration = Duration::from_millis(25);
 /// After this many words, more are likely on their way, and sleeping would only cost a wake.
 const FLOOD_WORDS: u64 = 4096;
@@ -83,9 +84,10 @@ impl Collector {
         started: Instant,
         root: Root,
         holders: Option<bool>,
+        orders: Option<Orders>,
     ) -> Self {
         let (tree, timer, scratch) =
-            (ProcessTree::new(root, &listener), SliceTimer::new(started), Box::new([0; _]));
+            (ProcessTree::new(root, &listener, orders), SliceTimer::new(started), Box::new([0; _]));
         Self {
             page,
             looks: Looks::new(holders, &interner.writer, page),
@@ -117,6 +119,12 @@ impl Collector {
             if root_ended || self.root_is_exiting || self.interner.writer.error().is_some() {
                 return self.close_trace();
             }
+            if self.tree.is_stopped {
+                // The job goes on, so this is the last that is known of it.
+                self.catch_up();
+                self.cut_slices(Vec::new(), Measure::All { is_awaited: false });
+                return self.close_trace();
+            }
             let is_due = self.timer.until_due().is_zero();
             if is_due || self.counters_read.elapsed() > self.timer.period() {
                 self.read_counters();
@@ -139,7 +147,8 @@ impl Collector {
             let step = self.measurer.catch_up(&mut self.hosts, self.timer.now_ns(), self.timer.can_measure());
             if words < FLOOD_WORDS {
                 let due = self.timer.until_due().min(step.unwrap_or(Duration::MAX));
-                let must_poll = self.must_poll() || self.looks.is_busy(&self.hosts);
+                let must_poll =
+                    self.must_poll() || self.tree.is_attached() || self.looks.is_busy(&self.hosts);
                 self.page.sleep(wake_count, if must_poll { due.min(POLL) } else { due });
             }
         }

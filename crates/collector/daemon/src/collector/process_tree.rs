@@ -5,11 +5,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use foldhash::HashMap;
 use leakscan_ring::Producers;
 use leakscan_trace::{Exit, ExitStatus, NoticeKind, Origin, ProcessId, ProcessImage, Record, Untraced};
 
 use super::Collector;
-use crate::host::{Counters, HostProcess, Image, RingReader, Traced, UntracedExec};
+use crate::attachment::{Order, Orders};
+use crate::host::{Counters, EarlierMemory, HostProcess, Image, RingReader, Traced, UntracedExec};
 use crate::listener::{self, JoinedProcess, Listener, ListenerEvent};
 use crate::measurement::ProcessState;
 use crate::system::cgroup::Cgroup;
@@ -37,6 +39,11 @@ pub struct Root {
 }
 
 impl Root {
+    /// A process that is about to be attached.
+    pub fn attached(pid: u32) -> Self {
+        Self { pid, command: ProcessIdentity::of(pid).command, untraced: None, awaits_close: false }
+    }
+
     /// The host that made the listening socket. Not every kernel knows its pid, so it gives that itself.
     pub fn of_listener(listener: &OwnedFd, pid: Option<u32>) -> Result<Self> {
         let maker =
@@ -58,11 +65,17 @@ pub struct ProcessTree {
     /// The control group's count, up to the last kill that was put down to a process of the run.
     oom_kills_explained: u64,
     last_exec_check: Instant,
+    /// Set for a job that was attached.
+    orders: Option<Orders>,
+    /// By pid, the bytes that each fork which is about to be attached shares with its parent.
+    expected_forks: HashMap<u32, u64>,
+    /// The run is to end, though the job goes on.
+    pub is_stopped: bool,
 }
 
 impl ProcessTree {
-    pub fn new(root: Root, listener: &Listener) -> Self {
-        let (handle, cgroup) = (ProcessHandle::of(root.pid), Cgroup::current());
+    pub fn new(root: Root, listener: &Listener, orders: Option<Orders>) -> Self {
+        let (handle, cgroup) = (ProcessHandle::of(root.pid), Cgroup::of_job());
         Self {
             root_watched: listener.watch_exit(&handle),
             root_awaits_close: root.awaits_close,
@@ -72,7 +85,14 @@ impl ProcessTree {
             oom_kills_explained: 0,
             cgroup,
             last_exec_check: Instant::now(),
+            orders,
+            expected_forks: HashMap::default(),
+            is_stopped: false,
         }
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.orders.is_some()
     }
 
     /// How many processes of the job's control group the kernel has killed for lack of memory.
@@ -122,6 +142,7 @@ impl Collector {
     /// True if some process has ended.
     fn read_notifications(&mut self) -> bool {
         let mut any_exit = false;
+        self.read_orders();
         while let Ok(notifications) = self.listener.notifications.try_recv() {
             match notifications {
                 ListenerEvent::Joined(joined) => self.add_joined(*joined),
@@ -132,6 +153,24 @@ impl Collector {
             }
         }
         any_exit
+    }
+
+    fn read_orders(&mut self) {
+        while let Some(order) = self.tree.orders.as_ref().and_then(|orders| orders.0.try_recv().ok()) {
+            match order {
+                Order::ExpectFork(pid, shared) => _ = self.tree.expected_forks.insert(pid, shared),
+                Order::AddUntraced(pid, reason) => {
+                    let (handle, identity) = (ProcessHandle::of(pid), ProcessIdentity::of(pid));
+                    let parent = self.hosts.iter().find(|host| Some(host.handle.key.pid) == handle.parent);
+                    let (parent, rank) = (parent.map(|parent| parent.id), identity.rank);
+                    if self.host_index(handle.key).is_none() && !handle.has_ended() {
+                        let known = ProcessImage { parent, rank, ..ProcessImage::default() };
+                        self.add_untraced(handle, &identity.program, reason, known);
+                    }
+                }
+                Order::Stop => self.tree.is_stopped = true,
+            }
+        }
     }
 
     /// Marks the trace as incomplete if a part of the job is not in it at all.
@@ -150,6 +189,10 @@ impl Collector {
     fn add_joined(&mut self, joined: JoinedProcess) {
         let JoinedProcess { handle, identity, channel, pagemap, inherited, own_pid, counters, allocator } =
             joined;
+        // What was ordered before the process joined may have come since the last look.
+        self.read_orders();
+        let is_attached = self.tree.is_attached() && inherited.is_none();
+        let inherited = inherited.or(self.tree.expected_forks.remove(&handle.key.pid));
         if handle.key == self.tree.root.key {
             self.tree.awaited = None;
         }
@@ -183,6 +226,7 @@ impl Collector {
         };
         let traced = Traced {
             counters: Counters::new(counters),
+            earlier: is_attached.then(EarlierMemory::default),
             ..Traced::new(RingReader::new(channel), image, pagemap, own_pid)
         };
         self.add_host(handle, process, inherited, state, Some(Box::new(traced)));

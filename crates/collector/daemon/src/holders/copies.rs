@@ -149,7 +149,7 @@ pub fn any_exist() -> bool {
 }
 
 fn watch_copies() {
-    let cgroup = Cgroup::current();
+    let cgroup = Cgroup::of_job();
     loop {
         let (copies, is_run_over) = {
             let mut ledger = ledger();

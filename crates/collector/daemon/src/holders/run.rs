@@ -56,7 +56,7 @@ impl Looks {
         Self {
             occasion: holders.map_or(Some(Occasion::Growth), |is_on| is_on.then_some(Occasion::Flag)),
             is_exact: page.settings.sampling() == Sampling::Exact,
-            cgroup: Cgroup::current(),
+            cgroup: Cgroup::of_job(),
             worker: None,
             pending: VecDeque::new(),
             new_clients: requests::accept_clients(writer.file(), page).ok(),
@@ -245,7 +245,7 @@ impl Looks {
     ) -> io::Result<()> {
         let worker = self.worker.take().map_or_else(Worker::start, Ok)?;
         let worker = self.worker.insert(worker);
-        let Some(Traced { holders, image, .. }) = host.traced.as_deref_mut() else { return Ok(()) };
+        let Some(Traced { holders, image, earlier, .. }) = host.traced.as_deref_mut() else { return Ok(()) };
         let (groups, pause_ns) = (
             choice::choose_groups(image, holders.growth.top_sites()),
             snapshot.as_ref().map(|it| it.pause_ns),
@@ -253,8 +253,8 @@ impl Looks {
         let is_at_marker = holders.schedule.begin_scan(now) && snapshot.is_some();
         holders.growth.note_look();
         let kept = is_at_marker.then(|| groups.iter().map(|group| group.all_blocks()).collect());
-        // A fork child has inherited blocks that are not in its live set.
-        let is_exact = self.is_exact && host.inherited.is_none();
+        // A fork child and an attached process have blocks that are not in their live sets.
+        let is_exact = self.is_exact && host.inherited.is_none() && earlier.is_none();
         let native = NativeFacts::new(host.handle.key.pid, image, is_exact, Headroom::of_job(&self.cgroup));
         let look = Arc::new(Look::new(source, asked.occasion, groups, native, snapshot));
         worker

@@ -1,6 +1,7 @@
 //! One process of the run.
 
 mod counters;
+mod earlier;
 mod frames;
 mod generation_map;
 mod image;
@@ -15,6 +16,7 @@ mod work;
 use std::time::{Duration, Instant};
 
 pub use counters::{CounterReading, Counters};
+pub use earlier::EarlierMemory;
 pub use image::{EventContext, Image, Request, RequestKind, UntracedExec};
 use leakscan_trace::{KernelFigures, NoticeKind, Peak, ProcessId, ProcessSlice, Record, WorkCount, limits};
 pub use ring_reader::RingReader;
@@ -58,6 +60,8 @@ pub struct Traced {
     pub own_pid: u32,
     /// What a fork child's allocator held when first seen, which is its parent's to explain.
     pub inherited_freed: Option<i64>,
+    /// For a process that was attached, what it had before.
+    pub earlier: Option<EarlierMemory>,
     /// The untraced program that it last said it would `exec`.
     pub pending_exec: Option<UntracedExec>,
     /// When it was first seen to have called `exec` without joining again.
@@ -83,6 +87,7 @@ impl Traced {
             counters: Counters::default(),
             own_pid,
             inherited_freed: None,
+            earlier: None,
             pending_exec: None,
             missing_since: None,
             teardown,
@@ -142,6 +147,9 @@ impl HostProcess {
         if !self.state.file_changes.is_empty() {
             slice.changes.append(&mut self.state.file_changes);
             slice.changes = merge_by_site(slice.changes);
+        }
+        if let Some(earlier) = self.traced.as_mut().and_then(|traced| traced.earlier.as_mut()) {
+            earlier.add_to_slice(&mut slice, interner);
         }
         let is_empty = !slice.teardown && slice.kernel.is_none() && slice.changes.is_empty();
         (!is_empty || peak.is_some() || !work.is_empty()).then_some(SlicePart { slice, peak, work })

@@ -1,12 +1,16 @@
 //! The memory that the job may use, and the kernel's count of kills for lack of it.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use leakscan_trace::{LimitSource, MemoryLimit};
 
 use super::parse_field;
 
-/// The collector's memory control group, which is the job's: v1 or v2, or none.
+/// The groups of a job that was attached. Any other job is in the collector's.
+static ATTACHED_GROUPS: OnceLock<String> = OnceLock::new();
+
+/// The job's memory control group: v1 or v2, or none.
 pub struct Cgroup {
     /// From the job's own group up to the top of the mount.
     folders: Vec<PathBuf>,
@@ -17,8 +21,14 @@ fn read(path: impl AsRef<Path>) -> String {
 }
 
 impl Cgroup {
-    pub fn current() -> Self {
-        Self::find_group(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
+    pub fn of_job() -> Self {
+        let groups = ATTACHED_GROUPS.get().cloned().unwrap_or_else(|| read("/proc/self/cgroup"));
+        Self::find_group(&groups, &read("/proc/self/mountinfo"))
+    }
+
+    /// Makes that process's group the job's.
+    pub fn follow_attached(pid: u32) {
+        ATTACHED_GROUPS.get_or_init(|| read(super::procfs::path(pid, "cgroup")));
     }
 
     fn find_group(groups: &str, mounts: &str) -> Self {

@@ -19,6 +19,12 @@ pub struct ProcessIdentity {
     pub program: PathBuf,
     pub folder: PathBuf,
     pub rank: Option<u32>,
+    /// As the program began with it.
+    environment: Vec<u8>,
+}
+
+fn find_variable<'a>(environment: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    environment.split(|byte| *byte == 0).find_map(|entry| entry.strip_prefix(name)?.strip_prefix(b"="))
 }
 
 impl ProcessIdentity {
@@ -28,11 +34,7 @@ impl ProcessIdentity {
         let (mut command, environment) = (list("cmdline"), list("environ"));
         command.truncate(COMMAND_BYTES);
         let words = command.split_inclusive(|byte| *byte == 0).take(limits::LIST_ITEMS);
-        let variable = |name: &CStr| {
-            environment
-                .split(|byte| *byte == 0)
-                .find_map(|entry| entry.strip_prefix(name.to_bytes())?.strip_prefix(b"="))
-        };
+        let variable = |name: &CStr| find_variable(&environment, name.to_bytes());
         Self {
             command: words
                 .map(|word| String::from_utf8_lossy(word).trim_end_matches('\0').to_owned())
@@ -40,6 +42,12 @@ impl ProcessIdentity {
             program: link("exe"),
             folder: link("cwd"),
             rank: variables::rank(variable).and_then(|rank| str::from_utf8(rank).ok()?.parse().ok()),
+            environment,
         }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        find_variable(&self.environment, name.as_bytes())
+            .map(|value| String::from_utf8_lossy(value).into_owned())
     }
 }

@@ -100,7 +100,7 @@ impl Checker {
                 notice.process.map_or(Ok(()), process)?;
                 self.check_strings([&notice.text])
             }
-            Record::LateCount(_) | Record::End => Ok(()),
+            Record::Attach(_) | Record::LateCount(_) | Record::End => Ok(()),
         }
     }
 

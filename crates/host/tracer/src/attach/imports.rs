@@ -29,14 +29,17 @@ const HEAP: [&[u8]; 9] = [
     b"valloc",
     b"pvalloc",
 ];
-/// The real ones of the first three call the functions above through the symbol table. The hooks of the others
-/// only name children, which `leakscan attach` finds by itself.
-const NOT_REDIRECTED: [&[u8]; 6] = [
+/// The real ones of the first three call the functions above through the symbol table. The hooks
+/// for spawning only name children, which `leakscan attach` finds by itself. Those for PyTorch on aarch64 look the
+/// real functions up at their first call, and would find themselves.
+const NOT_REDIRECTED: [&[u8]; 8] = [
     b"reallocarray",
     b"free_sized",
     b"free_aligned_sized",
     b"posix_spawn",
     b"posix_spawnp",
+    b"_ZN3c109alloc_cpuEm",
+    b"_ZN3c108free_cpuEPv",
     b"__asan_default_options",
 ];
 

@@ -7,7 +7,7 @@
 //! type, which makes the interpreter really free it. `LEAKSCAN_FREE_LISTS=0` turns this off.
 
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use leakscan_cpython::Layout;
 use leakscan_protocol::NoticeKind;

@@ -8,11 +8,13 @@ use super::index::CallId;
 use super::interpreter::InterpreterCode;
 use super::ownership::CodeOwners;
 use super::{CodeIndex, FrameId, Source, SourceId, file_name};
-use crate::{Frame, Language, Options, Role};
+use crate::{Frame, Language, Options, Role, Suppressions};
 
 /// A line that has a library map afresh in this many slices is the cause of those mappings, and did not merely
 /// happen to create a pool.
 const MANY_MAPPINGS: u32 = 6;
+/// The one frame of the memory that has no stack because it was there first. Every view can show a frame.
+const EARLIER_LABEL: &str = "memory from before the attach";
 
 /// The source of each of the trace's sites.
 pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<SourceId> {
@@ -76,6 +78,12 @@ impl Importer<'_> {
     }
 
     fn source(&self, site: &Site, waiter: Option<CallId>, code: &mut CodeIndex) -> Source {
+        if site.memory == MemoryKind::Earlier {
+            let label = Frame { function: EARLIER_LABEL.into(), role: Role::Library, ..Frame::default() };
+            let label = code.add_frame(label, &Suppressions::default());
+            let call = Some(code.add_call(None, label));
+            return Source { call, memory: site.memory, pool: None, thread: None, is_waited_for: false };
+        }
         let locations = self.trace.stack(site.stack).map(|location| &self.locations[location.index()]);
         let inner_end: Vec<&Frames> = locations.take_while(|at| at.hidden).collect();
         let mut call = inner_end.iter().rfold(self.call(site.stack), |caller, at| at.called_by(caller, code));

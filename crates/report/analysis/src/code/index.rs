@@ -43,6 +43,7 @@ impl Source {
             MemoryKind::Python => Some(Memory::Python),
             MemoryKind::Mapping | MemoryKind::ThreadStack => Some(Memory::Mapping),
             MemoryKind::Pinned => Some(Memory::Pinned),
+            MemoryKind::Earlier => Some(Memory::Earlier),
             MemoryKind::Registered => None,
         }
     }

@@ -6,7 +6,7 @@ use super::groups::{Group, Key, by_key, explain, partition};
 use crate::code::SourceId;
 use crate::job::{BYTES, Curve, UNTOUCHED};
 use crate::span::Span;
-use crate::{RuleUse, Suppressed, Suppressions};
+use crate::{Memory, RuleUse, Suppressed, Suppressions};
 
 pub struct Retained {
     pub growing: Vec<Group>,
@@ -16,8 +16,10 @@ pub struct Retained {
     pub registered: Vec<Group>,
     /// Each group's rule and rate.
     suppressed: Vec<(u32, f64)>,
-    /// The sum of what is no part of the job's growth: suppressed lines and late imports.
+    /// The sum of what is no part of the job's growth: suppressed lines, late imports and `earlier`.
     pub excused: Curve,
+    /// The memory from before an attach, unless ever more processes bring some along.
+    pub earlier: Option<Curve>,
 }
 
 impl Retained {
@@ -30,6 +32,7 @@ impl Retained {
             registered: Vec::new(),
             suppressed: Vec::new(),
             excused: nothing.clone(),
+            earlier: None,
         };
         for (key, sources) in by_key(span.job) {
             all.note_reserved(span, &key, &sources);
@@ -45,6 +48,10 @@ impl Retained {
                 }
                 _ if group.key.import => all.excused.add(&group.curve, 1.0),
                 _ if grows => all.growing.push(group),
+                (Some(Memory::Earlier), _) => {
+                    all.excused.add(&group.curve, 1.0);
+                    all.earlier = Some(group.curve);
+                }
                 _ => all.level.push(group),
             }
         }

@@ -134,7 +134,7 @@ pub struct Row {
     pub work: Option<u64>,
     /// The job's highest memory since the row before.
     pub peak: Option<i64>,
-    /// `heap + python + mapping + pinned`.
+    /// `heap + python + mapping + pinned + earlier`.
     pub live: i64,
     /// Live bytes from `malloc`.
     pub heap: i64,
@@ -144,6 +144,8 @@ pub struct Row {
     pub mapping: i64,
     /// Page-locked memory.
     pub pinned: i64,
+    /// What is left of the memory from before `leakscan attach`.
+    pub earlier: i64,
     /// Freed but resident. Like the next two, it is never negative, so that it can be stacked.
     pub fragmentation: i64,
     /// Pages that forked workers copied.

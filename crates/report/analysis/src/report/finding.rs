@@ -132,6 +132,8 @@ leakscan_kinds::named_enum! {
         Mapping = "mapping",
         /// Page-locked by CUDA.
         Pinned = "pinned",
+        /// Of any kind, from before `leakscan attach`.
+        Earlier = "earlier",
     }
 }
 

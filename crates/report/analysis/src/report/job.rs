@@ -23,6 +23,8 @@ pub struct Run {
     pub recorder: String,
     /// Whether `--holders` was on.
     pub holders: bool,
+    /// Null unless `leakscan attach` recorded it.
+    pub attach: Option<leakscan_trace::Attach>,
     /// It is still being written.
     pub running: bool,
 }

@@ -180,7 +180,7 @@ pub fn blocks_in_words(report: &Report, finding: &Finding) -> Option<String> {
         Some(Memory::Python) => "Python object",
         Some(Memory::Mapping) => "mapping",
         Some(Memory::Pinned) => "pinned block",
-        Some(Memory::Heap) | None => "block",
+        Some(Memory::Heap | Memory::Earlier) | None => "block",
     };
     let rate_unit = RateUnit::for_report(report);
     let count = match blocks * rate_unit.epochs {

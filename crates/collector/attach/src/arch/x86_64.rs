@@ -1,0 +1,184 @@
+//! A thread's registers and the stub, on x86-64.
+
+use std::arch::x86_64::__cpuid_count;
+use std::mem::offset_of;
+
+use crate::call::{CALLED, CallFrame, NOT_LOADED};
+use crate::moment::SystemCall;
+use crate::status::Status;
+
+/// A function may use this much below its stack pointer.
+pub const RED_ZONE: u64 = 128;
+/// Its DWARF number.
+pub const STACK_POINTER: usize = 7;
+/// The waits that newer architectures lack.
+pub const OLDER_WAITS: [i64; 4] = [libc::SYS_poll, libc::SYS_select, libc::SYS_epoll_wait, libc::SYS_pause];
+
+// The results with which the kernel marks a call that it will restart. No program ever sees them.
+const ERESTARTSYS: i64 = -512;
+const ERESTARTNOINTR: i64 = -513;
+const ERESTARTNOHAND: i64 = -514;
+const ERESTART_RESTARTBLOCK: i64 = -516;
+const SYSCALL_BYTES: u64 = 2;
+
+#[derive(Clone, Copy)]
+pub struct Registers(pub libc::user_regs_struct);
+
+/// What the stub needs to restore the thread by itself.
+#[repr(C)]
+pub struct SavedRegisters {
+    has_xsave: u64,
+    /// In the order that it pops them. The last five are for `iretq`, which sets them all at once.
+    popped: [u64; 20],
+}
+
+impl Registers {
+    pub fn instruction(&self) -> u64 {
+        self.0.rip
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.0.rsp
+    }
+
+    pub fn by_dwarf_number(&self) -> [u64; 16] {
+        let r = &self.0;
+        [
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+            r.r14, r.r15,
+        ]
+    }
+
+    /// The system call that it was blocked in, and will go on with.
+    pub fn interrupted_call(&self) -> Option<SystemCall> {
+        let r = &self.0;
+        let will_restart =
+            matches!(r.rax as i64, ERESTARTSYS | ERESTARTNOINTR | ERESTARTNOHAND | ERESTART_RESTARTBLOCK);
+        (r.orig_rax as i64 >= 0 && will_restart)
+            .then_some(SystemCall { number: r.orig_rax as i64, arguments: [r.rdi, r.rsi, r.rdx, r.r10] })
+    }
+
+    /// A few calls, such as `epoll_wait`, fail with `EINTR` when their thread is merely stopped. This has the kernel
+    /// restart them, unless a signal's handler runs. None if there is no need.
+    pub fn with_wait_resumed(self) -> Option<Self> {
+        let number = self.0.orig_rax as i64;
+        // `close` has done its work even then.
+        let was_interrupted =
+            number >= 0 && number != libc::SYS_close && self.0.rax as i64 == -i64::from(libc::EINTR);
+        was_interrupted.then_some(Self(libc::user_regs_struct { rax: ERESTARTNOHAND as u64, ..self.0 }))
+    }
+
+    /// `frame` is the address of the [`CallFrame`].
+    pub fn entering_stub(self, stub: u64, frame: u64) -> Self {
+        Self(libc::user_regs_struct { rip: stub, rsp: frame, rbx: frame, orig_rax: u64::MAX, ..self.0 })
+    }
+
+    /// With the restart of an interrupted call, which the kernel would otherwise arrange.
+    pub fn saved_for_stub(&self) -> SavedRegisters {
+        let r = &self.0;
+        let (rax, rip) = match self.interrupted_call() {
+            Some(_) if r.rax as i64 == ERESTART_RESTARTBLOCK => {
+                (libc::SYS_restart_syscall as u64, r.rip - SYSCALL_BYTES)
+            }
+            Some(_) => (r.orig_rax, r.rip - SYSCALL_BYTES),
+            None => (r.rax, r.rip),
+        };
+        SavedRegisters {
+            has_xsave: is_x86_feature_detected!("xsave").into(),
+            popped: [
+                rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
+                r.r15, rip, r.cs, r.eflags, r.rsp, r.ss,
+            ],
+        }
+    }
+}
+
+/// The room that the stub needs for the floating-point and vector registers.
+pub fn vector_bytes() -> usize {
+    const LEGACY_BYTES: usize = 512;
+    if is_x86_feature_detected!("xsave") { __cpuid_count(0xd, 0).ebx as usize } else { LEGACY_BYTES }
+}
+
+/// With one, the stub's `iretq` would fault.
+pub fn has_shadow_stack(status: &Status) -> bool {
+    status.text("x86_Thread_features").contains("shstk")
+}
+
+// It is copied into the process, and runs with `rbx` and `rsp` at its `CallFrame`.
+std::arch::global_asm!(
+    ".pushsection .rodata",
+    ".globl leakscan_stub_start, leakscan_stub_end",
+    ".hidden leakscan_stub_start, leakscan_stub_end",
+    "leakscan_stub_start:",
+    "mov eax, {sigprocmask}", "mov edi, {block}", "lea rsi, [rbx + {to_block}]", "lea rdx, [rbx + {blocked}]",
+    "mov r10d, 8", "syscall",
+    "cld",
+    "lea rbp, [rbx + {vectors}]", "fxsave64 [rbp]",
+    "cmp byte ptr [rbx + {has_xsave}], 0", "je 2f", "or eax, -1", "or edx, -1", "xsave64 [rbp]",
+    "2:",
+    "call [rbx + {errno_location}]", "mov r12, rax", "mov r13d, [rax]",
+    // Waiting for the loader's lock could deadlock, since its holder may be waiting for this thread.
+    "mov r14, [rbx + {lock}]", "mov rdi, r14", "test rdi, rdi", "jz 3f",
+    "call [rbx + {try_lock}]", "test eax, eax", "jnz 6f",
+    "3:",
+    "mov byte ptr [rbx + {outcome}], {not_loaded}",
+    "lea rdi, [rbx + {path}]", "mov esi, [rbx + {flags}]", "call [rbx + {dlopen}]", "test rax, rax", "jz 4f",
+    "mov rdi, rax", "lea rsi, [rbx + {entry}]", "call [rbx + {dlsym}]", "test rax, rax", "jz 4f",
+    "mov byte ptr [rbx + {outcome}], {called}", "lea rdi, [rbx + {request}]", "call rax", "jmp 5f",
+    "4:",
+    "mov rax, [rbx + {dlerror}]", "test rax, rax", "jz 5f", "call rax",
+    "5:",
+    "mov [rbx + {message}], rax", "mov rdi, r14", "test rdi, rdi", "jz 6f", "call [rbx + {unlock}]",
+    "6:",
+    "mov [r12], r13d", "fxrstor64 [rbp]",
+    "cmp byte ptr [rbx + {has_xsave}], 0", "je 7f", "or eax, -1", "or edx, -1", "xrstor64 [rbp]",
+    "7:",
+    "xor edi, edi", "mov [rbx + {is_running}], rdi",
+    // Unlike a sleep, `ppoll` leaves the kernel's note on how to resume the interrupted call alone.
+    "mov eax, {ppoll}", "xor esi, esi", "lea rdx, [rbx + {patience}]", "xor r10d, r10d", "syscall",
+    "mov eax, {sigprocmask}", "mov edi, {set_mask}", "lea rsi, [rbx + {blocked}]", "xor edx, edx",
+    "mov r10b, 8", "syscall",
+    "lea rsp, [rbx + {popped}]",
+    "pop rax", "pop rdx", "pop rcx", "pop rbx", "pop rsi", "pop rdi", "pop rbp",
+    "pop r8", "pop r9", "pop r10", "pop r11", "pop r12", "pop r13", "pop r14", "pop r15",
+    "iretq",
+    "leakscan_stub_end:",
+    ".popsection",
+    sigprocmask = const libc::SYS_rt_sigprocmask,
+    ppoll = const libc::SYS_ppoll,
+    block = const libc::SIG_BLOCK,
+    set_mask = const libc::SIG_SETMASK,
+    not_loaded = const NOT_LOADED,
+    called = const CALLED,
+    is_running = const offset_of!(CallFrame, is_running),
+    outcome = const offset_of!(CallFrame, outcome),
+    message = const offset_of!(CallFrame, message),
+    to_block = const offset_of!(CallFrame, signals_to_block),
+    blocked = const offset_of!(CallFrame, signals_blocked_before),
+    patience = const offset_of!(CallFrame, patience),
+    errno_location = const offset_of!(CallFrame, functions.errno_location),
+    dlopen = const offset_of!(CallFrame, functions.dlopen),
+    flags = const offset_of!(CallFrame, functions.dlopen_flags),
+    dlsym = const offset_of!(CallFrame, functions.dlsym),
+    dlerror = const offset_of!(CallFrame, functions.dlerror),
+    try_lock = const offset_of!(CallFrame, functions.try_lock),
+    unlock = const offset_of!(CallFrame, functions.unlock),
+    lock = const offset_of!(CallFrame, functions.lock),
+    has_xsave = const offset_of!(CallFrame, saved.has_xsave),
+    popped = const offset_of!(CallFrame, saved.popped),
+    request = const offset_of!(CallFrame, request),
+    entry = const offset_of!(CallFrame, entry),
+    path = const offset_of!(CallFrame, path),
+    vectors = const size_of::<CallFrame>(),
+);
+
+/// The stub's machine code, which runs at any address.
+pub fn stub() -> &'static [u8] {
+    unsafe extern "C" {
+        static leakscan_stub_start: u8;
+        static leakscan_stub_end: u8;
+    }
+    let (start, end) = (&raw const leakscan_stub_start, &raw const leakscan_stub_end);
+    // SAFETY: the two labels above enclose it, in read-only data.
+    unsafe { std::slice::from_raw_parts(start, end as usize - start as usize) }
+}

@@ -1,0 +1,57 @@
+// Runs twelve epochs for each word that it reads, and answers with that word.
+#include <dlfcn.h>
+
+#include <deque>
+
+#include "../hosts/host.h"
+#include "leakscan.h"
+
+constexpr size_t BLOCK = 40 << 10, BLOCKS_AN_EPOCH = 25, MAPPED = 4 << 20;
+static std::deque<void *> ring, mapped;
+static void *volatile sink;
+
+static void *filled(size_t size) { return memset(opaque(malloc(size)), 1, size); }
+
+KEEP_FRAME static void run_epoch(const char *word) {
+    for (size_t block = 0; block < BLOCKS_AN_EPOCH; block++) {
+        if (!strcmp(word, "leak")) {
+            sink = memset(opaque(malloc(BLOCK)), 1, BLOCK);  // leak
+        } else if (!strcmp(word, "new")) {
+            sink = memset(opaque(new char[BLOCK]), 1, BLOCK);  // new
+        } else if (!strcmp(word, "replace") || !strcmp(word, "drain")) {
+            free(ring.front());
+            ring.pop_front();
+            if (!strcmp(word, "replace")) ring.push_back(filled(BLOCK));
+        } else if (strchr(word, '/')) {
+            reinterpret_cast<void (*)()>(dlsym(dlopen(word, RTLD_LAZY), "work"))();
+        }
+        delete[] static_cast<char *>(opaque(new char[BLOCK]));
+        churn(2);
+        leakscan_step("batch");
+    }
+    if (!strcmp(word, "drain")) {
+        free(mapped.front());
+        mapped.pop_front();
+    }
+}
+
+int main() {
+    for (int block = 0; block < 1000; block++) ring.push_back(filled(BLOCK));
+    for (int block = 0; block < 12; block++) mapped.push_back(filled(MAPPED));
+    void *own_malloc = dlsym(RTLD_DEFAULT, "malloc");
+    void (*volatile own_free)(void *) = free;
+    leakscan_epoch(nullptr);
+    leakscan_step("batch");
+    for (char word[4096] = "ready"; puts(word), fflush(stdout), scanf("%4095s", word) == 1;) {
+        if (!strcmp(word, "unhooked")) {
+            CHECK(dlsym(RTLD_DEFAULT, "malloc") == own_malloc && own_free == free);
+            CHECK(!dlsym(RTLD_DEFAULT, "cudaMallocHost"));
+            continue;
+        }
+        for (int epoch = 0; epoch < 12; epoch++) {
+            leakscan_epoch(nullptr);
+            run_epoch(word);
+        }
+    }
+    puts("done");
+}
