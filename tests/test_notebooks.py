@@ -71,6 +71,8 @@ def test_an_edited_cell_is_one_place():
     [finding] = large(found["findings"])
     assert place(finding) == (f"Cell In[{1 + RUNS}]", 3, edited_cell(RUNS - 1).splitlines()[2])
     assert finding["bytes_per_unit"] == pytest.approx(8 * MIB, rel=0.02)
+    said = " ".join(leakscan("report", edited_notebook(1)[0]).stdout.split())
+    assert re.match(rf"GROWING .* \+8[.\d]* MiB/cell .* in \d+ of {1 + RUNS} cells", said)
     assert not re.search(r"ipykernel_\d+", json.dumps(report(edited_notebook(1)[0], "--all")))
 
 

@@ -124,7 +124,9 @@ impl AnalysisArgs {
             })
             .with_context(|| path.display().to_string())?;
         }
-        let mut report = spinner::with_spinner("analysing", || analysis.finish());
+        let mut report = spinner::with_spinner("analysing", || {
+            analysis.finish_with_sources(&leakscan_views::read_source_file)
+        });
         traces::replace_ending_notices(&mut report, ending_notices);
         Ok(report)
     }

@@ -16,7 +16,7 @@ pub fn ending_notice(path: &Path, ending: &Ending) -> Option<Notice> {
         }
         Ending::Cut => (
             NoticeKind::Cut,
-            "the trace was not closed: it was cut short, is still being written, or its collector died."
+            "the trace was not closed: it was cut short, is still being written, or leakscan was killed."
                 .to_owned(),
         ),
         Ending::Damaged { offset, cause } => (

@@ -3,6 +3,7 @@
 use leakscan_trace::Trace;
 
 use crate::findings::{Findings, Rate, reconciliation};
+use crate::holder_lines::{self, SourceReader};
 use crate::job::Job;
 use crate::span::{Span, large_rise};
 use crate::summary::{JobTables, TraceSummary, Usage};
@@ -64,6 +65,11 @@ impl<'a> Analysis<'a> {
 
     /// Judges all that was added.
     pub fn finish(self) -> Report {
+        self.finish_with_sources(&|_, _| None)
+    }
+
+    /// The same, with the source code at hand in which to find the lines that fill each holder.
+    pub fn finish_with_sources(self, read: SourceReader) -> Report {
         let job = Job::merge(self.tables, self.summaries);
         let span = Span::of(&job, self.options);
         let recorded = || job.summaries.iter().flat_map(|summary| &summary.notices);
@@ -105,6 +111,7 @@ impl<'a> Analysis<'a> {
             }
         };
         crate::findings::holder::date_looks(&mut report);
+        holder_lines::fill_in(&mut report, &job.code, read);
         report.killed = killed(&job, &report);
         report.processes = ranks::processes(&job, &rates);
         report.ranks = ranks::ranks(&job, &rates, report.threshold_bytes_per_epoch as f64);

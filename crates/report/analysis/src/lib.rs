@@ -19,6 +19,7 @@
 mod analysis;
 mod code;
 mod findings;
+mod holder_lines;
 mod job;
 mod measured;
 mod notices;
@@ -35,6 +36,7 @@ mod verdict;
 
 pub use analysis::{Analysis, AnalysisError, analyze};
 pub use code::file_name;
+pub use holder_lines::SourceReader;
 pub use options::{Options, RunPoint};
 pub use report::*;
 pub use suppressions::{SuppressionError, Suppressions};

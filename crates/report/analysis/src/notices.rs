@@ -25,7 +25,7 @@ pub fn of_trace(trace: &Trace) -> Vec<Notice> {
         Ending::Running => Some((NoticeKind::Cut, "The job is still running.".to_owned())),
         Ending::Cut => Some((
             NoticeKind::Cut,
-            "The trace was not closed: it is still being written, or its collector died.".to_owned(),
+            "The trace was not closed: it is still being written, or leakscan was killed.".to_owned(),
         )),
         Ending::Damaged { offset, cause } => Some((
             NoticeKind::Damaged,

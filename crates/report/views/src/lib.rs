@@ -42,4 +42,5 @@ pub use live::{draw_live_screen, render_live_line};
 pub use markdown::render_markdown;
 pub use pages::{Detail, check_page, diff_page, holders_page, report_page, summary_page};
 pub use pprof::render_pprof;
+pub use sources::read_source_file;
 pub use text::{Screen, render_text};

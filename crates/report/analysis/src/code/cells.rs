@@ -147,6 +147,12 @@ impl<'a> Cells<'a> {
         self.runs.iter().map(|&(slice, cell)| (self.name_of(cell), slice))
     }
 
+    /// The text of each execution in which some line was last run, by its name.
+    pub fn sources(&self) -> impl Iterator<Item = (String, String)> {
+        let latest = self.lines.iter().map(|line| (self.name_of(line.cell), line.cell));
+        latest.collect::<HashMap<_, _>>().into_iter().map(|(name, cell)| (name, cell.source.clone()))
+    }
+
     fn name_of(&self, cell: &Cell) -> String {
         let kernel = self.pids.get(&cell.process).map(|pid| format!(" (pid {pid})")).unwrap_or_default();
         format!("Cell In[{}]{kernel}", cell.number)

@@ -19,6 +19,7 @@ const EARLIER_LABEL: &str = "memory from before the attach";
 /// The source of each of the trace's sites.
 pub fn import(trace: &Trace, options: &Options, code: &mut CodeIndex) -> Vec<SourceId> {
     let (ownership, cells) = (CodeOwners::new(trace, options), Cells::new(trace));
+    code.add_cell_sources(cells.sources());
     let mut importer =
         Importer { trace, locations: Vec::new(), calls: Vec::with_capacity(trace.nodes.len()) };
     let interpreter = InterpreterCode::new(trace);

@@ -93,6 +93,8 @@ pub struct CodeIndex {
     sources: Vec<Source>,
     source_ids: HashMap<Source, SourceId>,
     matched_rules: foldhash::HashSet<usize>,
+    /// The text of each notebook cell, by the name that its frames have for a file.
+    cell_sources: HashMap<String, String>,
 }
 
 impl CodeIndex {
@@ -144,6 +146,23 @@ impl CodeIndex {
         *self.source_ids.entry(source).or_insert_with_key(|source| {
             self.sources.push(source.clone());
             SourceId(self.sources.len() as u32 - 1)
+        })
+    }
+
+    pub fn add_cell_sources(&mut self, cells: impl Iterator<Item = (String, String)>) {
+        self.cell_sources.extend(cells);
+    }
+
+    pub fn cell_source(&self, file: &str) -> Option<&str> {
+        self.cell_sources.get(file).map(String::as_str)
+    }
+
+    /// One frame in each of the user's Python files.
+    pub fn own_python_files(&self) -> impl Iterator<Item = &Frame> {
+        let mut seen = foldhash::HashSet::default();
+        let frames = self.frames.iter().map(|entry| &entry.frame);
+        frames.filter(move |it| {
+            (it.role, it.language) == (Role::Own, Language::Python) && seen.insert(&it.file)
         })
     }
 

@@ -41,6 +41,7 @@ struct Pattern {
     when: Vec<Fact>,
     unless: Vec<Fact>,
     last: bool,
+    alone: bool,
     advice: String,
 }
 
@@ -66,6 +67,7 @@ enum Fact {
     PythonLine,
     PythonJob,
     NativeHolder,
+    Container,
     Lesser,
     ThreadStacks,
     OnThreads,
@@ -102,7 +104,8 @@ impl<'a> Adviser<'a> {
             fitting.filter(|pattern| pattern.frames.is_empty() || !std::mem::replace(&mut by_frames, true));
         let mut has_ended = false;
         let fitting = fitting.take_while(|pattern| !std::mem::replace(&mut has_ended, pattern.last));
-        fitting.take(MOST_ADVICE).map(|pattern| pattern.advice.clone()).collect()
+        let fitting = fitting.enumerate().filter(|(position, pattern)| *position == 0 || !pattern.alone);
+        fitting.take(MOST_ADVICE).map(|(_, pattern)| pattern.advice.clone()).collect()
     }
 
     fn fits(&self, pattern: &Pattern, finding: &Finding) -> bool {
@@ -134,6 +137,7 @@ impl<'a> Adviser<'a> {
             }
             Fact::PythonJob => job.code.source_ids().any(|id| job.code.source_facts(id).python),
             Fact::NativeHolder => finding.holder.as_ref().is_some_and(|holder| holder.native),
+            Fact::Container => finding.holder.as_ref().is_some_and(|holder| holder.container.is_some()),
             Fact::ThreadStacks => finding.thread_stacks,
             Fact::OnThreads => finding.on_threads,
             Fact::ThinSample => finding.thin_sample,

@@ -123,8 +123,9 @@ fn summary(holder: &Holder) -> String {
     let object = holder.object.as_ref().map(|object| {
         let sides = object.shape.iter().flatten().map(u64::to_string).collect::<Vec<_>>().join("x");
         // A "list of 7 bytes" would read as a size.
-        let is_counted = holder.container.as_ref().is_some_and(|container| container.length.is_some());
-        let noun = if is_counted && object.type_name == "bytes" { "objects" } else { "" };
+        let length = holder.container.as_ref().and_then(|container| container.length);
+        let noun = length.filter(|_| object.type_name == "bytes");
+        let noun = noun.map_or("", |length| if length == 1 { "object" } else { "objects" });
         let words = [object.type_name.as_str(), noun, sides.as_str(), object.dtype.as_deref().unwrap_or("")];
         words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     });

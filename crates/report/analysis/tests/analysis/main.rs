@@ -2,6 +2,7 @@
 
 mod epochs;
 mod findings;
+mod holder_lines;
 mod kernel;
 mod processes;
 mod recording;

@@ -10,6 +10,7 @@ use crate::rate_unit::{RateUnit, format_in_both_units};
 use crate::units::{count_with_noun, format_count, format_number, format_size, numbered, sparkline};
 use crate::{names, sources};
 
+pub const ADVICE_LABEL: &str = "try";
 const CALLERS_SHOWN: usize = 3;
 const MEMBERS_SHOWN: usize = 4;
 const PROCESSES_SHOWN: usize = 3;
@@ -90,10 +91,8 @@ pub fn peak_remark(finding: &Finding) -> Option<String> {
 pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     let (mut facts, unknown_holder) = holder_facts(report, finding.holder.as_ref());
     let (location, callers) = (location_facts(report, finding), caller_facts(report, finding));
-    // A line that both allocates and adds to the holder is shown once.
-    facts.retain(|of_holder| {
-        of_holder.label != "added at" || location.iter().all(|it| it.subject != of_holder.subject)
-    });
+    // A line that allocates, and also adds to the holder or defines it, is shown once.
+    facts.retain(|fact| fact.subject.is_empty() || location.iter().all(|it| it.subject != fact.subject));
     let is_shown =
         |fact: &Fact| fact.remark.is_empty() && facts.iter().any(|shown| shown.subject == fact.subject);
     let callers: Vec<Fact> = callers.into_iter().filter(|caller| !is_shown(caller)).collect();
@@ -111,7 +110,7 @@ pub fn finding_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
     facts.extend(label_first("members", member_facts(report, finding)));
     let owner = finding.owner.and_then(|position| report.findings.get(position));
     facts.extend(owner.map(|owner| Fact::subject("member of", finding_title(report, owner))));
-    facts.extend(label_first("try", finding.advice.iter().map(|advice| Fact::remark("", advice))));
+    facts.extend(label_first(ADVICE_LABEL, finding.advice.iter().map(|advice| Fact::remark("", advice))));
     facts
 }
 

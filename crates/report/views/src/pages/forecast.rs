@@ -79,9 +79,10 @@ fn rough_duration(seconds: f64) -> String {
     format!("{} {unit}", round_within(value, value * LEAST_TIME_ERROR))
 }
 
-/// To the largest whole power of ten that moves the value by no more than its error.
+/// To the largest step of 1, 5, 10, 50 and so on that moves the value by no more than its error.
 fn round_within(value: f64, error: f64) -> f64 {
-    let step = 10f64.powf((2.0 * error).log10().floor()).max(1.0);
+    let power = 10f64.powf((2.0 * error).log10().floor()).max(1.0);
+    let step = if 5.0 * power <= 2.0 * error { 5.0 * power } else { power };
     (value / step).round() * step
 }
 
@@ -103,7 +104,7 @@ mod tests {
             forecast_sentence(&report, &forecast).unwrap().split_once("near ").unwrap().1.to_owned()
         };
         assert_eq!(said(12, 12_040, 0.0), "epoch 12,000, after about 5 min more");
-        assert!(said(12, 537, 0.0).starts_with("epoch 540,"));
+        assert!(said(12, 537, 0.0).starts_with("epoch 550,"));
         assert!(said(12, 537, 0.2).starts_with("epoch 500,"));
         assert!(said(12_030, 12_043, 0.0).starts_with("epoch 12,043,"));
         assert!(said(12, 12, 0.0).starts_with("epoch 12,"));
@@ -112,7 +113,7 @@ mod tests {
 
     #[test]
     fn times_have_one_digit_or_two() {
-        let shown = [0.0, 8.6, 28.3, 119.0, 918.0, 5600.0, 9000.0, 3e6].map(rough_duration);
+        let shown = [0.0, 8.6, 28.3, 119.0, 1030.0, 5600.0, 9000.0, 3e6].map(rough_duration);
         assert_eq!(shown, ["1 s", "9 s", "30 s", "2 min", "15 min", "90 min", "3 h", "30 days"]);
     }
 }

@@ -121,7 +121,7 @@ pub fn timeline_remarks(report: &Report) -> Vec<String> {
     let warm_up = report.judged.as_ref().and_then(|judged| {
         let start = headline::row_in_words(report, report.timeline.get(judged.first_row)?);
         let size = format_size(judged.start_bytes);
-        Some(format!("The {size} held at {start} is start-up and warm-up, and does not count as growth."))
+        Some(format!("The {size} that the job already held at {start} does not count as growth."))
     });
     warm_up.into_iter().chain(reconciliation_sentence(report)).collect()
 }

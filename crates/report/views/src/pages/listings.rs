@@ -86,7 +86,10 @@ pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
         let holder = found.holder.as_ref()?;
         let advice = found.advice.first().map_or("", String::as_str);
         let title = finding::finding_title(report, found);
-        Some(format!("{title} is held by {} ({}). {advice}", holder.path.as_ref()?, holder.summary))
+        let added = holder.added_at.as_ref().filter(|&line| Some(line) != found.blame.as_ref());
+        let added = added.map(|line| format!(", and added at {}", names::frame_name(report, line)));
+        let (path, summary) = (holder.path.as_ref()?, &holder.summary);
+        Some(format!("{title} is held by {path} ({summary}){}. {advice}", added.unwrap_or_default()))
     });
     document.push(Block::Sentences(held.collect()));
     let untouched = "Address space that grows but is not touched, and so is not memory";

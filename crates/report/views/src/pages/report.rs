@@ -1,5 +1,6 @@
 //! The report: the verdict and the largest findings first, then the evidence.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use leakscan_analysis::{Finding, Report, Verdict};
@@ -46,10 +47,13 @@ pub fn report_page(report: &Report, detail: Detail) -> Document {
         evidence.reverse();
     }
     document.extend(evidence.into_iter().flatten());
-    document.extend(snapshots::peak_entry(report, lines).map(Block::Entry));
+    let peak =
+        snapshots::peak_entry(report, lines).filter(|_| detail.all || !snapshots::peak_repeats_end(report));
+    document.extend(peak.map(Block::Entry));
     document.extend(end);
     document.extend(listings::ranks_or_processes_section(report));
     document.extend(listings::survivors_section(report, detail));
+    drop_repeated_advice(&mut document);
     document.retain(|block| !matches!(block, Block::Sentences(sentences) if sentences.is_empty()));
     for block in document.iter_mut().filter(|_| !detail.source) {
         if let Block::Entry(entry) = block {
@@ -67,6 +71,20 @@ fn count_in_full(report: &Report) -> usize {
         *rank >= IN_FULL || is_minor(report, found) || finding::is_dwarfed(found.rate_with_members(), largest)
     });
     first_brief.map_or(report.findings.len(), |(_, (position, _))| position)
+}
+
+/// Findings with one cause get the same advice, which is worth reading once.
+fn drop_repeated_advice(document: &mut Document) {
+    let mut given = HashSet::new();
+    for block in document {
+        if let Block::Entry(entry) = block
+            && let Some(first) = entry.facts.iter().position(|fact| fact.label == finding::ADVICE_LABEL)
+        {
+            let advice =
+                entry.facts.split_off(first).into_iter().filter(|fact| given.insert(fact.remark.clone()));
+            entry.facts.extend(finding::label_first(finding::ADVICE_LABEL, advice));
+        }
+    }
 }
 
 fn is_minor(report: &Report, found: &Finding) -> bool {

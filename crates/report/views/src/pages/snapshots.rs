@@ -66,6 +66,12 @@ pub fn peak_entry(report: &Report, count: usize) -> Option<Entry> {
     report.peak.as_ref().map(|peak| snapshot_entry(report, peak, "at the peak", Tone::Plain, count))
 }
 
+/// Whether the peak would list the same lines as the last moment.
+pub fn peak_repeats_end(report: &Report) -> bool {
+    let both = report.peak.as_ref().zip(report.end.as_ref());
+    both.is_some_and(|(peak, end)| peak.floor_bytes == 0 && end.bytes >= peak.bytes - peak.bytes / 100)
+}
+
 /// The last moment, with at most `count` of its lines.
 pub fn end_entry(report: &Report, count: usize) -> Option<Entry> {
     let (tag, tone) = match report.killed {
