@@ -87,6 +87,10 @@ impl Job {
             row_maps.push(rows);
         }
         sum_peaks_and_work(&mut grid, &summaries, &row_maps);
+        // What a trace did after the job's last row was not judged, so it is no part of its usual level.
+        for (summary, rows) in summaries.iter_mut().zip(&row_maps) {
+            summary.grid.rows.truncate(rows.partition_point(|&row| row < usage.len()));
+        }
         active_lines.sort_unstable();
         active_lines.dedup();
         changes.deltas.retain_mut(|delta| {
@@ -200,21 +204,24 @@ fn sum_peaks_and_work(grid: &mut Grid, summaries: &[TraceSummary], row_maps: &[V
     grid.unit.iter_mut().for_each(|unit| unit.count = count);
 }
 
-/// The best trace's grid, up to where the others end. A trace that ends much earlier stays level.
+/// The best trace's grid, up to where the others end. A trace that ends much earlier stays level, and
+/// so does one that has ended while others still run.
 fn common_grid(summaries: &mut [TraceSummary]) -> Grid {
     let merit = |summary: &&TraceSummary| {
-        (summary.grid.shows_a_trend(), std::cmp::Reverse(summary.grid.basis), summary.grid.rows.len())
+        let grid = &summary.grid;
+        (grid.shows_a_trend(), summary.run.running, std::cmp::Reverse(grid.basis), grid.rows.len())
     };
     let Some(best) = summaries.iter().rev().max_by_key(merit) else { return Grid::default() };
     let mut grid = best.grid.clone();
     let fewest = (grid.rows.len() / 2).max(grid.rows.len().min(grid.rows_needed() + 1));
     let mut rows = grid.rows.len();
+    let is_running = summaries.iter().any(|summary| summary.run.running);
     for summary in summaries {
         let reached =
             summary.grid.rows.len().checked_sub(1).map_or(0, |last| job_row(&grid, &summary.grid, last) + 1);
-        if reached >= fewest {
+        if reached >= fewest && summary.run.running == is_running {
             rows = rows.min(reached);
-        } else {
+        } else if reached < fewest {
             let text =
                 "A trace is much shorter than the others, and counts as level after its end.".to_owned();
             summary.notices.push(Notice { kind: NoticeKind::Epochs, text });

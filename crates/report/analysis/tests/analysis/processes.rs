@@ -1,7 +1,7 @@
 //! Workers, ranks and several traces.
 
 use leakscan_analysis::{EpochSource as Source, NoticeKind, Options, ProcessEnd, Report, Verdict, analyze};
-use leakscan_trace::{EpochSource, ExitStatus, Origin, ProcessImage, Trace, Untraced};
+use leakscan_trace::{Ending, EpochSource, ExitStatus, Origin, ProcessImage, Trace, Untraced};
 
 use crate::recording::*;
 
@@ -74,6 +74,17 @@ fn traces_are_summed_over_the_epochs_that_they_share() {
         assert_eq!((report.epochs.count, report.timeline.len()), (12, 11));
         assert_eq!((report.limit.unwrap().bytes, &report.forecast.unwrap().host[..]), (3 << 30, "b"));
         traces.rotate_left(1);
+    }
+}
+
+#[test]
+fn a_trace_that_ends_early_does_not_hide_what_the_others_do_later() {
+    for (ending, verdict) in [(Ending::Running, Verdict::Growing), (Ending::Closed, Verdict::Inconclusive)] {
+        let mut late = Recording::new();
+        let site = late.site(&["train.py:5"]);
+        late.epochs(100, |job, epoch| job.change(ROOT, site, if epoch > 65 { MIB } else { 0 }));
+        let late = if ending == Ending::Closed { late.finish() } else { Trace { ending, ..late.trace } };
+        assert_eq!(analyze(&[node("a", 60, 0), late], &Options::default()).unwrap().verdict, verdict);
     }
 }
 
