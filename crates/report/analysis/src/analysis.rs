@@ -91,6 +91,7 @@ impl<'a> Analysis<'a> {
             }),
             unrecorded_memory: unrecorded_memory(&job),
             limit: ranks::limit(&job),
+            limit_used: ranks::limit_used(&job),
             oom_killed: job.has_notice(NoticeKind::OutOfMemory),
             peak: snapshots::peak(&job),
             end: snapshots::end(&job),

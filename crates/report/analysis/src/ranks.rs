@@ -69,6 +69,16 @@ pub fn limit(job: &Job) -> Option<MemoryLimit> {
         .reduce(|sum, limit| MemoryLimit { bytes: sum.bytes.saturating_add(limit.bytes), ..sum })
 }
 
+/// While the job runs, the traces that have ended hold nothing.
+pub fn limit_used(job: &Job) -> Option<f64> {
+    let (mut held, is_running) = (BTreeMap::<&str, f64>::new(), job.is_running());
+    for summary in job.summaries.iter().filter(|summary| summary.run.running == is_running) {
+        *held.entry(&summary.run.host).or_default() += summary.end.map_or(0.0, |end| end.level.memory);
+    }
+    let part = |(host, limit): (&str, MemoryLimit)| Some(held.get(host)? / limit.bytes.max(1) as f64);
+    machines(job).into_iter().filter_map(part).reduce(f64::max).map(|part| (part * 1e4).round() / 1e4)
+}
+
 /// When the first machine reaches its limit, if each process keeps its rate.
 pub fn forecast(span: Span, rates: &[f64], relative_error: f64) -> Option<Forecast> {
     let job = span.job;

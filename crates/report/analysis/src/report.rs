@@ -61,6 +61,8 @@ pub struct Report {
     pub reconciliation: Option<Reconciliation>,
     /// The memory that the job may use. With several traces, the sum of theirs, each machine once.
     pub limit: Option<MemoryLimit>,
+    /// The part of its limit that the fullest machine held at the last moment. Null without a limit.
+    pub limit_used: Option<f64>,
     /// When a `growing` job reaches the limit.
     pub forecast: Option<Forecast>,
     /// The kernel counted an out-of-memory kill.
