@@ -3,6 +3,7 @@
 //! A trace is a sequence of [`Record`]s. [`Writer`] gathers them into checksummed chunks and
 //! appends those. [`Reader`] hands them back until the file ends, however abruptly, and
 //! [`Ending`] says how it did. [`Trace`] is a whole file in memory, with every id checked.
+//! [`CheckedReader`] makes those checks for a caller that follows a growing file.
 //!
 //! ```
 //! use leakscan_trace::{Ending, Record, Run, Trace, Writer};
@@ -43,6 +44,6 @@ pub use reader::{Ending, ReadError, Reader};
 pub use record::{Attach, LimitSource, MemoryLimit, Mode, Notice, Record, Run};
 pub use slice::{Change, EpochCount, KernelFigures, LateCount, Marker, Peak, ProcessSlice, Slice};
 pub use stack::{Location, Module, Node, Site, Symbol, Thread};
-pub use trace::Trace;
-pub use work::{Activity, Cell, WorkCount};
+pub use trace::{CheckedReader, Trace};
+pub use work::{Activity, Cell, ThinnedSlice, WorkCount, WorkTime};
 pub use writer::Writer;

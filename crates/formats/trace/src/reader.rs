@@ -1,6 +1,6 @@
 //! Reads the records of a trace, or of any prefix of one.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use crate::chunk::{ChunkHeader, MAGIC, VERSION};
 use crate::{Record, limits};
@@ -129,6 +129,20 @@ impl<R: Read> Reader<R> {
 
     pub(crate) fn bytes_read(&self) -> u64 {
         self.bytes_read
+    }
+
+    /// Goes back to the chunk at which the trace was cut, since the file may have grown.
+    pub(crate) fn resume(&mut self) -> io::Result<()>
+    where
+        R: Seek,
+    {
+        // Before the first chunk lies the file's header, which only `new` reads.
+        if self.ending == Some(Ending::Cut) && self.chunk_offset > 0 {
+            self.bytes_read = self.input.seek(SeekFrom::Start(self.chunk_offset))?;
+            self.unverified.clear();
+            self.ending = None;
+        }
+        Ok(())
     }
 
     /// Ends the trace at the current chunk.

@@ -1,16 +1,18 @@
 //! A whole trace in memory.
 
 mod check;
+mod checked_reader;
 
 use std::io::Read;
 
 use crate::{Activity, Cell, LateCount, WorkCount};
 use crate::{Ending, EpochCount, Exit, Holder, Location, LocationId, Module, Node, NodeId, Notice};
-use crate::{NoticeKind, Peak, ProcessImage, ReadError, Reader, Record, Run, Site, Slice, Symbol, limits};
-use check::{CheckError, Checker};
+use crate::{NoticeKind, Peak, ProcessImage, ReadError, Record, Run, Site, Slice, Symbol, ThinnedSlice};
+pub use checked_reader::CheckedReader;
 
 /// The records of a trace, by kind. After [`read`](Self::read), every id in it indexes its table,
-/// a node's caller precedes it, slices are in time order and everything is within the [`limits`].
+/// a node's caller precedes it, slices are in time order and everything is within the
+/// [`limits`](crate::limits).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
     /// What was run. Default if the file was cut before it.
@@ -35,6 +37,8 @@ pub struct Trace {
     pub waiters: Vec<(crate::SiteId, NodeId)>,
     /// In time order.
     pub slices: Vec<Slice>,
+    /// By slice, for the first ones, if a reader has thinned them. No file has any.
+    pub thinned: Vec<ThinnedSlice>,
     /// In time order, each with the index of the slice that follows it. In a trace that was cut, the
     /// slice after the last ones may be missing.
     pub peaks: Vec<(usize, Peak)>,
@@ -59,19 +63,10 @@ pub struct Trace {
 impl Trace {
     /// Reads as much as can be trusted.
     pub fn read(input: impl Read) -> Result<Self, ReadError> {
-        let mut reader = Reader::new(input)?;
+        let mut reader = CheckedReader::new(input)?;
         let mut trace = Self::default();
-        let mut checker = Checker::default();
-        while let Some(record) = reader.next_record()? {
-            match checker.check(&trace, &record) {
-                Ok(()) => trace.add(record),
-                Err(CheckError::Damage(cause)) => reader.reject(cause),
-                Err(CheckError::OverLimit(limit)) => return Err(ReadError::OverLimit(limit)),
-            }
-            let allowed = limits::LOADED_ALLOWANCE + reader.bytes_read() * limits::EXPANSION;
-            if checker.loaded_bytes > allowed.min(limits::LOADED_BYTES) {
-                return Err(ReadError::OverLimit("its size in memory"));
-            }
+        while let Some(record) = reader.next_record(&trace)? {
+            trace.add(record);
         }
         trace.ending = reader.ending();
         Ok(trace)
@@ -80,6 +75,11 @@ impl Trace {
     /// The collector closed the trace and no event was lost.
     pub fn is_complete(&self) -> bool {
         self.ending == Ending::Closed && self.notices.iter().all(|n| n.kind != NoticeKind::LostEvents)
+    }
+
+    /// Whether a window of time or of work may begin at this slice.
+    pub fn may_be_floor(&self, slice: usize) -> bool {
+        self.thinned.get(slice).is_none_or(|thinned| thinned.is_floor)
     }
 
     /// The locations of a stack, innermost first.

@@ -28,6 +28,24 @@ pub struct Activity {
     pub site: Option<SiteId>,
 }
 
+/// How much of a slice was work. Each is none if no part of it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct WorkTime {
+    /// The time in which the job was busy.
+    pub busy_ns: Option<u64>,
+    /// The time in which it used the processor at all.
+    pub awake_ns: Option<u64>,
+}
+
+/// What a slice cannot show once the slices before it have been merged into it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ThinnedSlice {
+    /// It was kept as the lowest point of its neighbourhood, and not only as a peak or for its marker.
+    pub is_floor: bool,
+    /// The sum over all that were merged.
+    pub time: WorkTime,
+}
+
 /// One execution of a notebook's cell, whose source is in no file.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Cell {

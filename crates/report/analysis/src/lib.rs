@@ -2,7 +2,8 @@
 //!
 //! [`analyze`] takes the traces of one job and the reader's [`Options`]. [`Analysis`] does the same
 //! one trace at a time, so that each can be dropped before the next is read. A report's JSON is the
-//! output of `leakscan report --format json`, and reads back as a baseline.
+//! output of `leakscan report --format json`, and reads back as a baseline. A [`ThinnedTrace`] keeps the
+//! trace of a running job at a size that can be judged again and again.
 //!
 //! ```
 //! use leakscan_analysis::{Options, Suppressions, Verdict, analyze};
@@ -39,5 +40,6 @@ pub use code::file_name;
 pub use holder_lines::SourceReader;
 pub use options::{Options, RunPoint};
 pub use report::*;
+pub use summary::ThinnedTrace;
 pub use suppressions::{SuppressionError, Suppressions};
 pub use survivors::sum_smaller_survivors;

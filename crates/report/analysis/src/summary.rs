@@ -10,6 +10,7 @@ mod moments;
 mod overview;
 mod processes;
 mod recycling;
+mod thinning;
 mod usage;
 mod windows;
 mod work;
@@ -20,6 +21,7 @@ pub use changes::{Amount, ChangeTable, Delta};
 pub use clock::{Basis, Boundary, Grid};
 pub use moments::Reading;
 pub use overview::Level;
+pub use thinning::ThinnedTrace;
 pub use usage::{ProcessUsage, Usage};
 
 use crate::code::{CallId, Cells, CodeIndex, import};

@@ -16,6 +16,8 @@ pub struct Checker {
     /// An estimate of the memory that the checked records take.
     pub loaded_bytes: u64,
     node_depths: Vec<u16>,
+    /// A trace that was thinned no longer has them all.
+    processes: usize,
 }
 
 fn check_limit(ok: bool, limit: &'static str) -> Checked {
@@ -23,12 +25,17 @@ fn check_limit(ok: bool, limit: &'static str) -> Checked {
 }
 
 fn check_defined<T>(index: usize, table: &[T]) -> Checked {
-    if index < table.len() { Ok(()) } else { Err(CheckError::Damage("a record refers to an undefined id")) }
+    check_below(index, table.len())
+}
+
+fn check_below(index: usize, defined: usize) -> Checked {
+    if index < defined { Ok(()) } else { Err(CheckError::Damage("a record refers to an undefined id")) }
 }
 
 impl Checker {
     pub fn check(&mut self, trace: &Trace, record: &Record) -> Checked {
-        let process = |id: ProcessId| check_defined(id.index(), &trace.processes);
+        let processes = self.processes;
+        let process = |id: ProcessId| check_below(id.index(), processes);
         let node = |id: Option<NodeId>| id.map_or(Ok(()), |id| check_defined(id.index(), &trace.nodes));
         self.loaded_bytes += match record {
             Record::Node(node) => size_of_val(node),
@@ -44,6 +51,7 @@ impl Checker {
                 if let Origin::Exec(replaced) = new.origin {
                     process(replaced)?;
                 }
+                self.processes += 1;
                 self.check_strings(&new.command)?;
                 self.check_strings(&new.allocator)
             }
@@ -109,14 +117,14 @@ impl Checker {
             return Err(CheckError::Damage("a slice is out of order"));
         }
         if let Some(marker) = &slice.marker {
-            check_defined(marker.process.index(), &trace.processes)?;
+            check_below(marker.process.index(), self.processes)?;
             if marker.source == EpochSource::Time {
                 return Err(CheckError::Damage("a marker has no source"));
             }
             self.check_strings([&marker.label])?;
         }
         for part in &slice.processes {
-            check_defined(part.process.index(), &trace.processes)?;
+            check_below(part.process.index(), self.processes)?;
             self.loaded_bytes += (size_of_val(part) + size_of_val(&part.changes[..])) as u64;
             part.changes.iter().try_for_each(|change| check_defined(change.site.index(), &trace.sites))?;
             check_limit(part.largest_amount() <= limits::AMOUNT, "byte counts")?;
@@ -128,7 +136,7 @@ impl Checker {
         if trace.slices.last().is_some_and(|last| last.time_ns > peak.time_ns) {
             return Err(CheckError::Damage("a peak is out of order"));
         }
-        check_defined(peak.process.index(), &trace.processes)?;
+        check_below(peak.process.index(), self.processes)?;
         self.loaded_bytes += size_of_val(&peak.changes[..]) as u64;
         peak.changes.iter().try_for_each(|change| {
             check_defined(change.site.index(), &trace.sites)?;

@@ -10,7 +10,7 @@ use super::seconds;
 use crate::EpochSource;
 
 /// Longer runs keep evenly spaced epochs, which bounds the time and the size of a report.
-const MOST_ROWS: usize = 256;
+pub const MOST_ROWS: usize = 256;
 /// One epoch of warm-up, the steps of a trend, and the marker that ends the last.
 const ENOUGH_EPOCHS: u64 = MIN_STEPS as u64 + 2;
 

@@ -8,4 +8,5 @@ mod processes;
 mod recording;
 mod senseless;
 mod simulation;
+mod thinning;
 mod verdict;
