@@ -8,12 +8,13 @@ from pathlib import Path
 
 import overhead
 import scale
+import watch
 from profilers import PROFILERS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
-    parser.add_argument("--only", choices=["overhead", "scale"], help="one of the two parts")
+    parser.add_argument("--only", choices=["overhead", "scale", "watch"], help="one of the three parts")
     parser.add_argument(
         "--workloads", nargs="+", choices=overhead.WORKLOADS, default=list(overhead.WORKLOADS)
     )
@@ -22,10 +23,12 @@ def main() -> None:
     parser.add_argument("--peer-pairs", type=int, default=3, help="pairs of runs for the others (default: 3)")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        if args.only != "scale":
+        if args.only in (None, "overhead"):
             overhead.run(args.workloads, args.profilers, args.pairs, args.peer_pairs, Path(folder))
-        if args.only != "overhead":
+        if args.only in (None, "scale"):
             scale.run(Path(folder))
+        if args.only in (None, "watch"):
+            watch.run(Path(folder))
 
 
 if __name__ == "__main__":

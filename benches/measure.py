@@ -47,6 +47,11 @@ def proc_text(pid: int, name: str) -> str:
         return ""
 
 
+def processor_seconds(pid: int) -> float:
+    threads = [thread.name for thread in Path(f"/proc/{pid}/task").iterdir()]
+    return sum(int(proc_text(pid, f"task/{thread}/schedstat").split()[0]) for thread in threads) / 1e9
+
+
 def peak_and_kept(pid: int) -> tuple[int, int]:
     sizes = {name: int(kib) << 10 for name, kib in re.findall(r"(\w+):\s*(\d+) kB", proc_text(pid, "status"))}
     return sizes.get("VmHWM", 0), sizes.get("RssAnon", 0) + sizes.get("RssShmem", 0)

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import BUILD, ENV, LEAKSCAN, MIB, ROOT, header, measure, proc_text, row, spread
+from measure import BUILD, ENV, LEAKSCAN, MIB, ROOT, header, measure, processor_seconds, row, spread
 from overhead import churn, script
 
 
@@ -32,10 +32,6 @@ def short_children(load: str, folder: Path) -> None:
 
 
 def idle_host(folder: Path) -> None:
-    def processor_seconds(pid: int) -> float:
-        threads = [thread.name for thread in Path(f"/proc/{pid}/task").iterdir()]
-        return sum(int(proc_text(pid, f"task/{thread}/schedstat").split()[0]) for thread in threads) / 1e9
-
     code, seconds = "import torch; print(flush=True); input()", 15
     argv = [LEAKSCAN, "run", script("torch_train")[0], "-c", code]
     pipe = subprocess.PIPE
