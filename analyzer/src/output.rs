@@ -1,8 +1,9 @@
 //! Where results and messages go.
 
 use std::fmt::Display;
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -45,6 +46,25 @@ impl Destination {
     /// Replaces the file's contents. A reader that left early, as `head` does, is not an error.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         self.open_and_write(File::options().write(true).truncate(true), bytes)
+    }
+
+    /// The same, but a reader sees the old contents or the new, and never a part.
+    pub fn write_at_once(&self, bytes: &[u8]) -> Result<()> {
+        // A link, a pipe or a device is written to, and not replaced.
+        let is_plain = |path: &&PathBuf| path.symlink_metadata().ok().is_none_or(|found| found.is_file());
+        let Some(path) = self.0.as_ref().filter(is_plain) else { return self.write(bytes) };
+        let replace = || -> io::Result<()> {
+            let mut file = tempfile::Builder::new()
+                .prefix(".leakscan")
+                .permissions(Permissions::from_mode(0o666))
+                .tempfile_in(path.parent().unwrap_or(path))?;
+            file.write_all(bytes)?;
+            if let Ok(earlier) = path.metadata() {
+                file.as_file().set_permissions(earlier.permissions())?;
+            }
+            Ok(file.persist(path).map(drop)?)
+        };
+        replace().with_context(|| format!("{}: cannot write it", path.display()))
     }
 
     /// Adds to the file's contents.

@@ -2,18 +2,19 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from support import glibc, pythons
+from support import glibc, prometheus, pythons
 
 
-def fetch_from_conda() -> None:
+def fetch_programs() -> None:
     for version in (*pythons.VERSIONS, "2.7"):
         pythons.interpreter(version)
     pythons.go()
     for version in ("2.17", glibc.OLD):
         glibc.sysroot(version)
+    prometheus.program("promtool")
 
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        for download in [pool.submit(pythons.frameworks), pool.submit(fetch_from_conda)]:
+        for download in [pool.submit(pythons.frameworks), pool.submit(fetch_programs)]:
             download.result()

@@ -143,6 +143,10 @@ impl AnalysisArgs {
         input_files::read_report(path)
     }
 
+    pub fn has_label(&self) -> bool {
+        self.label.is_some()
+    }
+
     /// Applies `--label`.
     pub fn narrow_to_label(&self, trace: &mut Trace) -> Result<()> {
         let Some(label) = &self.label else { return Ok(()) };

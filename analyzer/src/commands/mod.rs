@@ -7,6 +7,7 @@ mod collect;
 mod completions;
 mod diff;
 mod holders;
+mod metric_labels;
 mod report;
 mod run;
 mod scan_idle;

@@ -9,6 +9,7 @@ use clap::{ValueEnum, ValueHint};
 use leakscan_views::{self as views, Detail, Screen};
 
 use super::analysis_args::AnalysisArgs;
+use super::metric_labels::MetricLabels;
 use crate::output::{self, Destination};
 use crate::traces;
 
@@ -47,6 +48,8 @@ pub struct Args {
     #[arg(long)]
     no_source: bool,
     #[command(flatten)]
+    labels: MetricLabels,
+    #[command(flatten)]
     analysis: AnalysisArgs,
 }
 
@@ -59,6 +62,7 @@ enum Format {
     Markdown,
     Pprof,
     Folded,
+    Prometheus,
 }
 
 pub fn run_report(mut args: Args) -> Result<ExitCode> {
@@ -67,6 +71,7 @@ pub fn run_report(mut args: Args) -> Result<ExitCode> {
         !(matches!(args.format, Format::Html | Format::Pprof) && destination.is_terminal()),
         "this format is not for a terminal; name a file for it with -o"
     );
+    let labels = args.labels.checked(matches!(args.format, Format::Prometheus), "--format prometheus")?;
     args.all |= args.all_stacks;
     (args.analysis.all, args.analysis.every_stack) = (args.all, args.all_stacks);
     let mut report = args.analysis.analyze_traces(&args.traces)?;
@@ -89,8 +94,13 @@ pub fn run_report(mut args: Args) -> Result<ExitCode> {
         Format::Html => views::render_html(&report, !args.no_source)?.into_bytes(),
         Format::Pprof => views::render_pprof(&report)?,
         Format::Folded => views::render_folded(&report).into_bytes(),
+        Format::Prometheus => views::render_prometheus(&report, &labels)?.into_bytes(),
     };
-    destination.write(&bytes)?;
+    match args.format {
+        // A collector may read the file at any moment.
+        Format::Prometheus => destination.write_at_once(&bytes)?,
+        _ => destination.write(&bytes)?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,4 +1,4 @@
-//! A running job at a glance: a full screen for a terminal, and one line for a log.
+//! A running job at a glance: a full screen for a terminal, and one line for a log or a script.
 
 use leakscan_analysis::{Finding, HistoryPoint, Report, Verdict};
 use ratatui::Frame;
@@ -7,8 +7,9 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::symbols::Marker;
 use ratatui::text::Line;
 use ratatui::widgets::{Axis, Chart, Dataset, GraphType, Paragraph, Row, Table, Wrap};
+use serde_json::{Value, json};
 
-use super::escape::for_terminal;
+use super::escape::{for_json, for_terminal};
 use super::pages::{job, snapshots};
 use super::rate_unit::{RateUnit, format_in_both_units, has_epochs};
 use super::{names, pages, units};
@@ -21,12 +22,54 @@ pub fn render_live_line(report: &Report) -> String {
     let mut parts = position_in_run(report);
     parts.extend(job::death_sentences(report));
     parts.push(verdict_text(report));
+    parts.extend(report.reason.clone());
     parts.extend(largest.map(|finding| pages::finding_title(report, finding)));
     for_terminal(&parts.join("  ")) + "\n"
 }
 
-/// Draws the full screen of `leakscan watch`. Crossterm leaves the colours out under `NO_COLOR`.
-pub fn draw_live_screen(screen: &mut Frame, report: &Report) {
+/// One line of JSON. Where a key is also in the whole report, it means the same.
+pub fn render_live_json(report: &Report) -> serde_json::Result<String> {
+    let brief = |finding: &Finding| {
+        json!({
+            "title": finding.title,
+            "cause": finding.cause,
+            "memory": finding.memory,
+            "measure": finding.measure,
+            "bytes_per_epoch": finding.bytes_per_epoch,
+            "error_bytes": finding.error_bytes,
+            "bytes_per_unit": finding.bytes_per_unit,
+            "minor": finding.minor,
+            "blame": finding.blame,
+            "holder": finding.holder,
+        })
+    };
+    let update = json!({
+        "schema": report.schema,
+        "verdict": report.verdict,
+        "reason": report.reason,
+        "running": report.running,
+        "complete": report.complete,
+        "seconds": report.runs.iter().map(|run| run.seconds).fold(0.0, f64::max),
+        "memory_bytes": report.end.as_ref().map(|end| end.bytes),
+        "peak_bytes": report.peak.as_ref().map(|peak| peak.bytes),
+        "epochs": report.epochs,
+        "work": report.work,
+        "growth": report.growth,
+        "limit": report.limit,
+        "limit_used": report.limit_used,
+        "forecast": report.forecast,
+        "killed": report.killed,
+        "oom_killed": report.oom_killed,
+        "findings": report.findings.iter().take(FINDINGS_SHOWN).map(brief).collect::<Vec<Value>>(),
+        "runs": report.runs,
+        "notices": report.notices,
+    });
+    Ok(for_json(&serde_json::to_string(&update)?) + "\n")
+}
+
+/// Draws the full screen of `leakscan watch`, with its latest message. Crossterm leaves the colours out under
+/// `NO_COLOR`.
+pub fn draw_live_screen(screen: &mut Frame, report: &Report, message: Option<&str>) {
     let findings =
         &report.findings[..report.findings.len().min(FINDINGS_SHOWN).min(screen.area().height as usize / 4)];
     let heights = [Constraint::Length(3), Constraint::Fill(1), Constraint::Length(findings.len() as u16 + 2)];
@@ -39,7 +82,8 @@ pub fn draw_live_screen(screen: &mut Frame, report: &Report) {
     } else {
         screen.render_widget(findings_table(report, findings), bottom);
     }
-    screen.render_widget(Line::from("q quits; the job goes on").dim(), help);
+    let message = for_terminal(message.unwrap_or_default());
+    screen.render_widget(Line::from(vec!["q quits; the job goes on   ".dim(), message.into()]), help);
 }
 
 fn verdict_text(report: &Report) -> String {
