@@ -1,6 +1,8 @@
 //! What a page says, apart from how it looks. `pages` writes documents; `text` and `markdown` show
 //! them. Every string here is plain text that may hold anything, and each format escapes all of it.
 
+use leakscan_analysis::Frame;
+
 /// A page, ready for [`render_text`](crate::render_text) or [`render_markdown`](crate::render_markdown).
 pub type Document = Vec<Block>;
 
@@ -48,6 +50,8 @@ pub struct Fact {
     pub code: String,
     /// Prose.
     pub remark: String,
+    /// The frame that `subject` names, for a format with room to show more of it.
+    pub frame: Option<Frame>,
 }
 
 /// Columns of figures in falling order of interest, and then perhaps one of prose.

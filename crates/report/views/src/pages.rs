@@ -7,7 +7,7 @@ mod forecast;
 mod headline;
 mod holders;
 pub mod job;
-mod listings;
+pub mod listings;
 mod report;
 pub mod snapshots;
 

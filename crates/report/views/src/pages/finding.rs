@@ -130,7 +130,7 @@ pub fn location_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
 
 /// A frame, with no label.
 pub fn frame_fact(report: &Report, frame: &Frame) -> Fact {
-    Fact::subject("", names::frame_name(report, frame))
+    Fact { frame: Some(frame.clone()), ..Fact::subject("", names::frame_name(report, frame)) }
 }
 
 /// Gives the first of some facts the label that stands for them all.
@@ -256,7 +256,7 @@ fn caller_facts(report: &Report, finding: &Finding) -> Vec<Fact> {
 }
 
 /// The ranks or processes where it grows. None if that is only the job's root process.
-fn process_fact(report: &Report, finding: &Finding) -> Option<Fact> {
+pub fn process_fact(report: &Report, finding: &Finding) -> Option<Fact> {
     if matches!(finding.processes[..], [] | [0]) && report.ranks.is_empty() {
         return None;
     }

@@ -51,16 +51,24 @@ pub fn job_warnings(report: &Report) -> Vec<String> {
 
 /// What follows the findings: what bears on them, and then what to do next.
 pub fn closing_remarks(report: &Report) -> Vec<String> {
-    let mut remarks: Vec<String> = precision_sentence(report).into_iter().collect();
-    remarks.extend(suppression_remarks(report));
-    let notices = report.notices.iter().filter(|notice| !is_warning(notice.kind));
-    let (next_steps, others): (Vec<_>, Vec<_>) =
-        notices.partition(|it| it.kind == NoticeKind::SuggestHolders);
-    remarks.extend(others.into_iter().chain(next_steps).map(|notice| notice.text.clone()));
+    [caveats(report), next_steps(report)].concat()
+}
+
+/// What bears on the findings, and is no warning.
+pub fn caveats(report: &Report) -> Vec<String> {
+    let notices =
+        report.notices.iter().filter(|it| !is_warning(it.kind) && it.kind != NoticeKind::SuggestHolders);
+    let remarks = precision_sentence(report).into_iter().chain(suppression_remarks(report));
+    remarks.chain(notices.map(|notice| notice.text.clone())).collect()
+}
+
+pub fn next_steps(report: &Report) -> Vec<String> {
+    let notices = report.notices.iter().filter(|notice| notice.kind == NoticeKind::SuggestHolders);
+    let mut steps: Vec<String> = notices.map(|notice| notice.text.clone()).collect();
     if report.verdict == Verdict::Growing {
-        remarks.push("To check a fix, record again and run: leakscan diff before.bin after.bin".to_owned());
+        steps.push("To check a fix, record again and run: leakscan diff before.bin after.bin".to_owned());
     }
-    remarks
+    steps
 }
 
 pub fn suppression_remarks(report: &Report) -> Vec<String> {
