@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import sharing  # noqa: E402
+from support.browser import browser, open_report  # noqa: E402, F401
 from support.product import LEAKSCAN, SHIM, execute  # noqa: E402
 from support.pythons import unavailable  # noqa: E402
 from support.suites import UNSHARE  # noqa: E402

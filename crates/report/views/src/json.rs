@@ -106,7 +106,7 @@ pub fn render_diff_json(comparison: &Comparison) -> serde_json::Result<String> {
 }
 
 /// Drops the source text of every frame, wherever in the value it stands.
-pub fn remove_frame_sources(value: &mut Value) {
+fn remove_frame_sources(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(remove_frame_sources),
         Value::Object(frame) if frame.contains_key("function") => _ = frame.shift_remove("source"),

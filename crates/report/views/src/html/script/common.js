@@ -2,10 +2,8 @@
 
 const { uPlot, flamegraph, select } = libraries;
 const page = JSON.parse(byId("data").textContent);
-const { report } = page;
-const [rateUnit, rateUnitInWords, epochsPerUnit] = page.rate_unit;
-const rows = report.timeline;
-const epochWord = report.epochs.source === "time" ? "window" : "epoch";
+const { rows, findings } = page;
+const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 
 function byId(id) {
   return document.getElementById(id);
@@ -24,15 +22,22 @@ function fill(parent, ...children) {
   return parent;
 }
 
-/** A disclosure whose content is made when it first opens. `shown` runs once that is laid out. */
-function disclosure(attributes, summary, content, shown = () => {}) {
+/** A disclosure whose content is made when it first opens. `opened` runs each time that it does. */
+function disclosure(attributes, summary, content, opened = () => {}) {
   const details = element("details", attributes, element("summary", {}, summary));
+  const make = () => details.children.length > 1 || details.append(content());
+  if (details.open) make();
   details.addEventListener("toggle", () => {
-    if (!details.open || details.children.length > 1) return;
-    details.append(content());
-    shown();
+    if (!details.open) return;
+    make();
+    opened();
   });
   return details;
+}
+
+/** A button that looks like a link. */
+function action(text, onclick) {
+  return Object.assign(element("button", { type: "button", class: "link" }, text), { onclick });
 }
 
 /** A colour from the style sheet, resolved for the current theme, since a canvas knows no variables. */
@@ -43,33 +48,32 @@ function colour(name, opacity = 1) {
   return `rgba(${red}, ${green}, ${blue}, ${opacity})`;
 }
 
-function size(bytes, digits = 3) {
+function sumOf(items, amountOf) {
+  return items.reduce((sum, item) => sum + amountOf(item), 0);
+}
+
+/** To three digits, or whole from 100 on, as the text report rounds. */
+function rounded(number) {
+  const decimals = [100, 10].filter((bound) => Math.abs(number) < bound).length;
+  return Number(number.toFixed(decimals));
+}
+
+/** The position in `SIZE_UNITS` of the unit that suits so many bytes. */
+function sizeUnit(bytes) {
+  let unit = 0;
+  while (Math.abs(bytes) / 1024 ** unit >= 1023.5 && unit + 1 < SIZE_UNITS.length) unit++;
+  return unit;
+}
+
+function size(bytes) {
   if (bytes == null) return "–";
-  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-  let [amount, unit] = [Math.round(Math.abs(bytes) * 100) / 100, 0];
-  while (amount >= 1024 && unit < units.length - 1) [amount, unit] = [amount / 1024, unit + 1];
-  const shown = amount >= 10 ** (digits - 1) ? Math.round(amount) : Number(amount.toPrecision(digits));
-  return `${bytes < 0 && shown ? "−" : ""}${shown} ${units[unit]}`;
-}
-
-/** Such as `269 → 416 MiB`, with both units where they differ. */
-function span(from, to) {
-  const [amount, unit] = size(from).split(" ");
-  return `${size(to).endsWith(` ${unit}`) ? amount : size(from)} → ${size(to)}`;
-}
-
-function change(bytes) {
-  return (bytes >= 0.005 ? "+" : "") + size(bytes);
+  const unit = sizeUnit(bytes);
+  return `${rounded(bytes / 1024 ** unit)} ${SIZE_UNITS[unit]}`;
 }
 
 function rate(bytesPerEpoch) {
-  return `${change(bytesPerEpoch * epochsPerUnit)}/${rateUnit}`;
-}
-
-function duration(seconds) {
-  const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
-  const [unit, length] = units.find(([, each]) => seconds >= 2 * each) ?? units.at(-1);
-  return `${Number((seconds / length).toPrecision(3))} ${unit}`;
+  const bytes = bytesPerEpoch * page.units.epochs_per_rate;
+  return `${rounded(bytes) > 0 ? "+" : ""}${size(bytes)}/${page.units.rate}`;
 }
 
 function percent(share) {
@@ -77,32 +81,30 @@ function percent(share) {
 }
 
 function count(number, noun, plural = `${noun}s`) {
-  const rounded = number < 10 ? Number(number.toPrecision(2)) : Math.round(number);
-  return `${rounded.toLocaleString("en")} ${rounded === 1 ? noun : plural}`;
+  return `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 }
 
 function capitalized(text) {
-  return text[0].toUpperCase() + text.slice(1);
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-function forecastMoment() {
-  const position = page.phrases.forecast_position;
-  return position ? `near ${position}` : `after ${duration(report.forecast.seconds)}`;
+/** The job's memory in a row: what the kernel charged, else the live bytes. */
+function memoryOf(row) {
+  return row.charged ?? row.live;
 }
 
-/** Where a frame is: its file and line, else its library. */
-function placeOf(frame) {
-  if (!frame.file) return frame.module ?? "";
-  return frame.line ? `${frame.file}:${frame.line}` : frame.file;
+/** The nodes of the call tree from this one outwards. */
+function nodesFrom(node) {
+  const nodes = [];
+  for (let at = node; at != null; at = page.nodes[at][0]) nodes.push(at);
+  return nodes;
 }
 
+function frameAt(node) {
+  return page.frames[page.nodes[node][1]];
+}
+
+/** A frame's file and line, or its library, without the folders. */
 function shortPlaceOf(frame) {
-  return placeOf(frame).split("/").pop();
-}
-
-/** The frames from a node of the call tree outwards. */
-function framesFrom(node) {
-  const frames = [];
-  for (let at = node; at != null; at = page.nodes[at][0]) frames.push(page.frames[page.nodes[at][1]]);
-  return frames;
+  return frame.place.split("/").pop();
 }

@@ -1,122 +1,109 @@
 // One card for each finding: its curve, source lines, holder and advice.
 
-const MEMORY_NAMES = { heap: "heap", python: "Python objects", mapping: "mappings", pinned: "pinned" };
-const openFindings = new Set(report.findings.flatMap(({ minor }, index) => (index < 2 && !minor ? [index] : [])));
+/** The findings after these, and minor ones, are folded into one line. */
+const LEADING_FINDINGS = 10;
+const OPEN_FINDINGS = 2;
+const CURVE_HEIGHT = 170;
+/** Cards are made once and then updated, so that what the reader has opened stays open. */
+const cards = new Map();
+
+function chosenTotal() {
+  return sumOf(findings, (finding) => chosenGrowth(finding));
+}
 
 function showFindings() {
-  const chosen = [...report.findings.entries()].filter(([, finding]) => choice.scope.part(finding) > 0);
-  if (!isJudgedRange()) chosen.sort(([, a], [, b]) => chosenGrowth(b) - chosenGrowth(a));
-  const total = chosen.reduce((sum, [, finding]) => sum + Math.max(chosenGrowth(finding), 0), omittedPart());
+  const isAsJudged = isJudgedRange() && !chosenScope();
+  const chosen = findings.filter((finding) => chosenPart(finding) > 0);
+  if (!isAsJudged) chosen.sort((a, b) => chosenGrowth(b) - chosenGrowth(a));
+  const leading = chosen.filter(({ minor, tag }) => tag && !(minor && isJudgedRange())).slice(0, LEADING_FINDINGS);
+  const folded = chosen.filter((finding) => !leading.includes(finding));
+  const rising = sumOf(chosen, (finding) => Math.max(chosenGrowth(finding), 0));
+  const cardsOf = (shown) => shown.map((finding) => updatedCard(finding, rising));
 
-  for (const [holder, chart] of charts) {
-    if (!byId("findings").contains(holder)) continue;
-    chart.destroy();
-    charts.delete(holder);
-  }
-  const cards = chosen.map(([index, finding]) => findingCard(finding, index, total));
-  const nothing = report.judged ? "Nothing grows beyond its noise." : "The run is too short for a trend.";
-  const [omitted, omittedGrowth] = page.omitted;
-  const more = `And ${count(omitted, "smaller finding")}, together ${rate(omittedGrowth)}. --format json lists all.`;
-  fill(byId("findings"), cards.length ? cards : element("p", { class: "card muted" }, nothing),
-    omitted > 0 && element("p", { class: "card muted" }, more));
+  fill(byId("leading"), chosen.length ? cardsOf(leading) : element("p", { class: "card muted" }, nothingGrows()));
+  const noun = folded.every(({ minor }) => minor) ? "minor finding" : "more finding";
+  byId("folded").hidden = !folded.length;
+  fill(byId("folded-summary"), count(sumOf(folded, (finding) => finding.count), noun),
+    `, together ${rate(sumOf(folded, (finding) => chosenGrowth(finding)))}`);
+  fill(byId("folded-cards"), byId("folded").open && cardsOf(folded));
+  cards.forEach(({ drawCurve }) => drawCurve());
+
   fill(byId("findings-note"),
-    !isJudgedRange() && `Mean change from ${epochWord} ${rows[choice.first].epoch} to ${rows[choice.last].epoch}. `,
-    choice.scope !== wholeJob && "Rates are this process's or rank's part. Curves and amounts are the whole job's.");
+    !isJudgedRange() && `The mean change from ${placeOfRow(choice.first)} to ${placeOfRow(choice.last)}. `,
+    chosenScope() && `${chosenScope().label}. `,
+    !isAsJudged && "Inside a card, figures stay as judged. ",
+    chosen.length > 0 && element("span", { id: "findings-total" }, `In all ${rate(chosenTotal())}`));
 }
 
-/** The growth of the findings that the page leaves out. It is known only for the whole job, as judged. */
-function omittedPart() {
-  return isJudgedRange() && choice.scope === wholeJob ? page.omitted[1] : 0;
+function nothingGrows() {
+  if (page.first_judged_row == null) return "The run is too short for a trend.";
+  const atDeath = page.verdict.death ? " A sudden rise shows only in what the job held at death." : "";
+  return `No line ${chosenScope() ? "here " : ""}has a rising trend.${atDeath}`;
 }
 
-function colourName({ cause, memory }) {
-  return cause === "retained" ? memory ?? "heap" : cause;
-}
-
-function findingCard(finding, index, total) {
+function updatedCard(finding, rising) {
+  if (!cards.has(finding)) cards.set(finding, findingCard(finding));
+  const { card, show } = cards.get(finding);
   const growth = chosenGrowth(finding);
-  const share = total > 0 ? Math.max(growth, 0) / total : 0;
-  const bar = element("i", { style: `width: ${share * 100}%; background: var(--${colourName(finding)})` });
-  const peak = finding.measure === "peak" && "only at the peak";
-  const together = finding.bytes_per_epoch_with_members;
-  const kin = together ? `${rate(together)} with its members` : finding.owner != null && `member of #${finding.owner + 1}`;
-  const tags = [finding.minor && "minor", kin, peak, MEMORY_NAMES[finding.memory], finding.shape];
-  const summary = [
-    element("span", { class: "muted" }, `#${index + 1}`),
-    element("span", { class: "rate" }, rate(growth)),
-    element("h3", {}, finding.title),
-    tags.filter(Boolean).map((tag) => element("span", { class: "tag" }, tag)),
-    element("span", { class: "share" }, bar),
-    element("span", { class: "muted" }, percent(share)),
-  ];
-  const curve = element("div", { role: "img", "aria-label": `It rose by ${size(finding.rise_bytes)}` });
-  const body = () =>
-    element("div", { class: "finding-body" },  findingFacts(finding, index), element("figure", {}, curve));
-  const card = disclosure({ class: "card finding", id: `finding-${index}` }, summary, body, () =>
-    drawChart(curve, {
-      x: rows.map(({ epoch }) => epoch),
-      series: [{ colour: colourName(finding), filled: 0.25, values: finding.curve }],
-      height: 160,
-      hooks: { draw: [dimUnchosen(({ epoch }) => epoch)] },
-    }));
-  card.open = openFindings.has(index);
-  card.addEventListener("toggle", () => (card.open ? openFindings.add(index) : openFindings.delete(index)));
+  show(growth, rising > 0 ? Math.max(growth, 0) / rising : 0);
   return card;
 }
 
-function findingFacts(finding, index) {
-  const { holder, thread, advice, blocks_per_epoch: blocks, error_bytes: error } = finding;
-  const { blame, allocated, starter, stacks } = page.findings[index];
-  const caller = report.common_callers[finding.common_caller];
-  const others = caller && count(caller.findings.length - 1, "other finding");
-  const owner = report.findings[finding.owner];
-  const members = report.findings.flatMap((member, position) =>
-    (member.owner === index ? [`#${position + 1}, ${member.title}, ${rate(member.bytes_per_epoch)}`] : []));
-  const amount = [
-    `${change(finding.rise_bytes)} over the judged span`,
-    blocks > 0 && finding.block_bytes
-      && `${count(blocks * epochsPerUnit, "block")} of ${size(finding.block_bytes)} ${rateUnitInWords}`,
-    page.phrases.growth_per_work && `${change(finding.bytes_per_unit)}/${report.work.unit}`,
-    error > 0 && `± ${size(error * epochsPerUnit)}/${rateUnit} from sampling`,
+function findingCard(finding) {
+  const index = findings.indexOf(finding);
+  const [growthText, shareText] = ["rate", "percent muted"].map((name) => element("span", { class: name }));
+  const bar = element("i", { style: `background: var(--${finding.colour})` });
+  const summary = [
+    element("span", { class: "number muted" }, finding.tag),
+    growthText,
+    element("h3", {}, finding.title),
+    finding.badges.map((badge) => element("span", { class: "badge" }, badge)),
+    element("span", { class: "share" }, bar),
+    shareText,
   ];
-  const entries = [
-    [finding.blame?.role === "own" ? "Your line" : "Frame", blame && quotation(blame)],
-    ["Allocated", allocated && quotation(allocated)],
-    ["Pool of", finding.pool],
-    ["Waits for thread", finding.waits_for],
-    ["Thread", thread && [thread.name, starter && [", started at ", quotation(starter)]]],
-    ["Held by", holder && holderLines(holder)],
-    ["Member of", owner && `#${finding.owner + 1}, ${owner.title}`],
-    ["Members", members.length && [...members, `Together ${rate(finding.bytes_per_epoch_with_members)}`]
-      .map((text) => element("p", {}, text))],
-    ["Called from", caller && `${shortPlaceOf(caller.frame)}, like ${others}`],
-    ["Amount", amount.filter(Boolean).map((text) => element("span", { class: "amount" }, text))],
-    ["Try", advice.length && advice.map((text) => element("p", {}, text))],
-    ["Stack", stacks.length && stackList(stacks)],
-  ];
-  return element("dl", {}, entries.filter(([, content]) => content).map(([name, content]) =>
-    [element("dt", {}, name), element("dd", {}, ...[content].flat(3))]));
+  const curve = element("div", { role: "img", "aria-label": "Its memory over the run" });
+  const drawCurve = () => {
+    if (!curve.isConnected || !card.open) return;
+    const clock = chosenClock();
+    const series = [{ colour: finding.colour, filled: 0.25, values: finding.curve }];
+    drawChart(curve, { clock, x: rows.map(clock.of), series, height: CURVE_HEIGHT, overlays: [dimUnchosen(clock)] });
+  };
+  const body = () => element("div", { class: "finding-body" },
+    element("div", {},
+      element("p", { class: "muted" }, figureList(finding.figures)),
+      factList([...finding.facts, ...scopesFact(finding), ...stackFact(finding)], true)),
+    element("figure", {}, curve));
+  const attributes = { class: "card finding", id: `finding-${index}` };
+  if (index < OPEN_FINDINGS && !finding.minor) attributes.open = "";
+  const card = disclosure(attributes, summary, body, drawCurve);
+  const show = (growth, share) => {
+    fill(growthText, rate(growth));
+    fill(shareText, percent(share));
+    bar.style.width = `${share * 100}%`;
+  };
+  return { card, show, drawCurve };
 }
 
-function holderLines({ path, summary, note, as_of: asOf }) {
-  const lines = [path && element("code", {}, path), summary, note, asOf && `As of ${asOf}`];
-  return lines.filter(Boolean).map((line) => element("p", {}, line));
+/** A sentence has room for only a few ranks or processes. This has them all. */
+function scopesFact(finding) {
+  const group = page.scopes[0]?.group;
+  const parts = page.scopes.filter((scope) => scope.group === group).map((scope) => [growthIn(scope, finding), scope]);
+  const lines = parts.filter(([growth]) => growth > 0).sort(([a], [b]) => b - a)
+    .map(([growth, scope]) => [rate(growth), scope.label]);
+  const list = () => table({ header: ["growth", "where"], rows: lines, ends_in_prose: true });
+  if (lines.length < 2) return [];
+  return [{ label: group, content: disclosure({}, `Its growth in each of ${lines.length}`, list) }];
 }
 
-function frameLine(frame) {
-  return element("code", { title: `${frame.function}\n${placeOf(frame)}`, class: frame.role },
+function stackFact({ stacks }) {
+  if (stacks[0]?.node == null) return [];
+  const line = (frame) => element("li", { title: `${frame.function}\n${frame.place}`, class: frame.role },
     frame.short, " ", element("span", { class: "muted" }, shortPlaceOf(frame)));
+  const summary = stacks.length > 1 ? "The largest, innermost first" : "Innermost first";
+  const list = () => element("ol", { class: "stack", tabindex: 0 }, nodesFrom(stacks[0].node).map(frameAt).map(line));
+  return [{ label: "stack", content: disclosure({}, summary, list) }];
 }
 
-function quotation({ frame: id, source }) {
-  const frame = page.frames[id];
-  const lines = source.map(([number, text]) =>
-    element("span", { "data-line": number, class: number === frame.line ? "blamed" : "" }, text));
-  return [frameLine(frame), lines.length > 0 && element("pre", { class: "source", tabindex: 0 }, lines)];
-}
-
-function stackList(stacks) {
-  const summary = stacks.length > 1 ? `The largest of ${stacks.length}, innermost first` : "Innermost first";
-  return disclosure({}, summary, () => element("ol", { class: "stack", tabindex: 0 },
-    framesFrom(stacks[0].node).map((frame) => element("li", {}, frameLine(frame)))));
+function setUpFindings() {
+  byId("folded").ontoggle = showFindings;
 }

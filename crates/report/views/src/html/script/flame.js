@@ -1,53 +1,58 @@
 // The flame graph, outermost frame at the top.
 
 const FRAME_HEIGHT = 22;
-/** The graph that is shown, its bytes, and the frame that the keys move. */
-const flame = { graph: null, total: 0, current: null };
+const flame = {
+  graph: null,
+  root: null,
+  total: 0,
+  /** Puts bytes into words. */
+  amount: size,
+  /** The search whose matches are coloured. */
+  term: "",
+  /** The frames that are left out until the reader asks for native ones. */
+  nativeFrames: new Set(),
+  /** The frame that the keys move, and the one that fills the width. */
+  current: null,
+  zoomed: null,
+  /** What the reader zoomed to, which outlasts each drawing: one of a branch's `places`, and in which `stacks`. */
+  zoomTarget: null,
+};
 
-function showsSurvivors() {
-  return byId("flame-measure").value === "survivors";
-}
-
-function flameAmount(bytes) {
-  return showsSurvivors() ? size(bytes) : rate(bytes);
-}
-
-/** Each is a stack, outermost first, with its bytes. */
-function flameStacks() {
-  if (showsSurvivors()) return page.survivors.map(({ node, bytes }) => [shownFrames(node), bytes]);
-  const rest = [[{ short: "smaller findings", function: "smaller findings", role: "runtime" }], omittedPart()];
-  return report.findings.flatMap((finding, index) => {
-    const { stacks } = page.findings[index];
-    const titled = [{ short: finding.title, function: finding.title, role: "runtime" }];
-    if (!stacks.length) return [[titled, chosenGrowth(finding)]];
-    const framesOf = ({ node }) => (node == null ? titled : shownFrames(node));
-    return stacks.map((stack) => [framesOf(stack), chosenGrowth(finding, stack)]);
-  }).concat([rest]);
-}
-
-function shownFrames(node) {
-  const frames = framesFrom(node).reverse();
-  const kept = frames.filter(({ language, role }) => language === "python" || role === "own");
-  return byId("native").checked || !kept.length ? frames : kept;
-}
-
-function flameTree() {
-  const branch = (name, frame) => ({ name, frame, value: 0, children: [], byKey: new Map() });
-  const root = branch("all", null);
-  for (const [frames, bytes] of flameStacks().filter(([, bytes]) => bytes > 0)) {
+/** A branch's `places` are the nodes of the call tree that it stands for, or its title. */
+function flameTree(stacks) {
+  const newBranch = (name, frame) => ({ name, frame, value: 0, children: [], byKey: new Map(), places: new Set() });
+  const root = newBranch("all", null);
+  flame.nativeFrames.clear();
+  for (const { node, title, bytes } of stacks) {
     let at = root;
     at.value += bytes;
-    for (const frame of frames) {
-      if (!at.byKey.has(frame)) {
-        at.byKey.set(frame, branch(`${frame.short}  ${shortPlaceOf(frame)}`.trim(), frame));
-        at.children.push(at.byKey.get(frame));
+    for (const place of node == null ? [title] : shownNodes(node)) {
+      const frame = node == null ? null : frameAt(place);
+      const key = frame ?? title;
+      if (!at.byKey.has(key)) {
+        at.byKey.set(key, newBranch(frame ? frameLabel(frame) : title, frame));
+        at.children.push(at.byKey.get(key));
       }
-      at = at.byKey.get(frame);
+      at = at.byKey.get(key);
       at.value += bytes;
+      at.places.add(place);
     }
   }
-  root.name = `all: ${flameAmount(root.value)}`;
+  root.name = `all: ${flame.amount(root.value)}`;
   return root;
+}
+
+function frameLabel(frame) {
+  return `${frame.short} ${shortPlaceOf(frame)}`.trim();
+}
+
+/** Outermost first. A stack with only libraries' native frames keeps them. */
+function shownNodes(innermost) {
+  const nodes = nodesFrom(innermost).reverse();
+  const isPlain = (node) => frameAt(node).language === "python" || frameAt(node).role === "own";
+  if (!nodes.some(isPlain)) return nodes;
+  nodes.filter((node) => !isPlain(node)).forEach((node) => flame.nativeFrames.add(frameAt(node)));
+  return choice.native ? nodes : nodes.filter(isPlain);
 }
 
 function frameColour({ highlight, data: { frame } }) {
@@ -56,18 +61,26 @@ function frameColour({ highlight, data: { frame } }) {
   return `var(--frame-${kind})`;
 }
 
-function describe({ data: { frame, value } }) {
-  const amount = `${flameAmount(value)} (${percent(value / flame.total)})`;
-  return frame ? `${amount}  ${frame.function.slice(0, 400)}\n${placeOf(frame)}` : amount;
+function flameShare(bytes) {
+  return `${flame.amount(bytes)} (${percent(bytes / flame.total)})`;
+}
+
+function describe({ parent, data: { name, frame, value } }) {
+  if (frame) return `${flameShare(value)}  ${frame.function.slice(0, 400)}\n${frame.place}`;
+  return parent ? `${flameShare(value)}  ${name}` : flameShare(value);
 }
 
 function showFlame() {
-  const tree = flameTree();
+  const stacks = drawnStacks();
+  const { scrollTop } = byId("flame");
+  Object.assign(flame, { graph: null, amount: chosenMoment() ? size : rate, term: "" });
+  const tree = flameTree(stacks);
+  flame.total = tree.value;
   const holder = select(fill(byId("flame")));
-  Object.assign(flame, { graph: null, total: tree.value });
-  fill(byId("matches"));
-  fill(byId("flame-detail"), tree.value ? "" : "There are no stacks to show.");
-  if (!tree.value) return;
+  byId("native").checked = choice.native;
+  byId("native-label").hidden = !flame.nativeFrames.size;
+  byId("flame-parts").hidden = byId("search").hidden = !stacks.length;
+  if (!stacks.length) return;
   flame.graph = flamegraph()
     .width(byId("flame").clientWidth)
     .cellHeight(FRAME_HEIGHT)
@@ -79,25 +92,31 @@ function showFlame() {
     .label(describe)
     .setColorMapper(frameColour)
     .setDetailsHandler((text) => fill(byId("flame-detail"), text ?? describe(flame.current)))
-    // Plain text, since C++ names are full of what a regular expression would choke on.
-    .setSearchMatch(({ data: { frame } }, term) =>
-      Boolean(term && frame && `${frame.function} ${placeOf(frame)}`.toLowerCase().includes(term)))
-    .setSearchHandler(showMatches)
-    .onClick(moveToFrame);
+    .setSearchMatch(isMatch)
+    .onClick(onZoom);
   holder.datum(tree).call(flame.graph);
-  moveToFrame(holder.datum());
-  search();
+  flame.root = holder.datum();
+  restoreZoom();
+  byId("flame").scrollTop = scrollTop;
 }
 
-function search() {
-  flame.graph?.search(byId("search").value.trim().toLowerCase());
+/** Zooms to the frame that the reader chose or, while that is not drawn, to its nearest caller that is. */
+function restoreZoom() {
+  const target = flame.zoomTarget?.stacks === choice.stacks ? flame.zoomTarget : null;
+  const places = typeof target?.place === "number" ? nodesFrom(target.place) : [target?.place];
+  const nodes = flame.root.descendants();
+  const found = places.map((place) => nodes.find(({ data }) => data.places.has(place))).find(Boolean);
+  if (found) flame.graph.zoomTo(found);
+  else onZoom(flame.root);
+  flame.zoomTarget = target;
 }
 
-function showMatches(matches) {
-  const outermost = matches.filter((node) => !node.ancestors().slice(1).some(({ highlight }) => highlight));
-  const bytes = outermost.reduce((sum, { data }) => sum + data.value, 0);
-  const found = `${count(matches.length, "frame")}: ${flameAmount(bytes)} (${percent(bytes / flame.total)})`;
-  fill(byId("matches"), byId("search").value.trim() && (matches.length ? found : "No match"));
+function onZoom(node) {
+  const [place] = node.data.places;
+  Object.assign(flame, { zoomed: node, zoomTarget: { place, stacks: choice.stacks } });
+  byId("zoom-out").hidden = node === flame.root;
+  moveToFrame(node);
+  showMatches();
 }
 
 function moveToFrame(node) {
@@ -106,8 +125,11 @@ function moveToFrame(node) {
   fill(byId("flame-detail"), describe(node));
 }
 
+function revealCurrentFrame() {
+  byId("flame").querySelector("[data-current]")?.scrollIntoView({ block: "nearest" });
+}
+
 function onFlameKey(event) {
-  if (!flame.graph) return;
   const { current, graph } = flame;
   const visible = (nodes) => (nodes ?? []).filter(({ data }) => !data.hide);
   const siblings = visible(current.parent?.children);
@@ -119,18 +141,14 @@ function onFlameKey(event) {
     Enter: () => graph.zoomTo(current),
     Escape: () => graph.resetZoom(),
   };
-  if (!actions[event.key]) return;
+  if (!actions[event.key] || event.altKey || event.metaKey) return;
   event.preventDefault();
   actions[event.key]();
-  byId("flame").querySelector("[data-current]")?.scrollIntoView({ block: "nearest" });
+  revealCurrentFrame();
 }
 
 function setUpFlame() {
-  const hasPython = page.frames.some(({ language }) => language === "python");
-  byId("native").checked = !hasPython;
-  byId("flame-measure").hidden = !page.survivors.length;
-  byId("flame-measure").value = page.survivors.length && !report.findings.length ? "survivors" : "growth";
-  byId("native").onchange = byId("flame-measure").onchange = showFlame;
-  byId("search").oninput = search;
+  byId("native").onchange = ({ target }) => choose({ native: target.checked });
+  byId("zoom-out").onclick = () => flame.graph.resetZoom();
   byId("flame").onkeydown = onFlameKey;
 }

@@ -1,89 +1,49 @@
-// The answer, at the top of the page.
-
-const SOURCE_NAMES = {
-  api: "marked by the program",
-  function: "calls of the named function",
-  keras: "from Keras",
-  lightning: "from Lightning",
-  transformers: "from Transformers",
-  torch: "passes over the PyTorch loader",
-  output: "from progress lines",
-  time: "equal spans of time",
-};
+// The first screen: whether the job grows, at which line, who holds the memory, when it dies and what to do.
 
 function showVerdict() {
-  const { verdict, growth, runs } = report;
-  const more = runs.length > 1 ? ` (and ${count(runs.length - 1, "more trace")})` : "";
-  byId("command").title = byId("command").textContent = (runs[0]?.command.join(" ") ?? "") + more;
-
-  const speed = `${size(growth.bytes_per_epoch * epochsPerUnit)} ${rateUnitInWords}`;
-  const tone = verdict === "stable" && report.killed ? "inconclusive" : verdict;
-  const word = element("span", { class: tone }, capitalized(verdict));
-  fill(byId("headline"), word, verdict === "growing" && ` by ${speed}`, report.killed && ", and killed",
-    report.running && !report.killed && ", and still running");
+  const { word, tone, headline, figures, death, sentences, warnings, remarks } = page.verdict;
+  fill(byId("headline"), element("span", { class: tone }, capitalized(word)), headline);
   document.title = `${byId("headline").textContent} – leakscan`;
-
-  showDeath();
-  fill(byId("lead"), leadSentence(), page.phrases.peak && element("br", {}),
-    page.phrases.peak && `It ${page.phrases.peak}.`);
-  fill(byId("figures"), keyFigures().map(([name, value, note]) =>
-    element("div", { class: "card" },
-      element("dt", {}, name), element("dd", { class: "figure" }, value), element("dd", { class: "muted" }, note))));
-  fill(byId("notices"), report.notices.filter(isWarning).map(({ text }) => element("li", {}, text)));
-  fill(byId("footer"), runs.slice(0, 1).map(({ host, started_unix_ms, recorder }) =>
-    `Recorded on ${host}, ${new Date(started_unix_ms).toLocaleString()}, by leakscan ${recorder}.`));
+  fill(byId("figures"), figureList(figures));
+  fill(byId("sentences"),
+    death && element("p", { id: "death" }, asSentence(death)),
+    paragraphs(sentences.map(asSentence)),
+    paragraphs(warnings.map(asSentence), { class: "warning" }));
+  fill(byId("cards"), deathCard(), causeCard());
+  byId("answer").hidden = !byId("cards").hasChildNodes() && !page.forecast;
+  fill(byId("remarks"), paragraphs(remarks), !page.verdict.has_cause && paragraphs(page.verdict.next_steps));
+  showRun();
 }
 
-/** A job that was killed leads with that, and with what it held. */
-function showDeath() {
-  const { death } = page.phrases;
-  const held = page.snapshots.filter(({ on_first_screen }) => on_first_screen).map(({ heading, lines }) =>
-    element("div", { class: "card" }, element("h2", {}, heading), table(SNAPSHOT_COLUMNS, lines)));
-  fill(byId("death"), death && element("p", {}, `${capitalized(death)}.`), held);
+function showRun() {
+  if (!page.run) return;
+  const { command, host, started_unix_ms: started, recorder, other_traces: others } = page.run;
+  const more = others ? ` (and ${count(others, "more trace")})` : "";
+  byId("command").title = byId("command").textContent = command + more;
+  fill(byId("footer"), `Recorded on ${host}, ${new Date(started).toLocaleString()}, by leakscan ${recorder}.`);
 }
 
-function isWarning({ kind }) {
-  return !["information", "epochs", "suggest-holders"].includes(kind);
+function answerCard(id, title, link, ...content) {
+  return element("div", { id, class: "card" },
+    element("div", { class: "heading" }, element("h2", {}, title), link), ...content);
 }
 
-function leadSentence() {
-  const [first] = report.findings;
-  if (report.verdict === "inconclusive") return report.reason;
-  if (!first) return "Nothing grows beyond its noise after the warm-up.";
-  if (report.verdict === "stable") {
-    return `What grows is minor: ${rate(report.growth.bytes_per_epoch)} in all.`;
-  }
-  return [`${percent(first.share)} of it: `, element("a", { href: "#finding-0" }, first.title)];
+function deathCard() {
+  const lines = page.verdict.held_at_death;
+  const end = page.moments.find(({ key }) => key === "end");
+  if (!lines.length) return null;
+  const link = action("All lines and stacks", () => goToStacks("end"));
+  return answerCard("held-at-death", `It held ${size(end.bytes)} at death`, link, factList(lines));
 }
 
-/** Each is a name, a value and a note. */
-function keyFigures() {
-  const { growth, judged, epochs, forecast, limit, processes } = report;
-  const errorBytes = growth.error_bytes * epochsPerUnit;
-  const error = errorBytes ? `± ${size(errorBytes)} from sampling` : "no sampling error";
-  const { work, growth_per_work: perWork } = page.phrases;
-  const epochLength = `${SOURCE_NAMES[epochs.source]}, ${duration(epochs.seconds)} each`;
-  const untraced = processes.filter((process) => process.untraced).length;
-  return [
-    judged && ["Growth", rate(growth.bytes_per_epoch), [perWork, error].filter(Boolean).join(", ")],
-    judged && [
-      "Memory",
-      span(judged.start_bytes, judged.end_bytes),
-      `over ${epochWord}s ${judged.first_epoch} to ${judged.last_epoch}`,
-    ],
-    work && epochWord === "window"
-      ? ["Run", work, `in ${duration(Math.max(...report.runs.map(({ seconds }) => seconds)))}`]
-      : ["Run", [count(epochs.count, epochWord), work].filter(Boolean).join(", "), epochLength],
-    forecast
-      ? [
-        `Reaches the ${size(forecast.limit_bytes)} limit`,
-        forecastMoment(),
-        `${duration(forecast.seconds_left)} after the last ${epochWord}`,
-      ]
-      : [
-        "Traced",
-        `${processes.length - untraced} of ${count(processes.length, "process", "processes")}`,
-        limit ? `with a limit of ${size(limit.bytes)}` : "",
-      ],
-  ].filter(Boolean);
+function causeCard() {
+  const { has_cause: hasCause, next_steps: nextSteps } = page.verdict;
+  if (!hasCause) return null;
+  const [{ figures, facts }, ...others] = findings;
+  const more = sumOf(others, (finding) => finding.count);
+  const link = action(more ? `This and ${count(more, "more finding")}` : "Its source and stack", () =>
+    byId("findings-title").scrollIntoView());
+  const steps = nextSteps.length ? [{ label: "next", content: element("div", {}, paragraphs(nextSteps)) }] : [];
+  return answerCard("cause", more ? "The largest cause" : "The cause", link,
+    element("p", { class: "muted" }, figureList(figures)), factList([...facts, ...steps]));
 }
