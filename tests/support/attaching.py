@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from support.jobs import wait_until
 from support.native import build_once
 from support.product import LEAKSCAN, PROGRAMS, leakscan, report, user_env
 
@@ -101,8 +102,14 @@ def attach_briefly(job, folder):
     trace.unlink()
 
 
+def is_in_stub(pid):
+    """The stub blocks the signals that have handlers, as SIGTERM has in a busy host."""
+    statuses = [(thread / "status").read_text() for thread in Path(f"/proc/{pid}/task").iterdir()]
+    return any(int(text.split("SigBlk:")[1].split()[0], 16) >> (signal.SIGTERM - 1) & 1 for text in statuses)
+
+
 def kill_while_attaching(job, folder, seed):
-    """Kills leakscan at a random one of its waits, most of which are for the thread that it has borrowed."""
+    """Kills leakscan at a random one of its waits. Says whether a thread then had to restore itself."""
     process = start([LEAKSCAN, "attach", job.pid, "-o", os.devnull, "--duration", "0.005s"], cwd=folder)
     status, waits = Path(f"/proc/{process.pid}/status"), random.Random(seed).randrange(40)
     while process.poll() is None:
@@ -111,4 +118,7 @@ def kill_while_attaching(job, folder, seed):
         time.sleep(0)
     process.kill()
     process.communicate()
+    was_left = is_in_stub(job.pid)
+    wait_until(lambda: job.process.poll() is not None or not is_in_stub(job.pid))
     assert job.process.poll() is None, job.process.stdout.read() + job.read_errors()
+    return was_left
