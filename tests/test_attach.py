@@ -83,6 +83,16 @@ def test_a_full_buffer_that_is_overwritten_is_not_called_a_leak(tmp_path, steere
     assert found["verdict"] == "inconclusive" and "may only be replacing" in found["reason"]
 
 
+def test_a_line_that_may_only_replace_says_so_beside_a_leak(tmp_path, steered):
+    found = record_word(steered, tmp_path, "both").report
+    assert found["verdict"] == "growing" and blamed(found["findings"][0]) == line_of(STEERED, "replaces")
+    assert "may not leak" in found["findings"][0]["advice"][0]
+
+
+def test_blocks_that_are_freed_past_the_hooks_are_not_called_a_leak(tmp_path, steered):
+    assert record_word(steered, tmp_path, "unseen").report["verdict"] == "inconclusive"
+
+
 def test_it_ends_after_its_duration_and_with_the_job(tmp_path, steered):
     Attachment(steered.pid, tmp_path / "first.bin", "--duration", "0.1 S").wait()
     attachment = Attachment(steered.pid, tmp_path / "second.bin")

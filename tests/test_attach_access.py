@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from support.attaching import SOURCES, RunningJob, attached
-from support.jobs import stop
+from support.jobs import stop, wait_until
 from support.native import build, build_once
-from support.product import LEAKSCAN, SHIM, blamed, execute, leakscan, line_of
+from support.product import LEAKSCAN, SHIM, blamed, execute, leakscan, line_of, report
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 REFUSING, STEERED = SOURCES / "refusing.c", SOURCES / "steered.cpp"
@@ -73,6 +73,19 @@ def test_another_users_process_needs_root(public):
             job.do("leak")
         job.finish()
     assert blamed(attachment.report["findings"][0]) == line_of(STEERED, "leak")
+
+
+def test_no_process_with_more_rights_loads_the_file_that_the_jobs_user_owns(public):
+    with RunningJob([build_once(REFUSING), "raised"]) as job:
+        check_refusal(job, public, "more rights")
+        job.finish()
+    with RunningJob([build_once(REFUSING), "root-child"]) as job:
+        child = int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text())
+        with attached(job.pid, public / "trace.bin") as attachment:
+            wait_until(lambda: len(report(attachment.trace)["processes"]) == 2)
+        assert SHIM.name not in Path(f"/proc/{child}/maps").read_text()
+        job.finish()
+    assert [process["untraced"] for process in attachment.report["processes"]] == [None, "privileged"]
 
 
 @pytest.mark.parametrize(("scope", "remedy"), [(1, "sysctl kernel.yama.ptrace_scope=0"), (3, "leakscan run")])

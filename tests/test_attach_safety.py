@@ -2,6 +2,7 @@
 
 import pytest
 from support.attaching import (
+    RISKS,
     SOURCES,
     WAITS,
     WORK,
@@ -16,7 +17,7 @@ from support.native import build_once
 from support.product import blamed, line_of
 
 
-@pytest.mark.parametrize("kinds", [*([kind] for kind in WAITS + WORK), WAITS + WORK], ids="-".join)
+@pytest.mark.parametrize("kinds", [*([kind] for kind in WAITS + WORK), WAITS + WORK, *RISKS], ids="-".join)
 def test_whatever_a_thread_is_doing_it_goes_on(tmp_path, kinds):
     with start_busy(kinds) as job:
         attach_briefly(job, tmp_path)

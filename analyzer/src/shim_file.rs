@@ -13,7 +13,7 @@ use leakscan_protocol::{ANALYZER_NOTE, AnalyzerNote};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 
-static SHIM: &[u8] = include_bytes!(env!("LEAKSCAN_SHIM"));
+pub static SHIM: &[u8] = include_bytes!(env!("LEAKSCAN_SHIM"));
 const NAME: &str = "libleakshim.so";
 const FOLDERS_TRIED: u64 = 8;
 

@@ -14,15 +14,24 @@ mod arch;
 mod hooks;
 mod runtime;
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Release;
+
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = construct;
+
+/// Only for `leakscan attach`, which reads it before it calls into the shim.
+#[unsafe(export_name = "leakscan_internal_is_ready")]
+static IS_READY: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn construct() {
     let is_late = leakscan_tracer::attach::notice_late_load();
     // A first `write` may come from a signal handler, where `dlsym` is not safe to call.
     hooks::output::find_real_functions();
-    if !is_late {
+    if is_late {
+        IS_READY.store(true, Release);
+    } else {
         leakscan_tracer::process::start_tracing();
     }
 }

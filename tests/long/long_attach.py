@@ -5,6 +5,7 @@ import os
 import pytest
 from support import pythons
 from support.attaching import (
+    RISKS,
     SOURCES,
     WAITS,
     WORK,
@@ -27,12 +28,12 @@ def test_threads(tmp_path, kinds):
         job.finish(by_signal=True)
 
 
-@pytest.mark.parametrize("kind", WORK + WAITS)
-def test_the_only_thread(tmp_path, kind):
-    """A fresh process every ten times, since only the first attach loads the shim."""
-    for _ in range(TIMES // 100):
-        with start_busy([kind]) as job:
-            for _ in range(10):
+@pytest.mark.parametrize("kinds", [*([kind] for kind in WORK + WAITS), *RISKS], ids="-".join)
+def test_fresh_processes(tmp_path, kinds):
+    """Only the first attach loads the shim."""
+    for _ in range(TIMES // 20):
+        with start_busy(kinds) as job:
+            for _ in range(2):
                 attach_briefly(job, tmp_path)
             job.finish(by_signal=True)
 

@@ -14,7 +14,7 @@ from support.native import build_once
 from support.product import LEAKSCAN, PROGRAMS, leakscan, report, user_env
 
 SOURCES = PROGRAMS / "attach"
-WAITS = ["reading", "polling", "epolling", "sleeping", "receiving", "semaphore", "signalled"]
+WAITS = ["reading", "polling", "epolling", "sleeping", "receiving", "semaphore", "signalled", "messages"]
 WORK = ["registers", "allocating", "forking", "loading"]
 
 
@@ -88,9 +88,14 @@ def attached(pid, trace, *flags, **options):
     attachment.wait()
 
 
+# Each of these could deadlock a thread that loads a library, or break a child's loader.
+RISKS = [["identities", "reading", "allocating"], ["holding", "listing"], ["forking", "reading"]]
+
+
 def start_busy(kinds):
     plugin = build_once(PROGRAMS / "hosts/plugin.c", "-shared", "-fPIC")
-    return RunningJob([build_once(SOURCES / "busy.c", "-march=native", "-lm"), *kinds, plugin])
+    env = {} if "loading" in kinds else {"CHILD_LOADS": 1}
+    return RunningJob([build_once(SOURCES / "busy.c", "-march=native", "-lm"), *kinds, plugin], env=env)
 
 
 def attach_briefly(job, folder):

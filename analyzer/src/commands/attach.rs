@@ -5,13 +5,12 @@ mod interrupts;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueHint;
-use leakscan_attach::{Descendants, Process, Progress, Refusal, run_as_job};
+use leakscan_attach::{Descendants, Process, Progress, Refusal, Shim, run_as_job};
 use leakscan_collector::{AttachedJob, Recorder, RecordingOptions, Remote, Root, listen, parse_interval};
 use leakscan_protocol::variables::RunAddress;
 use leakscan_trace::{Mode, Untraced};
@@ -143,7 +142,7 @@ pub fn run_attach(args: Args) -> Result<ExitCode> {
 }
 
 /// A shim that the job can load, and the run's socket where the job can reach it.
-fn prepare_for(job: &Process, address: &RunAddress) -> Result<(PathBuf, OwnedFd)> {
+fn prepare_for(job: &Process, address: &RunAddress) -> Result<(Shim, OwnedFd)> {
     let is_at_home = job.root_folder().is_none() && job.user() == rustix::process::geteuid().as_raw();
     let program = shim_file::own_program()?;
     let prepare = || {
@@ -152,14 +151,16 @@ fn prepare_for(job: &Process, address: &RunAddress) -> Result<(PathBuf, OwnedFd)
     };
     // SAFETY: no thread has been started yet.
     let (shim, listener) = unsafe { run_as_job(job, prepare) }?;
-    Ok((OsString::from_vec(shim).into(), listener))
+    Ok((job.shim_at(OsString::from_vec(shim).into(), shim_file::SHIM), listener))
 }
 
 fn tell_collector(remote: &Remote, pid: u32, progress: Progress) {
     match progress {
         Progress::ForkIsNext => remote.expect_fork(pid),
         Progress::Failed(Refusal::Static) => remote.add_untraced(pid, Untraced::Static),
-        Progress::Failed(Refusal::OtherUser(_)) => remote.add_untraced(pid, Untraced::Privileged),
+        Progress::Failed(Refusal::OtherUser(_) | Refusal::OtherRights) => {
+            remote.add_untraced(pid, Untraced::Privileged)
+        }
         Progress::Failed(_) => remote.add_untraced(pid, Untraced::Unknown),
     }
 }

@@ -2,6 +2,7 @@
 // It checks all that an attach could disturb: registers, errno, signals, and the results of calls that wait.
 #include <dlfcn.h>
 #include <fenv.h>
+#include <link.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
@@ -43,7 +44,7 @@ static void forking(void) {
     pid_t child = fork();
     if (child == 0) {
         churn(10);
-        _exit(7);
+        _exit(getenv("CHILD_LOADS") && !dlopen(NULL, RTLD_NOW) ? 8 : 7);
     }
     CHECK(status_of(child) == 7);
     usleep(1000);
@@ -54,6 +55,37 @@ static void loading(void) {
     CHECK(library);
     free(((void *(*)(void))dlsym(library, "plugin_allocate"))());
     CHECK(dlclose(library) == 0);
+    usleep(100);
+}
+
+static void messages(void) {
+    CHECK(!dlopen("/no/such/library.so", RTLD_NOW));
+    usleep(2000);
+    const char *message = dlerror();
+    usleep(2000);
+    CHECK(message && strstr(message, "/no/such/library.so") && !dlerror());
+}
+
+static void identities(void) { CHECK(seteuid(geteuid()) == 0); }
+
+// One thread lists the libraries under the loader's lock, and there waits for a mutex that another holds.
+static pthread_mutex_t busy = PTHREAD_MUTEX_INITIALIZER;
+
+static void holding(void) {
+    pthread_mutex_lock(&busy);
+    usleep(300);
+    pthread_mutex_unlock(&busy);
+    usleep(100);
+}
+
+static int wait_for_holder(struct dl_phdr_info *library, size_t size, void *unused) {
+    (void)library, (void)size, (void)unused;
+    pthread_mutex_lock(&busy);
+    return !pthread_mutex_unlock(&busy);
+}
+
+static void listing(void) {
+    dl_iterate_phdr(wait_for_holder, NULL);
     usleep(100);
 }
 
@@ -107,7 +139,8 @@ static const struct {
     const char *name;
     void (*step)(void);
 } KINDS[] = {KIND(registers), KIND(allocating), KIND(forking),   KIND(loading),   KIND(reading),  KIND(polling),
-             KIND(epolling),  KIND(sleeping),   KIND(receiving), KIND(semaphore), KIND(signalled)};
+             KIND(epolling),  KIND(sleeping),   KIND(receiving), KIND(semaphore), KIND(signalled), KIND(messages),
+             KIND(identities), KIND(holding),   KIND(listing)};
 
 int main(int count, char **words) {
     void (*first)(void) = NULL;

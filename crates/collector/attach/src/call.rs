@@ -1,4 +1,4 @@
-//! Has a stopped thread call the shim, and puts it back where it was.
+//! Has a stopped thread load or call the shim, and puts it back where it was.
 //!
 //! The job must go on whenever this process is killed. So a single write of the thread's registers starts the call,
 //! the stub that it runs needs no help to finish, and no trap is left for anyone to catch.
@@ -8,11 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use leakscan_protocol::{ATTACH_ENTRY, AttachRequest};
+use leakscan_protocol::AttachRequest;
 
 use crate::Refusal;
 use crate::arch::{self, Registers, SavedRegisters};
-use crate::glibc::{Functions, Glibc};
+use crate::glibc::{Essentials, Glibc};
 use crate::memory::Memory;
 use crate::thread::StoppedThread;
 
@@ -21,35 +21,50 @@ const LONGEST_CALL: Duration = Duration::from_secs(20);
 /// glibc sends it to every thread for `setuid`, and waits for them with a lock that loading needs.
 const SIGSETXID: u64 = 1 << 32;
 
-/// The values of [`CallFrame::outcome`].
-pub const LOADER_BUSY: u64 = 1;
-pub const NOT_LOADED: u64 = 2;
-pub const CALLED: u64 = 3;
+/// glibc catches it only from the first `pthread_cancel` on.
+const SIGCANCEL: u64 = 1 << 31;
 
 /// What the stub is given, on the thread's stack. Room for the vector registers follows it.
+///
+/// The stub blocks signals, saves the vector registers, `errno` and the state of `dlerror`, and tries both locks.
+/// If it gets them, it calls `function`, and `explain` too if the result is zero. Then it undoes all that, but for
+/// the signals, and waits for `patience` before it restores those and the other registers by itself.
 #[repr(C, align(64))]
 pub struct CallFrame {
-    /// The stub zeroes it when only the registers are left to restore.
+    /// The stub zeroes it when it begins to wait.
     pub is_running: u64,
-    pub outcome: u64,
-    /// The address of a reason, or zero.
-    pub message: u64,
+    /// The stub sets it once it has the locks.
+    pub was_called: u64,
+    pub result: u64,
+    /// What `explain` returned.
+    pub explanation: u64,
     pub signals_to_block: u64,
     pub signals_blocked_before: u64,
-    /// How long the stub then waits to be restored, before it does that itself.
     pub patience: libc::timespec,
-    pub functions: Functions,
+    pub essentials: Essentials,
+    /// Each of these two may be zero.
+    pub second_lock: u64,
+    pub explain: u64,
+    pub function: u64,
+    pub arguments: [u64; 2],
     pub saved: SavedRegisters,
-    pub request: AttachRequest,
-    pub entry: [u8; 32],
-    pub path: [u8; libc::PATH_MAX as usize],
+    request: AttachRequest,
+    path: [u8; libc::PATH_MAX as usize],
+}
+
+/// What the thread is to do.
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    Load(&'a Path),
+    /// With the address of the shim's function for it.
+    Request(u64, AttachRequest),
 }
 
 /// How a call went.
 pub enum Outcome {
     /// It was not made, and may be tried again.
     NotNow,
-    /// The shim's reason for failing, if it gave one and this process was in time to read it.
+    /// The reason that it failed, if it did and this process was in time to read it.
     Answered(Option<String>),
 }
 
@@ -57,14 +72,9 @@ pub struct Call<'a> {
     pub pid: u32,
     pub memory: &'a Memory,
     pub glibc: &'a Glibc,
-    pub shim: &'a Path,
-    pub request: AttachRequest,
+    pub task: Task<'a>,
     /// The signals for which the process has handlers.
     pub caught_signals: u64,
-}
-
-fn terminated<const N: usize>(text: &[u8]) -> [u8; N] {
-    std::array::from_fn(|index| text.get(index).copied().filter(|_| index < N - 1).unwrap_or(0))
 }
 
 impl Call<'_> {
@@ -95,7 +105,7 @@ impl Call<'_> {
             std::thread::sleep(POLL);
         }
 
-        let thread = StoppedThread::stop(self.pid, id)?.ok_or(Refusal::Ended)?;
+        let (thread, _) = StoppedThread::stop(self.pid, id)?.ok_or(Refusal::Ended)?;
         let stub = self.glibc.stub..self.glibc.stub + arch::stub().len() as u64;
         let is_stuck = is_running();
         if !is_stuck && !thread.registers().is_ok_and(|now| stub.contains(&now.instruction())) {
@@ -110,15 +120,13 @@ impl Call<'_> {
         if is_unblocked {
             let _ = thread.set_registers(registers);
         }
-        let message = field(offset_of!(CallFrame, message)).filter(|address| *address != 0);
-        let message = message.map(|address| self.memory.read_string(address));
-        match field(offset_of!(CallFrame, outcome)) {
-            Some(CALLED) => Ok(Outcome::Answered(message)),
-            Some(NOT_LOADED) => {
-                Err(Refusal::NotLoaded(message.unwrap_or_else(|| "its glibc does not say why".into())))
-            }
-            _ => Ok(Outcome::NotNow),
-        }
+        let nonzero = |offset: usize| field(offset).filter(|value| *value != 0);
+        let message = match self.task {
+            _ if nonzero(offset_of!(CallFrame, was_called)).is_none() => return Ok(Outcome::NotNow),
+            Task::Load(_) => nonzero(offset_of!(CallFrame, explanation)),
+            Task::Request(..) => nonzero(offset_of!(CallFrame, result)),
+        };
+        Ok(Outcome::Answered(message.map(|address| self.memory.read_string(address))))
     }
 
     fn write_stub(&self) -> Result<(), Refusal> {
@@ -131,20 +139,36 @@ impl Call<'_> {
     }
 
     fn write_frame(&self, address: u64, token: u64, registers: &Registers) -> Option<()> {
-        let frame = CallFrame {
+        let glibc = self.glibc;
+        let mut frame = CallFrame {
             is_running: token,
-            outcome: LOADER_BUSY,
-            message: 0,
+            was_called: 0,
+            result: 0,
+            explanation: 0,
             // Blocking a signal that the process ignores would make it interrupt another thread's wait.
-            signals_to_block: self.caught_signals & !SIGSETXID,
+            signals_to_block: (self.caught_signals | SIGCANCEL) & !SIGSETXID,
             signals_blocked_before: 0,
             patience: libc::timespec { tv_sec: 1, tv_nsec: 0 },
-            functions: self.glibc.functions,
+            essentials: glibc.essentials,
+            second_lock: glibc.list_lock(),
+            explain: glibc.dlerror,
+            function: glibc.dlopen,
+            arguments: [address + offset_of!(CallFrame, path) as u64, glibc.dlopen_flags],
             saved: registers.saved_for_stub(),
-            request: self.request,
-            entry: terminated(ATTACH_ENTRY.to_bytes()),
-            path: terminated(self.shim.as_os_str().as_bytes()),
+            request: AttachRequest::Detach,
+            path: [0; _],
         };
+        match self.task {
+            Task::Load(path) => {
+                let (path, room) =
+                    (path.as_os_str().as_bytes(), &mut frame.path[..libc::PATH_MAX as usize - 1]);
+                room.iter_mut().zip(path).for_each(|(slot, byte)| *slot = *byte);
+            }
+            Task::Request(function, request) => {
+                let arguments = [address + offset_of!(CallFrame, request) as u64, 0];
+                frame = CallFrame { second_lock: 0, explain: 0, function, arguments, request, ..frame };
+            }
+        }
         self.memory.write(address + size_of::<CallFrame>() as u64, &vec![0; arch::vector_bytes()])?;
         self.memory.write_value(address, &frame)
     }

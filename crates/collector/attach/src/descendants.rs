@@ -3,7 +3,6 @@
 //! A fork of an attached process has the shim already. For any other it would take a changed environment, which
 //! the job could see, so they are looked for instead.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
@@ -11,7 +10,7 @@ use leakscan_protocol::COPY_NAME;
 use leakscan_protocol::variables::RunAddress;
 
 use crate::status::{Origin, list_ids};
-use crate::{Process, Refusal};
+use crate::{Process, Refusal, Shim};
 
 /// Younger processes are mostly helpers that will be gone in a moment.
 const LEAST_AGE: Duration = Duration::from_millis(200);
@@ -49,7 +48,7 @@ impl Member {
 /// A process with all that descend from it.
 pub struct Descendants {
     root: u32,
-    shim: PathBuf,
+    shim: Shim,
     address: RunAddress,
     members: HashMap<u32, Member>,
     /// All processes at the last look.
@@ -58,7 +57,7 @@ pub struct Descendants {
 
 impl Descendants {
     /// `root` has joined the run at that address.
-    pub fn new(root: Process, shim: PathBuf, address: RunAddress) -> Self {
+    pub fn new(root: Process, shim: Shim, address: RunAddress) -> Self {
         let pid = root.pid();
         let members = Origin::read(pid).map(|origin| (pid, Member::new(origin, Some(root))));
         Self { root: pid, shim, address, members: members.into_iter().collect(), seen: HashSet::default() }

@@ -11,15 +11,13 @@ const FILE_NAMES: [&str; 6] = ["libc.so", "libc-2.", "libpthread", "libdl", "ld-
 /// Tells glibc's own `dlopen` that it is not loading the program.
 const RTLD_DLOPEN: u64 = 0x8000_0000;
 
-/// The functions that the stub calls. Those that the process lacks are zero.
+/// What the stub needs around any call. What the process lacks is zero.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Functions {
+pub struct Essentials {
     pub errno_location: u64,
-    pub dlopen: u64,
-    pub dlopen_flags: u64,
-    pub dlsym: u64,
-    pub dlerror: u64,
+    /// How far from `errno` the thread keeps the pointer to its message for `dlerror`, from glibc 2.34.
+    pub dlerror_distance: u64,
     pub try_lock: u64,
     pub unlock: u64,
     /// The loader's mutex. Without `libpthread` there is one thread, and the loader only counts.
@@ -27,7 +25,10 @@ pub struct Functions {
 }
 
 pub struct Glibc {
-    pub functions: Functions,
+    pub essentials: Essentials,
+    pub dlopen: u64,
+    pub dlopen_flags: u64,
+    pub dlerror: u64,
     /// Where there is room for the stub, in code that is never unloaded.
     pub stub: u64,
 }
@@ -49,9 +50,9 @@ impl Glibc {
 
         let flags = (libc::RTLD_NOW | libc::RTLD_GLOBAL | libc::RTLD_NODELETE) as u64;
         // Before glibc 2.34 a program without `libdl` has only the C library's own.
-        let (dlopen, dlopen_flags, dlsym) = match address("dlopen") {
-            0 => (address("__libc_dlopen_mode"), flags | RTLD_DLOPEN, address("__libc_dlsym")),
-            dlopen => (dlopen, flags, address("dlsym")),
+        let (dlopen, dlopen_flags) = match address("dlopen") {
+            0 => (address("__libc_dlopen_mode"), flags | RTLD_DLOPEN),
+            dlopen => (dlopen, flags),
         };
         let (try_lock, unlock) = (address("pthread_mutex_trylock"), address("pthread_mutex_unlock"));
         let words =
@@ -64,7 +65,7 @@ impl Glibc {
             }
         };
         let (errno_location, dlerror) = (address("__errno_location"), address("dlerror"));
-        if [errno_location, dlopen, dlsym].contains(&0) {
+        if [errno_location, dlopen].contains(&0) {
             return Err(Refusal::NotGlibc);
         }
         let spaces = parts.iter().flat_map(Module::unused_code_space);
@@ -72,9 +73,16 @@ impl Glibc {
         let stub = places
             .find(|place| place.start + arch::stub().len() as u64 <= place.end)
             .ok_or_else(|| Refusal::Failed("its C library has no unused room for leakscan's code".into()))?;
-        let functions =
-            Functions { errno_location, dlopen, dlopen_flags, dlsym, dlerror, try_lock, unlock, lock };
-        Ok(Self { functions, stub: stub.start })
+        // Both are thread-local, and so have offsets for addresses.
+        let locals = find("__libc_dlerror_result").zip(find("errno"));
+        let dlerror_distance = locals.map_or(0, |(message, errno)| message.start.wrapping_sub(errno.start));
+        let essentials = Essentials { errno_location, dlerror_distance, try_lock, unlock, lock };
+        Ok(Self { essentials, dlopen, dlopen_flags, dlerror, stub: stub.start })
+    }
+
+    /// The mutex that guards the loader's list of objects, which `dl_iterate_phdr` holds too. Or zero.
+    pub fn list_lock(&self) -> u64 {
+        if self.essentials.lock == 0 { 0 } else { self.essentials.lock + size_of::<pthread_mutex_t>() as u64 }
     }
 }
 

@@ -1,12 +1,12 @@
 //! Loads the shim into a running job, with `ptrace`.
 //!
-//! [`Process::open`] refuses a process that cannot be attached, without touching it. [`Process::request`] then has
-//! one of its threads call the shim:
+//! [`Process::check`] refuses a process that cannot be attached, without touching it. [`Process::attach`] then has
+//! one of its threads load the shim, and one call it. Each time:
 //!
-//! 1. `thread` stops that one thread, and `moment` walks its stack to see that it is in neither the allocator
-//!    nor the loader. If it is, the thread goes on and another is tried.
-//! 2. `call` points it at a stub, which takes the loader's lock, loads the shim and calls it. `glibc` finds the
-//!    functions for that in the process's memory.
+//! 1. `search` picks a thread and `thread` stops it. `moment` walks its stack to see that it is in neither the
+//!    allocator nor the loader. If it is, the thread goes on and another is tried.
+//! 2. `call` points it at a stub, which takes the loader's lock and makes the call. `glibc` finds the functions for
+//!    that in the process's memory.
 //! 3. The thread gets its registers back, so that the kernel resumes whatever call it was waiting in. If this
 //!    process has been killed by then, the stub restores them itself.
 //!
@@ -23,6 +23,9 @@ mod module;
 mod moment;
 mod process;
 mod refusal;
+mod rights;
+mod search;
+mod shim;
 mod status;
 mod surroundings;
 mod thread;
@@ -30,4 +33,5 @@ mod thread;
 pub use descendants::{Descendants, Progress};
 pub use process::Process;
 pub use refusal::Refusal;
+pub use shim::Shim;
 pub use surroundings::run_as_job;

@@ -58,8 +58,22 @@ impl<'a> Module<'a> {
         CallFrames::in_memory(&self.memory.as_file()?, index, segment)
     }
 
+    /// Whether one of its notes holds these bytes.
+    pub fn has_note(&self, bytes: &[u8]) -> bool {
+        let read = |(range, _): (Range<u64>, _)| {
+            self.memory.read_list::<u8>(range.start, LONGEST_LIST.min((range.end - range.start) as usize))
+        };
+        let mut notes = self.segments_of(elf::PT_NOTE).filter_map(read);
+        notes.any(|notes| notes.windows(bytes.len()).any(|window| window == bytes))
+    }
+
     /// The addresses of a function or a variable that it defines.
     pub fn find_symbol(&self, name: &str) -> Option<Range<u64>> {
+        self.find_versions(name)?.into_iter().next()
+    }
+
+    /// The same in each of its versions.
+    pub fn find_versions(&self, name: &str) -> Option<Vec<Range<u64>>> {
         let (section, _) = self.segments_of(elf::PT_DYNAMIC).next()?;
         let count = (section.end - section.start) as usize / size_of::<elf::Dyn64<Native>>();
         let entries = self.memory.read_list::<elf::Dyn64<Native>>(section.start, count.min(LONGEST_LIST))?;
@@ -73,13 +87,14 @@ impl<'a> Module<'a> {
             Some(hashes) => self.gnu_chain(hashes, name)?,
             None => self.sysv_chain(table(elf::DT_HASH)?, name)?,
         };
-        candidates.into_iter().find_map(|index| {
+        let definitions = candidates.into_iter().filter_map(|index| {
             let symbol: elf::Sym64<Native> = self.read_item(symbols, index)?;
             let found = self.memory.read_string(names.wrapping_add(symbol.st_name(Native).into()));
             let start = self.bias.wrapping_add(symbol.st_value(Native));
             (found == name && !symbol.is_undefined(Native))
                 .then(|| start..start.wrapping_add(symbol.st_size(Native)))
-        })
+        });
+        Some(definitions.collect())
     }
 
     fn read_item<T: object::Pod>(&self, table: u64, index: u32) -> Option<T> {

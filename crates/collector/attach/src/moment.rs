@@ -5,6 +5,7 @@
 //! is a thread that only waits there for something outside itself.
 
 use std::fs;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use leakscan_symbols::{CallFrames, ReturnAddress};
@@ -17,6 +18,15 @@ use crate::module::Module;
 const MAX_FRAMES: usize = 4096;
 /// What loading and attaching may use, with a wide margin.
 const STACK_NEEDED: u64 = 128 << 10;
+/// The C library waits in the same way under its own locks, as `setuid` does. These hold none.
+const UNTIMED_WAITS: [&str; 6] = [
+    "syscall",
+    "pthread_cond_wait",
+    "pthread_join",
+    "__pthread_timedjoin_ex",
+    "pthread_barrier_wait",
+    "sem_wait",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Code {
@@ -37,17 +47,35 @@ pub struct SystemCall {
 }
 
 impl SystemCall {
+    fn futex_command(self) -> Option<i32> {
+        let flags = libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME;
+        (self.number == libc::SYS_futex).then_some(self.arguments[1] as i32 & !flags)
+    }
+
+    fn is_untimed_futex_wait(self) -> bool {
+        self.futex_command() == Some(libc::FUTEX_WAIT) && self.arguments[3] == 0
+    }
+
+    /// Whether a stop could make it return after a part of its bytes.
+    fn is_long_transfer(self) -> bool {
+        match self.number {
+            libc::SYS_write => self.arguments[2] > libc::PIPE_BUF as u64,
+            libc::SYS_writev | libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendfile => true,
+            libc::SYS_recvfrom | libc::SYS_recvmsg => !self.is_plain_wait(),
+            _ => false,
+        }
+    }
+
     /// Whether it only waits, has done nothing when it is interrupted, and is none that a lock is held across.
     fn is_plain_wait(self) -> bool {
-        const CONTENDED: u64 = 2;
-        let [_, second, third, fourth] = self.arguments;
+        const CONTENDED: u32 = 2;
+        let [_, _, third, fourth] = self.arguments;
         let takes_all = |flags: u64| flags as i32 & libc::MSG_WAITALL != 0;
         match self.number {
             // That is how a thread waits for a mutex, which may be one of several that it needs.
+            libc::SYS_futex if self.is_untimed_futex_wait() => third as u32 != CONTENDED,
             libc::SYS_futex => {
-                let command = second as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
-                command == libc::FUTEX_WAIT_BITSET
-                    || command == libc::FUTEX_WAIT && (third as u32 as u64, fourth) != (CONTENDED, 0)
+                matches!(self.futex_command(), Some(libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET))
             }
             libc::SYS_recvfrom => !takes_all(fourth),
             libc::SYS_recvmsg => !takes_all(third),
@@ -67,6 +95,8 @@ pub enum Activity {
     Waiting(String),
     Running,
     /// A stop could cut its call short.
+    Transferring,
+    /// In any other call.
     Blocked,
 }
 
@@ -77,8 +107,25 @@ impl Activity {
         let Some(number) = words.next().and_then(|word| word.parse().ok()) else { return Self::Running };
         let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
         let call = SystemCall { number, arguments: std::array::from_fn(|_| argument().unwrap_or(0)) };
-        if call.is_plain_wait() { Self::Waiting(line) } else { Self::Blocked }
+        match call.is_plain_wait() {
+            true => Self::Waiting(line),
+            false if call.is_long_transfer() => Self::Transferring,
+            false => Self::Blocked,
+        }
     }
+}
+
+struct KnownModule {
+    code: Code,
+    tables: CallFrames,
+    /// Its functions among [`UNTIMED_WAITS`].
+    waits: Vec<Range<u64>>,
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    code: Code,
+    is_untimed_wait: bool,
 }
 
 /// Reads the stacks of one process, as long as its libraries stay the same.
@@ -86,7 +133,7 @@ pub struct StackReader<'a> {
     memory: &'a Memory,
     areas: &'a [Area],
     /// By the position of each module's first area.
-    modules: HashMap<usize, Option<(Code, CallFrames)>>,
+    modules: HashMap<usize, Option<KnownModule>>,
 }
 
 impl<'a> StackReader<'a> {
@@ -95,9 +142,13 @@ impl<'a> StackReader<'a> {
     }
 
     pub fn is_safe_moment(&mut self, registers: &Registers) -> bool {
-        let is_waiting = registers.interrupted_call().is_some_and(SystemCall::is_plain_wait);
-        self.has_room(registers.stack_pointer())
-            && self.walk_stack(registers).is_some_and(|frames| are_frames_safe(&frames, is_waiting))
+        let Some(frames) = self.walk_stack(registers) else { return false };
+        let called = frames.iter().take_while(|frame| frame.code == Code::Libc).last();
+        let is_known =
+            |call: &SystemCall| !call.is_untimed_futex_wait() || called.is_none_or(|it| it.is_untimed_wait);
+        let is_waiting = registers.interrupted_call().filter(is_known).is_some_and(SystemCall::is_plain_wait);
+        let kinds: Vec<Code> = frames.iter().map(|frame| frame.code).collect();
+        are_frames_safe(&kinds, is_waiting) && self.has_room(registers.stack_pointer())
     }
 
     fn area_at(&self, address: u64) -> Option<usize> {
@@ -107,18 +158,20 @@ impl<'a> StackReader<'a> {
 
     /// A coroutine's stack may lie anywhere, so only the main one and those above a guard page have a known end.
     fn has_room(&self, stack_pointer: u64) -> bool {
-        match self.area_at(stack_pointer).map(|index| &self.areas[..=index]) {
-            Some([.., stack]) if stack.name == "[stack]" => true,
-            Some([.., guard, stack]) => {
-                !guard.is_accessible
-                    && guard.range.end == stack.range.start
-                    && stack_pointer - stack.range.start >= STACK_NEEDED
-            }
-            _ => false,
-        }
+        let Some([.., below, stack]) = self.area_at(stack_pointer).map(|index| &self.areas[..=index]) else {
+            return false;
+        };
+        // From glibc 2.42 the guard is a page of the stack's own area, which only a read shows.
+        let is_guarded = !below.is_accessible && below.range.end == stack.range.start
+            || self.memory.read::<u8>(stack.range.start).is_none();
+        let is_usable = |lowest: u64| {
+            lowest >= stack.range.start
+                && self.memory.read_list::<u8>(lowest, STACK_NEEDED as usize).is_some()
+        };
+        stack.name == "[stack]" || is_guarded && is_usable(stack_pointer.saturating_sub(STACK_NEEDED))
     }
 
-    fn module_at(&mut self, address: u64) -> Option<&mut (Code, CallFrames)> {
+    fn module_at(&mut self, address: u64) -> Option<&mut KnownModule> {
         let below = &self.areas[..=self.area_at(address)?];
         let code = below.last().filter(|area| area.is_code && area.name.starts_with('/'))?;
         let first = below.iter().rposition(|area| area.offset == 0 && area.name == code.name)?;
@@ -132,18 +185,23 @@ impl<'a> StackReader<'a> {
                 false if module.has_interpreter() => Code::Mixed,
                 false => Code::Locking,
             };
-            Some((kind, module.call_frames()?))
+            let waits = UNTIMED_WAITS.iter().filter(|_| kind == Code::Libc);
+            let waits = waits.filter_map(|name| module.find_versions(name)).flatten().collect();
+            Some(KnownModule { code: kind, tables: module.call_frames()?, waits })
         };
         self.modules.entry(first).or_insert_with(read).as_mut()
     }
 
     /// Innermost first. None unless the walk reaches the thread's start, which it does not from a signal handler.
-    fn walk_stack(&mut self, registers: &Registers) -> Option<Vec<Code>> {
+    fn walk_stack(&mut self, registers: &Registers) -> Option<Vec<Frame>> {
         let (mut values, mut instruction, mut frames) =
             (registers.by_dwarf_number(), registers.instruction(), Vec::new());
         while frames.len() < MAX_FRAMES {
-            let (code, tables) = self.module_at(instruction)?;
-            frames.push(*code);
+            let KnownModule { code, tables, waits } = self.module_at(instruction)?;
+            frames.push(Frame {
+                code: *code,
+                is_untimed_wait: waits.iter().any(|it| it.contains(&instruction)),
+            });
             let rule = tables.rule_at(instruction)?;
             let return_address = match rule.return_address {
                 ReturnAddress::Saved(offset) => offset,

@@ -2,29 +2,23 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use foldhash::HashSet;
 use leakscan_protocol::variables::RunAddress;
 use leakscan_protocol::{ATTACH_AGAIN, AttachRequest, RunPage, RunState};
 
-use crate::call::{Call, Outcome};
+use crate::call::Task;
 use crate::glibc::Glibc;
 use crate::memory::Memory;
-use crate::moment::{Activity, StackReader};
+use crate::rights::{Rights, has_own_filter, is_foreign};
+use crate::search::Search;
+use crate::shim::{FILE_NAME as SHIM_NAME, Shim};
 use crate::status::{Origin, Status, list_ids};
-use crate::thread::StoppedThread;
 use crate::{Refusal, access, arch};
 
-/// A busy thread is mostly inside the allocator, so it is tried this often before the libraries are listed again.
-const TRIES: usize = 16;
-const BETWEEN_TRIES: Duration = Duration::from_micros(300);
-const BETWEEN_ROUNDS: Duration = Duration::from_millis(5);
 /// Long enough for the threads that were inside a hook to leave it.
 const BETWEEN_RUNS: Duration = Duration::from_millis(200);
-const SHIM_NAME: &str = "libleakshim";
 
 /// A process whose memory leakscan may read and write, for as long as it runs the same program.
 pub struct Process {
@@ -81,19 +75,16 @@ impl Process {
             self.status.text("State").starts_with('T').then_some(Refusal::Stopped),
             (has_shim && preload.is_some_and(|list| list.contains(SHIM_NAME))).then_some(Refusal::Preloaded),
             Glibc::find(&self.memory, &areas).err(),
-            self.has_own_filter().then_some(Refusal::Seccomp),
+            Rights::of(self.pid, &self.status).is_raised(self.pid).then_some(Refusal::OtherRights),
+            has_own_filter(self.pid, &self.status).then_some(Refusal::Seccomp),
             arch::has_shadow_stack(&self.status).then_some(Refusal::ShadowStack),
         ];
         faults.into_iter().flatten().next().map_or(Ok(()), Err)
     }
 
-    /// Whether it has a seccomp filter beyond those that leakscan runs under, and those of its whole container.
-    fn has_own_filter(&self) -> bool {
-        let first_in_container = Status::read(format!("{}/root/proc/1", self.pid));
-        let is_within = |other: &Status| {
-            ["Seccomp", "Seccomp_filters"].iter().all(|name| self.status.number(name) <= other.number(name))
-        };
-        ![Status::read("self"), first_in_container].iter().flatten().any(is_within)
+    /// The shim with those contents at that path, for this process and any with no more rights.
+    pub fn shim_at(&self, path: PathBuf, contents: &[u8]) -> Shim {
+        Shim::new(path, contents, Rights::of(self.pid, &self.status))
     }
 
     /// Its pid.
@@ -113,10 +104,8 @@ impl Process {
 
     /// The path of its root folder, if that is not leakscan's.
     pub fn root_folder(&self) -> Option<PathBuf> {
-        let identity =
-            |pid: &str, link| fs::metadata(format!("/proc/{pid}/{link}")).ok().map(|it| (it.dev(), it.ino()));
-        let differs = |link| identity(&self.pid.to_string(), link) != identity("self", link);
-        (differs("root") || differs("ns/mnt")).then(|| format!("/proc/{}/root", self.pid).into())
+        (is_foreign(self.pid, "root") || is_foreign(self.pid, "ns/mnt"))
+            .then(|| format!("/proc/{}/root", self.pid).into())
     }
 
     /// False once it has ended, or has run another program.
@@ -140,18 +129,24 @@ impl Process {
         Some(Recording { is_live: page.state() == RunState::Recording, trace })
     }
 
-    /// Loads the shim, which then does nothing. Each of these three waits for a safe moment for that long.
-    pub fn load_shim(&self, shim: &Path, patience: Duration) -> Result<(), Refusal> {
-        let was_attached = self.recording().is_some();
-        self.request(shim, AttachRequest::Check, patience)?;
-        if was_attached {
-            std::thread::sleep(BETWEEN_RUNS);
+    /// Loads the shim unless it is there, and gives the address of its entry. It does nothing until it is attached.
+    /// This and the next two wait for each safe moment for that long.
+    pub fn load_shim(&self, shim: &Shim, patience: Duration) -> Result<u64, Refusal> {
+        let find_entry = || shim.find_entry(&self.memory, &self.memory.areas());
+        if let Some(entry) = find_entry() {
+            return Ok(entry);
         }
-        Ok(())
+        let reason = self.run_task(shim, Task::Load(&shim.path), patience)?;
+        find_entry().ok_or_else(|| match self.is_current() {
+            true => Refusal::NotLoaded(
+                reason.unwrap_or_else(|| "it may have another build from the same path".into()),
+            ),
+            false => Refusal::Ended,
+        })
     }
 
     /// Makes it join the run at that address.
-    pub fn attach(&self, shim: &Path, address: RunAddress, patience: Duration) -> Result<(), Refusal> {
+    pub fn attach(&self, shim: &Shim, address: RunAddress, patience: Duration) -> Result<(), Refusal> {
         let has_threads = list_ids(format!("{}/task", self.pid)).len() > 1;
         let request = || self.request(shim, AttachRequest::Attach { address, has_threads }, patience);
         request().or_else(|refusal| match refusal {
@@ -169,60 +164,24 @@ impl Process {
     }
 
     /// Puts its calls back as they were, if it is still attached to a run that is over.
-    pub fn detach(&self, shim: &Path, patience: Duration) -> Result<(), Refusal> {
+    pub fn detach(&self, shim: &Shim, patience: Duration) -> Result<(), Refusal> {
         match self.recording() {
-            Some(Recording { is_live: false, .. }) => self.request(shim, AttachRequest::Detach, patience),
+            Some(Recording { is_live: false, .. })
+                if shim.find_entry(&self.memory, &self.memory.areas()).is_some() =>
+            {
+                self.request(shim, AttachRequest::Detach, patience)
+            }
             _ => Ok(()),
         }
     }
 
-    fn request(&self, shim: &Path, request: AttachRequest, patience: Duration) -> Result<(), Refusal> {
-        let (deadline, mut passed_over) = (Instant::now() + patience, HashSet::default());
-        while self.is_current() {
-            let areas = self.memory.areas();
-            let (glibc, mut stacks) =
-                (Glibc::find(&self.memory, &areas)?, StackReader::new(&self.memory, &areas));
-            let caught_signals = Status::read(self.pid).ok_or(Refusal::Ended)?.bits("SigCgt");
-            let call =
-                Call { pid: self.pid, memory: &self.memory, glibc: &glibc, shim, request, caught_signals };
-            for id in self.threads_to_try() {
-                for _ in 0..TRIES {
-                    let activity = Activity::of_thread(self.pid, id);
-                    if activity == Activity::Blocked || passed_over.contains(&activity) {
-                        break;
-                    }
-                    let Some(thread) = StoppedThread::stop(self.pid, id)? else { break };
-                    match thread.registers().ok().filter(|_| thread.is_undisturbed()) {
-                        Some(registers) if stacks.is_safe_moment(&registers) => {
-                            if let Outcome::Answered(reason) = call.make(id, thread, registers)? {
-                                return reason.map_or(Ok(()), |reason| Err(Refusal::Failed(reason)));
-                            }
-                        }
-                        // Each stop begins the time-out of some waits anew.
-                        Some(registers)
-                            if activity != Activity::Running && registers.interrupted_call().is_some() =>
-                        {
-                            passed_over.insert(activity);
-                        }
-                        _ => drop(thread),
-                    }
-                    std::thread::sleep(BETWEEN_TRIES);
-                }
-            }
-            if Instant::now() > deadline {
-                return Err(Refusal::NoSafeMoment);
-            }
-            std::thread::sleep(BETWEEN_ROUNDS);
-        }
-        Err(Refusal::Ended)
+    fn request(&self, shim: &Shim, request: AttachRequest, patience: Duration) -> Result<(), Refusal> {
+        let task = Task::Request(self.load_shim(shim, patience)?, request);
+        self.run_task(shim, task, patience)?.map_or(Ok(()), |reason| Err(Refusal::Failed(reason)))
     }
 
-    /// Waiting ones first, which lose no time, and the main one last, through which signals reach the process.
-    fn threads_to_try(&self) -> Vec<u32> {
-        let mut threads = list_ids(format!("{}/task", self.pid));
-        threads.sort_by_cached_key(|&id| {
-            (!matches!(Activity::of_thread(self.pid, id), Activity::Waiting(_)), id == self.pid)
-        });
-        threads
+    fn run_task(&self, shim: &Shim, task: Task, patience: Duration) -> Result<Option<String>, Refusal> {
+        let result = Search::new(self.pid, &self.memory, shim, task).run(patience);
+        result.map_err(|refusal| if self.is_current() { refusal } else { Refusal::Ended })
     }
 }

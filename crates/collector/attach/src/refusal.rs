@@ -25,6 +25,11 @@ pub enum Refusal {
     #[error("it belongs to another user (uid {0}); run leakscan as that user, or with sudo")]
     OtherUser(u32),
     #[error(
+        "it has more rights than the job's user, or other files, as a set-user-id program has; only `leakscan run` \
+         can record its total memory"
+    )]
+    OtherRights,
+    #[error(
         "the kernel's Yama module forbids it (kernel.yama.ptrace_scope is {0}); run leakscan with sudo, or allow \
          it with `sudo sysctl kernel.yama.ptrace_scope=0`"
     )]

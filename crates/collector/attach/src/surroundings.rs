@@ -1,10 +1,9 @@
 //! Acts as the job would: as its user, with its files and on its network.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow};
 use nix::sched::{CloneFlags, setns};
@@ -15,6 +14,7 @@ use rustix::net::{
 };
 
 use crate::Process;
+use crate::rights::is_foreign;
 use crate::status::Status;
 
 const LONGEST_ANSWER: usize = 16 << 10;
@@ -58,12 +58,9 @@ pub unsafe fn run_as_job(
 
 fn enter_surroundings(job: &Process) -> Result<()> {
     let pid = job.pid();
-    let foreign_namespace = |kind: &str| {
-        let file = File::open(format!("/proc/{pid}/ns/{kind}")).ok()?;
-        (file.metadata().ok()?.ino() != fs::metadata(format!("/proc/self/ns/{kind}")).ok()?.ino())
-            .then_some(file)
-    };
-    let (users, network) = (foreign_namespace("user"), foreign_namespace("net"));
+    let foreign_namespace =
+        |link: &str| File::open(format!("/proc/{pid}/{link}")).ok().filter(|_| is_foreign(pid, link));
+    let (users, network) = (foreign_namespace("ns/user"), foreign_namespace("ns/net"));
     let root = job.root_folder().map(File::open).transpose().context("cannot open its root folder")?;
     let cannot_enter = "cannot enter its container; run leakscan with sudo, or inside the container";
     // Whoever started a container without being root has all rights inside it.

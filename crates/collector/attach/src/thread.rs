@@ -23,8 +23,8 @@ pub struct StoppedThread {
 }
 
 impl StoppedThread {
-    /// None if the thread has ended.
-    pub fn stop(pid: u32, id: u32) -> Result<Option<Self>, Refusal> {
+    /// With its status. None if the thread has ended.
+    pub fn stop(pid: u32, id: u32) -> Result<Option<(Self, Status)>, Refusal> {
         let living = || Status::read(format!("{pid}/task/{id}")).filter(|status| !status.is_dead());
         let thread = Pid::from_raw(id as i32);
         // Without this option, a stop at a system call would turn into a fatal signal if this process died.
@@ -41,7 +41,7 @@ impl StoppedThread {
             let _ = stopped.set_registers(resumable);
         }
         // The id may have gone to a thread of another process.
-        Ok(living().map(|_| stopped))
+        Ok(living().map(|status| (stopped, status)))
     }
 
     /// False if it is about to get a signal, or its whole process has been stopped.

@@ -6,7 +6,10 @@ use crate::variables::RunAddress;
 
 /// The shim's function that takes an [`AttachRequest`]. It returns null, or the reason that it failed.
 pub const ATTACH_ENTRY: &CStr = c"leakscan_internal_attach";
-/// The reason that it gives when it had to end an earlier recording first. Threads may still be inside the hooks
+/// A byte of the shim's, which is set once that function may be called. It never is in a shim that was preloaded,
+/// or in a child that was forked while the shim was being loaded.
+pub const ATTACH_READY: &CStr = c"leakscan_internal_is_ready";
+/// The reason that the function gives when it had to end an earlier recording first. Threads may still be inside the hooks
 /// then, so the request is to be made again a little later.
 pub const ATTACH_AGAIN: &CStr = c"it was still attached to a leakscan that had been killed";
 
@@ -14,8 +17,6 @@ pub const ATTACH_AGAIN: &CStr = c"it was still attached to a leakscan that had b
 #[derive(Clone, Copy)]
 #[repr(C, u64)]
 pub enum AttachRequest {
-    /// Only says whether the shim could be attached.
-    Check,
     /// Redirects the process's calls to the hooks, and joins a run.
     Attach {
         /// The run's socket.

@@ -23,7 +23,7 @@ mod size;
 pub mod variables;
 mod work;
 
-pub use attach::{ATTACH_AGAIN, ATTACH_ENTRY, AttachRequest};
+pub use attach::{ATTACH_AGAIN, ATTACH_ENTRY, ATTACH_READY, AttachRequest};
 pub use block_event::{BlockEvent, BlockHome};
 pub use chance::{Chance, LARGE_BLOCK};
 pub use cuda::{CudaChange, PinnedBlock};

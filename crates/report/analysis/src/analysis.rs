@@ -135,7 +135,9 @@ fn judge(span: Span, options: &Options, report: &mut Report) -> Vec<f64> {
     set_epoch_length(span, report);
     if report.verdict == Verdict::Growing {
         let noise = findings.growing.iter().map(|found| found.noise_bytes as f64).fold(0.0, f64::hypot);
-        report.forecast = ranks::forecast(span, &findings.by_process, noise / findings.total.bytes);
+        let net: Vec<f64> =
+            findings.by_process.iter().map(|rate| rate * (1.0 - findings.replaced_share)).collect();
+        report.forecast = ranks::forecast(span, &net, noise / findings.total.bytes);
     }
     let (first, last) = span.ends();
     report.judged = Some(Judged {

@@ -27,7 +27,7 @@ pub use reconcile::{reconciliation, title_of};
 
 use crate::measured::common_phase;
 use crate::span::Span;
-use crate::{CommonCaller, Finding, Measure, Memory, Notice, NoticeKind, Suppressed, Suppressions};
+use crate::{CommonCaller, Finding, Measure, Memory, Notice, Suppressed, Suppressions};
 use advice::{Adviser, List};
 use describe::Describer;
 use groups::Group;
@@ -73,6 +73,8 @@ pub struct Findings {
     pub phase: Option<(usize, usize)>,
     /// What stands in the way of `growing`, in a job that was attached.
     pub doubt: Option<String>,
+    /// The part of the lines' growth that only replaces memory from before an attach.
+    pub replaced_share: f64,
     /// A rise that stands in the way of `stable`, and the title of its line if it has one.
     pub undecided: Option<(Rise, Option<String>)>,
     /// The growth per epoch that the ups and downs of the other lines could hide.
@@ -167,15 +169,15 @@ impl Findings {
             !may_be_unnamed && (job_grows || undecided_line.is_none_or(|other| other.key != line.key))
         };
         let settled = retained.settled(span).into_iter().filter(has_settled).take(MOST_LISTED);
-        let (remark, doubt) = match Turnover::find(span, &retained).filter(|_| job_grows) {
-            Some(Turnover { text, job_grows: true }) => {
-                (Some(Notice { kind: NoticeKind::Information, text }), None)
-            }
-            turnover => (None, turnover.map(|turnover| turnover.text)),
-        };
+        let turnover = Turnover::find(span, &retained).filter(|_| job_grows);
+        for finding in &mut growing {
+            let warning = turnover.as_ref().and_then(|turnover| turnover.advice_for(finding));
+            finding.advice.splice(..0, warning);
+        }
         Self {
-            notices: handover::notice(span, &retained).into_iter().chain(remark).collect(),
-            doubt,
+            notices: handover::notice(span, &retained).into_iter().collect(),
+            replaced_share: turnover.as_ref().map_or(0.0, |turnover| turnover.share),
+            doubt: turnover.and_then(|turnover| turnover.doubt),
             common_callers: callers::link(&mut growing),
             growing,
             settled: settled.map(|group| advised(List::Settled, describer.settled(group))).collect(),

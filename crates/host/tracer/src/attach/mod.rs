@@ -59,6 +59,11 @@ pub fn notice_late_load() -> bool {
     if is_late {
         IS_LOADED_LATE.store(true, Relaxed);
         session::stop_session();
+        real::resolve_functions();
+        crate::cuda::next_dlsym();
+        // Some releases of glibc hold the lock of the handlers throughout a `fork`, and the thread that loads the
+        // shim is the likeliest to be the only one that forks.
+        process::install_handlers();
         // SAFETY: the loader holds its lock for constructors.
         unsafe { imports::hide_hooks() };
     }
@@ -68,16 +73,11 @@ pub fn notice_late_load() -> bool {
 /// Returns null, or the reason that it failed.
 ///
 /// # Safety
-/// The calling thread holds the loader's lock, or is the only one, and is not inside the allocator.
+/// The shim was loaded late. The calling thread holds the loader's lock, or is the only one, and is not inside the allocator.
 pub unsafe fn serve_request(request: AttachRequest) -> *const c_char {
-    if !is_loaded_late() {
-        return c"it was started under leakscan".as_ptr();
-    }
     if session::is_collector_recording() {
         return c"another leakscan is recording it".as_ptr();
     }
-    real::resolve_functions();
-    crate::cuda::next_dlsym();
     // SAFETY: the caller's promise.
     unsafe {
         let was_attached = detach();
@@ -91,7 +91,7 @@ pub unsafe fn serve_request(request: AttachRequest) -> *const c_char {
                     (*FAILURE.0.get()).as_ptr()
                 }
             },
-            AttachRequest::Check | AttachRequest::Detach => core::ptr::null(),
+            AttachRequest::Detach => core::ptr::null(),
         }
     }
 }
@@ -101,9 +101,7 @@ pub unsafe fn serve_request(request: AttachRequest) -> *const c_char {
 #[expect(clippy::result_large_err, reason = "there is no heap to put the error in")]
 unsafe fn attach(address: RunAddress, has_threads: bool) -> Result<(), JoinError> {
     let _muted = thread::mute_recording();
-    if ATTACH_COUNT.fetch_add(1, Relaxed) == 0 {
-        process::install_handlers();
-    }
+    ATTACH_COUNT.fetch_add(1, Relaxed);
     // Libraries may have come and gone unseen.
     modules::before_dlclose();
     modules::after_dlclose();

@@ -35,7 +35,9 @@ pub fn hook_allocator() {
 pub fn prepare_hooks(mut redirect: impl FnMut(&'static [u8], usize, usize)) {
     let Some(allocator) = allocator_object() else { return };
     for hook in RELEASE_HOOKS.iter().chain(ALLOCATION_HOOKS) {
-        if let Some(function) = allocator.exported_function(hook.name.as_bytes()) {
+        // A child that was forked in the middle of a detach may still have the hook there.
+        let function = allocator.exported_function(hook.name.as_bytes()).filter(|it| *it != (hook.entry)());
+        if let Some(function) = function {
             hook.real.store(function, Relaxed);
             redirect(hook.name.as_bytes(), function, (hook.entry)());
         }
