@@ -25,7 +25,7 @@ def test_whatever_a_thread_is_doing_it_goes_on(tmp_path, kinds):
         job.finish(by_signal=True)
 
 
-@pytest.mark.parametrize("kind", ["registers", "epolling", "sleeping"])
+@pytest.mark.parametrize("kind", ["registers", "reading", "sleeping"])
 def test_the_job_goes_on_whenever_leakscan_is_killed(tmp_path, kind):
     with start_busy([kind]) as job:
         assert any(kill_while_attaching(job, tmp_path, seed) for seed in range(500))

@@ -20,7 +20,8 @@ KEEP_FRAME static void run_epoch(const char *word) {
             sink = filled(BLOCK / 2);
             free(ring.front());
             ring.pop_front();
-            ring.push_back(memset(opaque(malloc(BLOCK)), 1, BLOCK));  // replaces
+            // Another filler keeps the compiler from merging this call with those below.
+            ring.push_back(memset(opaque(malloc(BLOCK)), 2, BLOCK));  // replaces
         } else if (!strcmp(word, "leak")) {
             sink = memset(opaque(malloc(BLOCK)), 1, BLOCK);  // leak
         } else if (!strcmp(word, "new")) {
