@@ -5,7 +5,9 @@ from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
+from support.attaching import SOURCES, RunningJob, attached
 from support.browser import flame_frame
+from support.native import build_once
 from support.views import LARGE, SMALL, STORED_TRACE, job_recording, rank_traces, sized_trace
 
 
@@ -55,6 +57,13 @@ def test_hiding_a_layer_leaves_the_others_their_colours_and_sizes(open_report):
     page.keyboard.press("Enter")
     unattributed.click()
     assert heights() == [pytest.approx(both[0], abs=3), 0]
+
+
+def test_the_memory_from_before_an_attach_is_a_layer(open_report, tmp_path):
+    trace = tmp_path / "trace.bin"
+    with RunningJob([build_once(SOURCES / "steered.cpp")]) as job, attached(job.pid, trace):
+        job.do("leak")
+    expect(open_report(trace).locator("#series-earlier")).to_contain_text(re.compile(r"attach\s*8\d.* MiB"))
 
 
 def test_back_forward_and_a_reload_keep_the_controls_and_the_plots_together(open_report):

@@ -1,4 +1,4 @@
-"""Each case allocates at the line with its name. The lines that add to its holder and define that are marked too.
+"""Each case allocates at the line with its name. The lines that add to and define its holder are marked too.
 
 In the later cases, some line looks as if it kept the memory, and does not.
 """

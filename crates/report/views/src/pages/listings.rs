@@ -19,10 +19,11 @@ const LONGEST_LABEL: usize = 40;
 
 type Column = (&'static str, fn(&Row) -> Option<i64>);
 /// Each is shown unless it is always zero or always equals the live bytes.
-const OPTIONAL_COLUMNS: [Column; 7] = [
+const OPTIONAL_COLUMNS: [Column; 8] = [
     ("total", |row| row.charged),
     ("peak before", |row| row.peak),
     ("RSS", |row| row.rss),
+    ("before attach", |row| Some(row.earlier)),
     ("heap", |row| Some(row.heap)),
     ("Python", |row| Some(row.python)),
     ("mappings", |row| Some(row.mapping)),

@@ -2,6 +2,7 @@
 
 /** From the bottom of the stack up: a row's key, its name and its colour. */
 const LAYERS = [
+  ["earlier", "From before the attach", "earlier"],
   ["heap", "Heap", "heap"],
   ["python", "Python objects", "python"],
   ["mapping", "Mappings", "mapping"],
