@@ -6,6 +6,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import attach
 import overhead
 import scale
 import watch
@@ -14,7 +15,7 @@ from profilers import PROFILERS
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
-    parser.add_argument("--only", choices=["overhead", "scale", "watch"], help="one of the three parts")
+    parser.add_argument("--only", choices=["overhead", "scale", "watch", "attach"], help="run one part")
     parser.add_argument(
         "--workloads", nargs="+", choices=overhead.WORKLOADS, default=list(overhead.WORKLOADS)
     )
@@ -29,6 +30,8 @@ def main() -> None:
             scale.run(Path(folder))
         if args.only in (None, "watch"):
             watch.run(Path(folder))
+        if args.only in (None, "attach"):
+            attach.run(Path(folder))
 
 
 if __name__ == "__main__":
