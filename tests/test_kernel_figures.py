@@ -29,7 +29,7 @@ def test_a_large_job_never_waits_for_a_walk_of_its_pages_nor_passes_without_one(
     assert recording.host.stdout == ""
     report = recording.report()
     assert (report["verdict"], report["complete"], report["epochs"]["count"]) == ("inconclusive", False, 10)
-    assert "copy on write" in report["reason"]
+    assert "what forked workers copied" in report["reason"]
     assert any("not counted up to the end" in notice["text"] for notice in report["notices"])
     leakscan("check", recording.trace, "--max-growth", "100MiB", status=3)
 
