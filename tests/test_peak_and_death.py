@@ -51,6 +51,11 @@ def test_a_stable_job_mentions_its_peak_only_if_that_stands_out(small, spiky):
     assert re.match(f"STABLE .* peaks at 10\\d MiB .* in epoch 6, up from .* MiB: \\S*{SCRATCH}", screen)
 
 
+def test_what_a_leak_adds_in_the_last_epoch_is_not_called_a_peak(tmp_path):
+    text = leakscan("report", leaks.trace(leaks.build(tmp_path), 6, 32 << 10, 0, 0)).stdout
+    assert text.startswith("GROWING") and "peaks at" not in text
+
+
 def test_a_limit_on_the_peak_catches_a_spike_and_names_its_line(small, spiky):
     leakscan("check", small, "--max-peak", "64 MiB")
     assert SCRATCH in leakscan("check", spiky, "--max-peak", "64 MiB", status=1).stdout

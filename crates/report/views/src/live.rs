@@ -167,7 +167,7 @@ fn findings_table(report: &Report, findings: &[Finding]) -> Table<'static> {
         let row = Row::new([
             Line::from(for_terminal(&RateUnit::for_report(report).format_rate(finding.bytes_per_epoch)))
                 .right_aligned(),
-            units::sparkline(&finding.curve).into(),
+            units::sparkline(&finding.curve, &report.timeline).into(),
             for_terminal(&pages::finding_title(report, finding)).into(),
         ]);
         if finding.minor { row.dim() } else { row }

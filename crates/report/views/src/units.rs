@@ -1,6 +1,6 @@
 //! Figures as people read them.
 
-use leakscan_analysis::Work;
+use leakscan_analysis::{Row, Work};
 
 const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -113,12 +113,15 @@ pub fn evenly_spaced(length: usize, count: usize) -> impl Iterator<Item = usize>
     (0..count).map(move |step| step * (length - 1) / (count - 1).max(1))
 }
 
-/// The shape of a curve in a few characters.
-pub fn sparkline(curve: &[i64]) -> String {
+/// The shape of a curve in a few characters. They are evenly spaced in epochs, which the rows need not be.
+pub fn sparkline(curve: &[i64], rows: &[Row]) -> String {
+    let (first, last) = (rows.first().map_or(0, |row| row.epoch), rows.last().map_or(0, |row| row.epoch));
+    let epochs = evenly_spaced(last.saturating_sub(first) as usize + 1, SPARKLINE_BARS.min(curve.len()));
+    let row_at = |offset: usize| rows.partition_point(|row| row.epoch < first + offset as u64);
     let low = curve.iter().min().map_or(0.0, |&low| low as f64);
     let range = curve.iter().max().map_or(0.0, |&high| high as f64 - low).max(1.0);
     let bar = |value: i64| BARS[((value as f64 - low) / range * (BARS.len() - 1) as f64).round() as usize];
-    evenly_spaced(curve.len(), SPARKLINE_BARS).map(|row| bar(curve[row])).collect()
+    epochs.filter_map(|offset| curve.get(row_at(offset)).copied().map(bar)).collect()
 }
 
 #[cfg(test)]
@@ -148,12 +151,24 @@ mod tests {
         assert_eq!(numbered("rank", (0..20).step_by(2).collect()), "ranks 0, 2, 4, 6, 8, 10 and 4 more");
     }
 
+    fn rows_at(epochs: impl Iterator<Item = u64>) -> Vec<Row> {
+        epochs.map(|epoch| Row { epoch, ..Row::default() }).collect()
+    }
+
+    #[test]
+    fn steady_growth_looks_steady_where_rows_are_missing() {
+        let rows = rows_at((0..550).chain((550..=1100).step_by(50)));
+        let curve: Vec<i64> = rows.iter().map(|row| row.epoch as i64).collect();
+        assert_eq!(sparkline(&curve, &rows), "▁▂▂▃▄▄▅▅▆▇▇█");
+    }
+
     #[test]
     fn a_sparkline_spans_its_curve() {
-        assert_eq!(sparkline(&[10, 11, 12, 13, 14, 15, 16, 17]), "▁▂▃▄▅▆▇█");
-        assert_eq!(sparkline(&[5, 5]), "▁▁");
-        assert_eq!(sparkline(&[i64::MIN, i64::MAX]), "▁█");
-        assert_eq!(sparkline(&[]), "");
+        let of_each_epoch = |curve: &[i64]| sparkline(curve, &rows_at(1..=curve.len() as u64));
+        assert_eq!(of_each_epoch(&[10, 11, 12, 13, 14, 15, 16, 17]), "▁▂▃▄▅▆▇█");
+        assert_eq!(of_each_epoch(&[5, 5]), "▁▁");
+        assert_eq!(of_each_epoch(&[i64::MIN, i64::MAX]), "▁█");
+        assert_eq!(of_each_epoch(&[]), "");
         assert_eq!(evenly_spaced(100, 3).collect::<Vec<_>>(), [0, 49, 99]);
     }
 }

@@ -54,7 +54,7 @@ pub fn page_findings<'a>(prose: Prose<'a>, tree: &mut CallTree<'a>) -> Vec<PageF
 fn page_finding<'a>(prose: Prose<'a>, position: usize, tree: &mut CallTree<'a>) -> PageFinding<'a> {
     let (report, found) = (prose.report, &prose.report.findings[position]);
     let mut entry = finding::finding_entry(report, position, false);
-    let curve_as_text = sparkline(&found.curve);
+    let curve_as_text = sparkline(&found.curve, &report.timeline);
     entry.figures.retain(|figure| *figure != curve_as_text);
     add_common_caller(report, found, &mut entry.facts);
 

@@ -27,7 +27,7 @@ pub fn finding_entry(report: &Report, position: usize, with_stack: bool) -> Entr
         tone: if finding.minor { Tone::Plain } else { Tone::Bad },
         figures: vec![
             format_in_both_units(report, finding.rate_with_members(), error_with_members(report, finding)),
-            sparkline(&finding.curve),
+            sparkline(&finding.curve, &report.timeline),
             describe_growth(report, finding),
         ],
         facts,

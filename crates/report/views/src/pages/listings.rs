@@ -75,7 +75,7 @@ pub fn not_growth_sections(report: &Report, detail: Detail) -> Document {
         let when = when.map(|epoch| format!(" by epoch {epoch}")).unwrap_or_default();
         vec![
             format_size(found.rise_bytes),
-            sparkline(&found.curve),
+            sparkline(&found.curve, &report.timeline),
             format!("{how}{when}"),
             finding::finding_title(report, found),
         ]
@@ -118,7 +118,7 @@ pub fn ranks_or_processes_section(report: &Report) -> Document {
     let rate_unit = RateUnit::for_report(report);
     let figures = |name: String, bytes_per_epoch: i64, curve: &[i64], remark: String| {
         let peak = format_size(curve.iter().copied().max().unwrap_or(0));
-        let shape = if bytes_per_epoch > 0 { sparkline(curve) } else { String::new() };
+        let shape = if bytes_per_epoch > 0 { sparkline(curve, &report.timeline) } else { String::new() };
         vec![name, rate_unit.format_rate(bytes_per_epoch), peak, shape, remark]
     };
     if !report.ranks.is_empty() {

@@ -1,6 +1,6 @@
 //! What the job held at its peak and at its last moment, and how it died.
 
-use leakscan_analysis::{HeldLine, Report, Snapshot};
+use leakscan_analysis::{HeldLine, Measure, Report, Snapshot};
 
 use super::finding;
 use crate::document::{Entry, Fact, Tone};
@@ -53,12 +53,17 @@ pub fn snapshot_at_death(report: &Report) -> Option<&Snapshot> {
     report.killed.and(report.end.as_ref())
 }
 
-/// The peak, if it stands far above both the floor before it and the level that the job went on at.
+/// The peak, if it stands far above both the floor before it and the level that the job's growth took it to.
 pub fn notable_peak(report: &Report) -> Option<&Snapshot> {
     let peak = report.peak.as_ref()?;
-    let last_level = report.timeline.last().map(|row| row.charged.unwrap_or(row.live));
-    let floor = peak.floor_bytes.max(last_level?);
-    (peak.bytes.saturating_sub(floor) >= (floor / 10).clamp(NOTABLE_PEAK.0, NOTABLE_PEAK.1)).then_some(peak)
+    let last = report.timeline.last()?;
+    let at_floor = report.findings.iter().filter(|finding| finding.measure == Measure::Floor);
+    let rate: f64 = at_floor.map(|finding| finding.bytes_per_epoch as f64).sum();
+    let later_growth = rate * (report.epochs.count.saturating_sub(last.epoch) as f64 + 1.0);
+    let floor = peak.floor_bytes.max(last.charged.unwrap_or(last.live).saturating_add(later_growth as i64));
+    // The peak of several traces is the sum of each one's.
+    let always_notable = NOTABLE_PEAK.1 * report.runs.len().max(1) as i64;
+    (peak.bytes.saturating_sub(floor) >= (floor / 10).clamp(NOTABLE_PEAK.0, always_notable)).then_some(peak)
 }
 
 /// The peak, with at most `count` of the lines that make it up.
