@@ -27,7 +27,7 @@ def lines_for(report, source, mark):
 
 def test_the_lines_that_keep_the_memory_are_found():
     report = keepers().report()
-    for mark in ("global", "grouped", "helper", "local", "attribute", "module"):
+    for mark in ("global", "grouped", "helper", "local", "attribute", "unnamed", "module"):
         source = STORE if mark == "module" else KEEPERS
         expected = (line_of(source, f"adds {mark}"), line_of(source, f"defines {mark}"))
         assert lines_for(report, KEEPERS, mark) == expected, mark

@@ -6,6 +6,7 @@ In the later cases, some line looks as if it kept the memory, and does not.
 import collections
 import functools
 import heapq
+import operator
 
 import leakscan
 import store
@@ -39,6 +40,15 @@ class Video:
             pixels,
         )
         return len(pixels)
+
+
+class Previews:
+    def __init__(self):
+        self.shown = []  # defines unnamed
+
+    def update(self):
+        self.image = b"x" * SIZE  # unnamed
+        self.shown.append(self.image)  # adds unnamed
 
 
 class Logger:
@@ -98,7 +108,7 @@ def unrelated(epoch):
     alias.append(output)
 
 
-def main():
+def main(callback):
     global reset
     losses = []  # defines local
     reset = []
@@ -112,6 +122,7 @@ def main():
         reset.append(again)  # adds defined twice
         video[epoch]
         logger.record(model.step())
+        operator.methodcaller("update")(callback)
         load(epoch)
         plainly(epoch)
         two_additions()
@@ -120,4 +131,4 @@ def main():
         unrelated(epoch)
 
 
-main()
+main(Previews())

@@ -70,7 +70,9 @@ impl<'a> HolderNames<'a> {
         if matches!(root, "self" | "cls") {
             let class = file.class_around(scope);
             return class.is_some_and(|class| {
-                caller.receiver == Some(owner) || self.is_of_class(before, owner, file, class)
+                caller.receiver == Some(owner)
+                    || self.is_of_class(before, owner, file, class)
+                    || self.is_only_class_with_name(file, class)
             });
         }
         // Two names in a row do not agree by chance.
@@ -87,6 +89,18 @@ impl<'a> HolderNames<'a> {
         }
         let constructs = |it: &Statement| it.tokens.windows(4).any(|words| words == [owner, "=", name, "("]);
         owner == name || self.files.iter().flat_map(|file| &file.statements).any(constructs)
+    }
+
+    /// An object that is made in a call's arguments has no name in the code that would tell its class.
+    fn is_only_class_with_name(&self, file: &SourceFile, class: usize) -> bool {
+        self.files.iter().all(|other| {
+            let sets = other
+                .statements
+                .iter()
+                .filter(|it| it.assigned().iter().any(|&at| it.token(at) == self.name()));
+            sets.map(|it| other.class_around(it.scope))
+                .all(|own| own == Some(class) && other.path() == file.path())
+        })
     }
 
     fn has_function(&self, name: &str) -> bool {
