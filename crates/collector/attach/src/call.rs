@@ -24,7 +24,8 @@ const SIGSETXID: u64 = 1 << 32;
 /// glibc catches it only from the first `pthread_cancel` on.
 const SIGCANCEL: u64 = 1 << 31;
 
-/// What the stub is given, on the thread's stack. Room for the vector registers follows it.
+/// What the stub is given, on the thread's stack. Room for the vector registers follows it,
+/// unless they are among the saved ones.
 ///
 /// The stub blocks signals, saves the vector registers, `errno` and the state of `dlerror`, and tries both locks.
 /// If it gets them, it calls `function`, and `explain` too if the result is zero. Then it undoes all that, but for
@@ -50,6 +51,13 @@ pub struct CallFrame {
     pub saved: SavedRegisters,
     request: AttachRequest,
     path: [u8; libc::PATH_MAX as usize],
+}
+
+/// Where the stub and its [`CallFrame`] are in the process.
+#[derive(Clone, Copy)]
+pub struct StubPlace {
+    pub code: u64,
+    pub frame: u64,
 }
 
 /// What the thread is to do.
@@ -80,14 +88,18 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// The thread must be at a safe moment.
     pub fn make(&self, id: u32, mut thread: StoppedThread, registers: Registers) -> Result<Outcome, Refusal> {
+        let Some((registers, saved)) = arch::save_thread(&mut thread, registers) else {
+            return Ok(Outcome::NotNow);
+        };
         let bytes = (size_of::<CallFrame>() + arch::vector_bytes()) as u64;
         let frame =
             (registers.stack_pointer() - arch::RED_ZONE - bytes) & !(align_of::<CallFrame>() as u64 - 1);
         // Nothing else is ever on the stack at that place with this value.
         let token = !frame;
+        let place = StubPlace { code: self.glibc.stub, frame };
         self.write_stub()?;
-        if self.write_frame(frame, token, &registers).is_none()
-            || thread.set_registers(registers.entering_stub(self.glibc.stub, frame)).is_err()
+        if self.write_frame(frame, token, saved).is_none()
+            || thread.set_registers(registers.entering_stub(place)).is_err()
         {
             return Ok(Outcome::NotNow);
         }
@@ -105,21 +117,19 @@ impl Call<'_> {
             std::thread::sleep(POLL);
         }
 
-        let (thread, _) = StoppedThread::stop(self.pid, id)?.ok_or(Refusal::Ended)?;
+        let (mut thread, _) = StoppedThread::stop(self.pid, id)?.ok_or(Refusal::Ended)?;
         let stub = self.glibc.stub..self.glibc.stub + arch::stub().len() as u64;
         let is_stuck = is_running();
         if !is_stuck && !thread.registers().is_ok_and(|now| stub.contains(&now.instruction())) {
             return Ok(Outcome::Answered(None));
         }
         let blocked = field(offset_of!(CallFrame, signals_blocked_before)).ok_or(Refusal::Ended)?;
-        // If either fails, the stub does it.
-        let is_unblocked = thread.set_blocked_signals(blocked).is_ok();
         if is_stuck {
+            // If this fails, the stub does it.
+            let _ = thread.set_blocked_signals(blocked);
             return Err(Refusal::Stuck);
         }
-        if is_unblocked {
-            let _ = thread.set_registers(registers);
-        }
+        arch::restore_thread(&mut thread, registers, blocked, place);
         let nonzero = |offset: usize| field(offset).filter(|value| *value != 0);
         let message = match self.task {
             _ if nonzero(offset_of!(CallFrame, was_called)).is_none() => return Ok(Outcome::NotNow),
@@ -138,7 +148,7 @@ impl Call<'_> {
         }
     }
 
-    fn write_frame(&self, address: u64, token: u64, registers: &Registers) -> Option<()> {
+    fn write_frame(&self, address: u64, token: u64, saved: SavedRegisters) -> Option<()> {
         let glibc = self.glibc;
         let mut frame = CallFrame {
             is_running: token,
@@ -154,7 +164,7 @@ impl Call<'_> {
             explain: glibc.dlerror,
             function: glibc.dlopen,
             arguments: [address + offset_of!(CallFrame, path) as u64, glibc.dlopen_flags],
-            saved: registers.saved_for_stub(),
+            saved,
             request: AttachRequest::Detach,
             path: [0; _],
         };

@@ -113,6 +113,16 @@ impl Activity {
             false => Self::Blocked,
         }
     }
+
+    /// Whether a thread that does this must not be stopped while it runs, since it may be about to do it again.
+    pub fn is_fragile(&self) -> bool {
+        match self {
+            Self::Waiting(line) => {
+                arch::FRAGILE_WAITS.iter().any(|number| line.starts_with(&format!("{number} ")))
+            }
+            activity => *activity == Self::Transferring,
+        }
+    }
 }
 
 struct KnownModule {
@@ -203,19 +213,22 @@ impl<'a> StackReader<'a> {
                 is_untimed_wait: waits.iter().any(|it| it.contains(&instruction)),
             });
             let rule = tables.rule_at(instruction)?;
+            let top =
+                values.get(usize::from(rule.top.0)).and_then(|base| base.checked_add_signed(rule.top.1));
             let return_address = match rule.return_address {
-                ReturnAddress::Saved(offset) => offset,
-                ReturnAddress::InRegister => return None,
+                ReturnAddress::Saved(offset) => self.memory.read(top?.wrapping_add_signed(offset))?,
+                // Every outer frame has made a call, which overwrote that register.
+                ReturnAddress::InRegister => values[arch::LINK_REGISTER.filter(|_| frames.len() == 1)?],
                 ReturnAddress::None => return Some(frames),
             };
-            let top = values.get(usize::from(rule.top.0))?.checked_add_signed(rule.top.1)?;
+            let top = top?;
             for (number, offset) in rule.saved {
                 if let Some(value) = values.get_mut(usize::from(number)) {
                     *value = self.memory.read(top.wrapping_add_signed(offset))?;
                 }
             }
             values[arch::STACK_POINTER] = top;
-            instruction = self.memory.read::<u64>(top.wrapping_add_signed(return_address))?.wrapping_sub(1);
+            instruction = arch::without_signature(return_address).wrapping_sub(1);
         }
         None
     }

@@ -32,13 +32,13 @@ pub struct Search<'a> {
     passed_over: HashSet<Activity>,
     watched: HashSet<u32>,
     /// These are stopped only while they wait.
-    transferring: HashSet<u32>,
+    fragile: HashSet<u32>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(pid: u32, memory: &'a Memory, shim: &'a Shim, task: Task<'a>) -> Self {
-        let (passed_over, watched, transferring) = Default::default();
-        Self { pid, memory, shim, task, passed_over, watched, transferring }
+        let (passed_over, watched, fragile) = Default::default();
+        Self { pid, memory, shim, task, passed_over, watched, fragile }
     }
 
     /// Gives the call's message.
@@ -80,8 +80,8 @@ impl<'a> Search<'a> {
 
     fn activity_of(&mut self, id: u32) -> Activity {
         let activity = Activity::of_thread(self.pid, id);
-        if activity == Activity::Transferring {
-            self.transferring.insert(id);
+        if activity.is_fragile() {
+            self.fragile.insert(id);
         }
         activity
     }
@@ -95,7 +95,7 @@ impl<'a> Search<'a> {
             }
         }
         match self.activity_of(id) {
-            Activity::Running => Some(Activity::Running).filter(|_| !self.transferring.contains(&id)),
+            Activity::Running => Some(Activity::Running).filter(|_| !self.fragile.contains(&id)),
             wait @ Activity::Waiting(_) => Some(wait).filter(|wait| !self.passed_over.contains(wait)),
             Activity::Transferring | Activity::Blocked => None,
         }

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options, regset::NT_PRSTATUS};
 use nix::unistd::Pid;
 
-use crate::arch::Registers;
+use crate::arch::{BeforeStop, Registers};
 use crate::status::Status;
 use crate::{Refusal, access};
 
@@ -17,7 +17,7 @@ const AT_SYSTEM_CALL: i32 = 0x80 | libc::SIGTRAP;
 
 /// It goes on when this is dropped, and also if this process dies.
 pub struct StoppedThread {
-    id: Pid,
+    pub id: Pid,
     /// Why it is stopped, as `waitid` says it.
     stop: i32,
 }
@@ -27,6 +27,7 @@ impl StoppedThread {
     pub fn stop(pid: u32, id: u32) -> Result<Option<(Self, Status)>, Refusal> {
         let living = || Status::read(format!("{pid}/task/{id}")).filter(|status| !status.is_dead());
         let thread = Pid::from_raw(id as i32);
+        let before = BeforeStop::note(thread);
         // Without this option, a stop at a system call would turn into a fatal signal if this process died.
         match ptrace::seize(thread, Options::PTRACE_O_TRACESYSGOOD) {
             Ok(()) => {}
@@ -36,10 +37,7 @@ impl StoppedThread {
         let _ = ptrace::interrupt(thread);
         let Some(stop) = wait_for_stop(thread) else { return Ok(None) };
         let stopped = Self { id: thread, stop };
-        if let Some(resumable) = stopped.registers().ok().and_then(|registers| registers.with_wait_resumed())
-        {
-            let _ = stopped.set_registers(resumable);
-        }
+        before.resume_wait(&stopped);
         // The id may have gone to a thread of another process.
         Ok(living().map(|status| (stopped, status)))
     }
@@ -50,11 +48,11 @@ impl StoppedThread {
     }
 
     pub fn registers(&self) -> io::Result<Registers> {
-        Ok(Registers(ptrace::getregset::<NT_PRSTATUS>(self.id)?))
+        Ok(Registers::new(ptrace::getregset::<NT_PRSTATUS>(self.id)?, self))
     }
 
     pub fn set_registers(&self, registers: Registers) -> io::Result<()> {
-        Ok(ptrace::setregset::<NT_PRSTATUS>(self.id, registers.0)?)
+        Ok(ptrace::setregset::<NT_PRSTATUS>(self.id, registers.general())?)
     }
 
     pub fn set_blocked_signals(&self, mask: u64) -> io::Result<()> {
@@ -68,15 +66,26 @@ impl StoppedThread {
     /// Lets it run until it begins a system call. False if it stopped for something else first.
     pub fn run_to_system_call(&mut self) -> io::Result<bool> {
         ptrace::syscall(self.id, None)?;
-        self.stop = wait_for_stop(self.id).ok_or(Errno::ESRCH)?;
+        self.wait()?;
         Ok(self.stop == AT_SYSTEM_CALL)
+    }
+
+    /// Waits for its next stop, once it has been resumed.
+    pub fn wait(&mut self) -> io::Result<()> {
+        self.stop = wait_for_stop(self.id).ok_or(Errno::ESRCH)?;
+        Ok(())
+    }
+
+    /// The signal that it is about to get, or zero. A stop for a signal has that signal's number.
+    pub fn signal(&self) -> i32 {
+        if self.stop <= libc::SIGRTMAX() { self.stop } else { 0 }
     }
 }
 
 impl Drop for StoppedThread {
     fn drop(&mut self) {
-        // A stop for a signal has that signal's number, and the thread must still get it.
-        let signal = if self.stop <= libc::SIGRTMAX() { self.stop } else { 0 };
+        // The thread must still get it.
+        let signal = self.signal();
         // SAFETY: it takes no pointers. `nix` has no type for real-time signals.
         if unsafe { libc::ptrace(libc::PTRACE_DETACH, self.id.as_raw(), 0usize, signal as usize) } != 0 {
             // It was killed meanwhile, and its parent hears of that only after its tracer has.

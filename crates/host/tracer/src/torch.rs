@@ -12,10 +12,10 @@ use leakscan_loader::{LoadedObject, loaded_objects};
 use leakscan_protocol::BlockHome;
 
 use crate::arch::{SavedCall, call_then_jump};
-use crate::blocks;
 use crate::modules::{self, UNWINDER};
 use crate::real::{self, Pointer};
 use crate::sampler::{self, Domain::Heap};
+use crate::{attach, blocks};
 
 const ALLOCATE_NAME: &CStr = c"_ZN3c109alloc_cpuEm";
 const FREE_NAME: &CStr = c"_ZN3c108free_cpuEPv";
@@ -32,9 +32,21 @@ pub(crate) fn is_allocator(module: u16) -> bool {
     module != 0 && module == ALLOCATOR.load(Relaxed)
 }
 
-/// The library may be gone, and may come back elsewhere.
+pub(crate) fn is_hook(name: &[u8]) -> bool {
+    [ALLOCATE_NAME, FREE_NAME].map(CStr::to_bytes).contains(&name)
+}
+
+/// The real function for one of the two hooks, if PyTorch is loaded and has an allocator of its own. No redirection
+/// may be in force.
+pub(crate) fn function_to_redirect(name: &[u8]) -> Option<usize> {
+    let function = if name == ALLOCATE_NAME.to_bytes() { &ALLOCATE } else { &FREE };
+    (search_libraries() && ALLOCATOR.load(Relaxed) != 0).then(|| function.load(Relaxed))
+}
+
+/// The library may be gone, and may come back elsewhere. After an attach only the one that was redirected calls the
+/// hooks, and a new search would find the hooks in its symbol table.
 pub(crate) fn after_dlclose() {
-    if IS_FOUND.load(Relaxed) {
+    if IS_FOUND.load(Relaxed) && !attach::is_loaded_late() {
         IS_FOUND.store(false, Relaxed);
     }
 }

@@ -13,7 +13,7 @@ use super::{UnderLoaderLock, other_objects, shim_object};
 use crate::cuda::{self, CudaFunction};
 use crate::modules::UNWINDER;
 use crate::session::{self, JoinError, join_error};
-use crate::{operators, real};
+use crate::{operators, real, torch};
 
 /// The shim's hooks, those for an allocator, and one for each of CUDA's thunks.
 const MAX_REDIRECTIONS: usize = 256;
@@ -30,16 +30,13 @@ const HEAP: [&[u8]; 9] = [
     b"pvalloc",
 ];
 /// The real ones of the first three call the functions above through the symbol table. The hooks
-/// for spawning only name children, which `leakscan attach` finds by itself. Those for PyTorch on aarch64 look the
-/// real functions up at their first call, and would find themselves.
-const NOT_REDIRECTED: [&[u8]; 8] = [
+/// for spawning only name children, which `leakscan attach` finds by itself.
+const NOT_REDIRECTED: [&[u8]; 6] = [
     b"reallocarray",
     b"free_sized",
     b"free_aligned_sized",
     b"posix_spawn",
     b"posix_spawnp",
-    b"_ZN3c109alloc_cpuEm",
-    b"_ZN3c108free_cpuEPv",
     b"__asan_default_options",
 ];
 
@@ -144,6 +141,9 @@ pub unsafe fn redirect_calls() -> Result<bool, JoinError> {
             // SAFETY: the caller's promise.
             let providers = unsafe { other_objects() }.filter_map(|object| object.exported_function(name));
             providers.for_each(|real| redirections.add(name, real, cuda::thunk_for(function, real)));
+        } else if torch::is_hook(name) {
+            let real = torch::function_to_redirect(name);
+            real.into_iter().for_each(|real| redirections.add(name, real, addresses.start));
         } else if !NOT_REDIRECTED.contains(&name) && !is_programs(name) && (has_heap || !HEAP.contains(&name))
         {
             // SAFETY: the caller's promise.
