@@ -92,7 +92,12 @@ impl PinnedObject {
 
     /// Whether it refers to another object's symbol of that name.
     pub fn imports_symbol(self, name: &[u8]) -> bool {
-        self.dynamic_section().is_some_and(|section| section.undefined_symbols().any(|it| it.name == name))
+        let Some(section) = self.dynamic_section() else { return false };
+        // The GNU hash table of an object that exports nothing counts only the null symbol.
+        match section.symbols().nth(1) {
+            Some(_) => section.undefined_symbols().any(|it| it.name == name),
+            None => self.symbol_references().any(|it| it.name() == name),
+        }
     }
 
     /// The parts of its writable segments that have their first contents in the file, and stay writable.
