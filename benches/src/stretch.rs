@@ -31,7 +31,7 @@ pub fn write(trace: &Trace, writer: &mut Writer<File>, hours: u64, workers: u32,
     let (mut current, mut random) = (vec![None; workers as usize + 1], 1u64);
     let (mut now, mut epoch) = (0, 0);
     while now < length {
-        let next_marker = epoch * (length / epochs);
+        let next_marker = epoch * length.div_ceil(epochs);
         now = next_marker.min(now + (now / 64).clamp(SECOND / 20, 120 * SECOND));
         let marker = (now == next_marker && epoch < epochs).then(|| {
             epoch += 1;
