@@ -1,8 +1,10 @@
 """What `leakscan attach` finds in a job that was started without leakscan."""
 
 import os
+import re
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from support import glibc, pythons
@@ -66,6 +68,16 @@ def test_a_library_that_is_loaded_later_is_followed(tmp_path, steered):
     plugin = build_once(PROGRAMS / "native/plugin.c", *flags)
     [finding] = major(record_word(steered, tmp_path, plugin).report)
     assert (finding["blame"]["function"], finding["bytes_per_epoch"]) == ("keep", EPOCH_BYTES)
+
+
+def test_data_that_the_job_never_touched_is_not_read(tmp_path):
+    library = build(SOURCES / "large_data.c", tmp_path, "-shared", "-fPIC")
+    with RunningJob([build_once(STEERED)], env={"LD_PRELOAD": library}) as job:
+        assert record_word(job, tmp_path, "idle").report["epochs"]["count"] == 12
+        areas = Path(f"/proc/{job.pid}/smaps").read_text()
+        job.finish()
+    resident = re.findall(rf"{re.escape(str(library))}\n(?:.*\n)*?Rss: +(\d+) kB", areas)
+    assert 0 < sum(map(int, resident)) * KIB < 8 * MIB
 
 
 def test_earlier_memory_is_one_block_and_freeing_it_is_nothing_else(tmp_path, steered):
