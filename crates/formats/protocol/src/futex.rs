@@ -1,7 +1,8 @@
 //! Waiting on a word that two processes share. These may change `errno`.
 
-use core::sync::atomic::AtomicU32;
 use core::time::Duration;
+
+use crate::atomic::AtomicU32;
 
 /// Sleeps while the word holds `expected`, until a wake, a signal or the time-out.
 pub fn wait(word: &AtomicU32, expected: u32, timeout: Duration) {

@@ -8,11 +8,11 @@
 use core::cell::UnsafeCell;
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
 use core::time::Duration;
 
 use leakscan_kinds::Named;
 
+use crate::atomic::{AtomicU32, AtomicU64};
 use crate::{FixedText, HolderState, futex};
 
 /// What `ps` calls a copy.

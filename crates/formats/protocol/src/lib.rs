@@ -17,11 +17,19 @@ mod frame;
 pub mod futex;
 mod handshake;
 mod holders;
+#[cfg(feature = "loom")]
+pub mod model;
 mod order;
 mod pages;
 mod size;
 pub mod variables;
 mod work;
+
+#[cfg(not(feature = "loom"))]
+use core::sync::atomic;
+
+#[cfg(feature = "loom")]
+use model as atomic;
 
 pub use attach::{ATTACH_AGAIN, ATTACH_ENTRY, ATTACH_READY, AttachRequest};
 pub use block_event::{BlockEvent, BlockHome};

@@ -2,11 +2,11 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use core::time::Duration;
 
 use leakscan_ring::{Cursors, LANES, RingSet};
 
+use crate::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use crate::{FixedText, HolderRequest, WorkCounters, futex};
 
 /// Which allocations are recorded.

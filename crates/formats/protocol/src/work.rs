@@ -5,9 +5,9 @@
 //! [`Event::Work`](crate::Event::Work). That ties them to the allocations around them.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::FixedText;
+use crate::atomic::{AtomicU32, AtomicU64};
 use crate::variables::hash_bytes;
 
 /// The most units that one process can count.
