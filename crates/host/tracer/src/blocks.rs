@@ -97,9 +97,8 @@ fn home_of(block: Pointer) -> BlockHome {
     if !real::allocator_is_glibc() {
         return BlockHome::Region;
     }
-    // SAFETY: glibc keeps a chunk's size and flags in the word before the block, which has no tag. Another
-    // thread may be changing a different bit of it.
-    let flags = unsafe { (address_of(block) as *const usize).sub(1).read_volatile() };
+    // SAFETY: the block has just been allocated. glibc keeps its size and flags there.
+    let flags = unsafe { crate::arch::word_before_block(block as usize) };
     match flags & (IS_MMAPPED | NON_MAIN_ARENA) {
         0 => BlockHome::Region,
         NON_MAIN_ARENA => BlockHome::Arena,

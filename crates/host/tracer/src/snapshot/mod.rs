@@ -109,23 +109,24 @@ pub(crate) unsafe fn take_copy(moment: Moment) {
         let (began, runtime) = (sys::now(), python::scannable_runtime());
         let orders =
             copy::Orders { request, run, number: request.copies.fetch_add(1, Relaxed).wrapping_add(1) };
-        let mut cloned = (-libc::EAGAIN as isize, [0; _]);
+        // The copy overwrites every frame inside this one, so a walk of its stack must begin here.
+        let (registers, mut cloned) = (arch::registers_here(), -libc::EAGAIN as isize);
         let mut is_copy = || {
             let flags = copy::clone_flags();
             // SAFETY: the copy goes straight to `copy`, which takes no lock and never returns.
-            cloned = unsafe { arch::clone_with_registers(flags) };
-            if cloned.0 == 0 {
+            cloned = unsafe { arch::clone_process(flags) };
+            if cloned == 0 {
                 // SAFETY: this is the fresh copy.
                 unsafe { copy::leave_host(orders, flags) };
             }
-            cloned.0 == 0
+            cloned == 0
         };
         // SAFETY: the caller's promise.
         if let Some(objects) = unsafe { leakscan_holders::stop_and_copy(runtime, moment, &mut is_copy) } {
             // SAFETY: this is the copy.
             unsafe { copy::serve(orders, runtime, objects) };
         }
-        let (pid, error) = (cloned.0.max(0) as u32, cloned.0.min(0).unsigned_abs() as u32);
+        let (pid, error) = (cloned.max(0) as u32, cloned.min(0).unsigned_abs() as u32);
         slot.store(pid, Relaxed);
         session::emit_event(&Event::Snapshot {
             number: orders.number,
@@ -133,7 +134,7 @@ pub(crate) unsafe fn take_copy(moment: Moment) {
             error,
             pause_ns: sys::now().saturating_sub(began).as_nanos() as u64,
             has_python: python::is_present(),
-            registers: &cloned.1,
+            registers: &registers,
         });
         run.wake_collector();
     });

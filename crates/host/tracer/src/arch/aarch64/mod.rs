@@ -71,32 +71,61 @@ fn thread_pointer() -> usize {
     pointer
 }
 
-/// `clone` without a new stack. Returns the kernel's result, with the instruction pointer, the stack pointer
-/// and the callee-saved registers at the call.
-///
-/// # Safety
-/// The flags must make a copy of the process, which then has only this thread and may take no lock.
+/// The instruction pointer, the stack pointer and the callee-saved registers, in the caller's frame.
 #[inline(always)]
-pub(crate) unsafe fn clone_with_registers(flags: libc::c_int) -> (isize, [u64; 13]) {
-    let result: isize;
-    let mut registers = [0u64; 13];
-    // SAFETY: the caller's promise. It writes only the array.
+pub(crate) fn registers_here() -> [u64; 13] {
+    let mut registers = [0u64; _];
+    // SAFETY: it writes only the array.
     unsafe {
         asm!(
             "adr x30, .", "mov x10, sp",
             "stp x30, x10, [x9]", "stp x19, x20, [x9, 16]", "stp x21, x22, [x9, 32]", "stp x23, x24, [x9, 48]",
             "stp x25, x26, [x9, 64]", "stp x27, x28, [x9, 80]", "str x29, [x9, 96]",
-            "svc 0",
-            in("x8") libc::SYS_clone,
-            inout("x0") flags as usize => result,
-            in("x1") 0usize, in("x2") 0usize, in("x3") 0usize, in("x4") 0usize,
             in("x9") registers.as_mut_ptr(),
             // Using the link register makes the function save it, where the copy's reader looks for it.
             out("x10") _, out("x30") _,
+            options(nostack, preserves_flags),
+        );
+    }
+    registers
+}
+
+/// `clone` without a new stack. Returns the kernel's result.
+///
+/// # Safety
+/// The flags must make a copy of the process, which then has only this thread and may take no lock.
+#[inline(always)]
+pub(crate) unsafe fn clone_process(flags: libc::c_int) -> isize {
+    let result;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "svc 0",
+            in("x8") libc::SYS_clone,
+            inout("x0") flags as isize => result,
+            in("x1") 0usize, in("x2") 0usize, in("x3") 0usize, in("x4") 0usize,
             options(nostack),
         );
     }
-    (result, registers)
+    result
+}
+
+/// The word before a block of glibc's `malloc`.
+///
+/// # Safety
+/// The block is live.
+#[inline(always)]
+pub(crate) unsafe fn word_before_block(block: usize) -> usize {
+    const HWCAP2_MTE: u64 = 1 << 18;
+    let mut word = block.wrapping_sub(size_of::<usize>());
+    // With memory tagging the word has a tag of its own, and a read with any other would fault.
+    // SAFETY: this reads the auxiliary vector. glibc has this entry at hand, so `errno` is left alone.
+    if unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_MTE != 0 {
+        // SAFETY: the processor has `ldg x0, [x0]`, which only puts the memory's tag into the pointer.
+        unsafe { asm!(".inst 0xd9600000", inout("x0") word, options(readonly, nostack, preserves_flags)) };
+    }
+    // SAFETY: the caller's promise. Another thread may be changing one of its bits.
+    unsafe { (word as *const usize).read_volatile() }
 }
 
 /// `poll` for one descriptor, without being a cancellation point. The kernel has only `ppoll` here.

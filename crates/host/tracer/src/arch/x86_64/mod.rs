@@ -57,30 +57,52 @@ pub(crate) fn thread_slot() -> *const () {
     slot
 }
 
-/// `clone` without a new stack. Returns the kernel's result, with the instruction pointer, the stack pointer
-/// and the callee-saved registers at the call.
-///
-/// # Safety
-/// The flags must make a copy of the process, which then has only this thread and may take no lock.
+/// The instruction pointer, the stack pointer and the callee-saved registers, in the caller's frame.
 #[inline(always)]
-pub(crate) unsafe fn clone_with_registers(flags: libc::c_int) -> (isize, [u64; 8]) {
-    let result: isize;
-    let mut registers = [0u64; 8];
-    // SAFETY: the caller's promise. It writes only the array.
+pub(crate) fn registers_here() -> [u64; 8] {
+    let mut registers = [0u64; _];
+    // SAFETY: it writes only the array.
     unsafe {
         asm!(
             "lea rcx, [rip]",
             "mov [r9], rcx", "mov [r9 + 8], rsp", "mov [r9 + 16], rbx", "mov [r9 + 24], rbp",
             "mov [r9 + 32], r12", "mov [r9 + 40], r13", "mov [r9 + 48], r14", "mov [r9 + 56], r15",
-            "syscall",
-            inout("rax") libc::SYS_clone => result,
-            in("rdi") flags as usize, in("rsi") 0usize, in("rdx") 0usize, in("r10") 0usize, in("r8") 0usize,
             in("r9") registers.as_mut_ptr(),
+            out("rcx") _,
+            options(nostack, preserves_flags),
+        );
+    }
+    registers
+}
+
+/// `clone` without a new stack. Returns the kernel's result.
+///
+/// # Safety
+/// The flags must make a copy of the process, which then has only this thread and may take no lock.
+#[inline(always)]
+pub(crate) unsafe fn clone_process(flags: libc::c_int) -> isize {
+    let result;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "syscall",
+            inout("rax") libc::SYS_clone as isize => result,
+            in("rdi") flags as usize, in("rsi") 0usize, in("rdx") 0usize, in("r10") 0usize, in("r8") 0usize,
             out("rcx") _, out("r11") _,
             options(nostack),
         );
     }
-    (result, registers)
+    result
+}
+
+/// The word before a block of glibc's `malloc`.
+///
+/// # Safety
+/// The block is live.
+#[inline(always)]
+pub(crate) unsafe fn word_before_block(block: usize) -> usize {
+    // SAFETY: the caller's promise. Another thread may be changing one of its bits.
+    unsafe { (block as *const usize).sub(1).read_volatile() }
 }
 
 /// `poll` for one descriptor, without being a cancellation point. Newer architectures have only `ppoll`.
