@@ -4,13 +4,15 @@ use core::ffi::{c_int, c_void};
 
 use crate::budget::IncompleteScan;
 use crate::graph::{Graph, MAX_OBJECTS};
-use crate::memory::{WORD, is_plausible, read_unchecked, try_read_word, words_at};
+use crate::memory::{WORD, bytes_at, read_unchecked};
 use crate::object::Object;
 use crate::table::MappedVec;
 use crate::{PythonRuntime, faults};
 
-/// The heads of all generations lie within this many words of each other.
-const HEADS_SPAN: usize = 24;
+/// The heads of all generations lie within this many bytes of each other.
+const HEADS_SPAN: usize = 24 * WORD;
+/// Less than a word, in Debian's build of 3.13.
+const HEAD_ALIGNMENT: usize = 4;
 /// The list that `gc.freeze` fills comes after the three generations.
 const PERMANENT: usize = 3;
 /// The low bits of a link are flags.
@@ -120,7 +122,7 @@ fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> O
         // During a collection it may be in a list that has its head on the collector's stack.
         (graph.budget.spend_steps(1) && some_head != runtime.modules() - header).then_some(())?;
     }
-    let around = (0..2 * HEADS_SPAN).map(|index| some_head + index * WORD - HEADS_SPAN * WORD);
+    let around = (some_head - HEADS_SPAN..some_head + HEADS_SPAN).step_by(HEAD_ALIGNMENT);
     let mut heads = [0; PERMANENT + 1];
     let found =
         around.filter(|&head| is_linked(head) && (next(head) == head || is_object(graph, next(head))));
@@ -140,7 +142,7 @@ fn each_linked(graph: &mut Graph, visit: impl Fn(&mut Graph, Object, bool)) -> O
 
 /// Whether both neighbours of a supposed entry link back to it.
 fn is_linked(entry: usize) -> bool {
-    let links_back = |link: usize| try_read_word(link).is_some_and(|back| back & LINK == entry);
-    matches!(words_at(entry, 2), &[next, previous]
-        if is_plausible(next & LINK) && links_back((next & LINK) + WORD) && links_back(previous & LINK))
+    let link_at = |address: usize| Some(usize::from_ne_bytes(*bytes_at(address, WORD).first_chunk()?) & LINK);
+    let from_next = link_at(entry).and_then(|next| link_at(next.wrapping_add(WORD)));
+    from_next == Some(entry) && link_at(entry + WORD).and_then(link_at) == Some(entry)
 }
