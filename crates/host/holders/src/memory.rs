@@ -60,7 +60,9 @@ fn parse_area(line: &[u8]) -> Option<Area> {
     let (start, end) = (address()?, address()?);
     let mut fields = line.split(|byte| *byte == b' ');
     let (access, inode) = (fields.nth(1)?, fields.nth(2)?);
-    matches!(access, [b'r', _, _, b'p']).then(|| Area {
+    // Some of the pages that the kernel keeps its clocks in cannot be read.
+    let is_clocks = fields.any(|name| name.starts_with(b"[vvar"));
+    (matches!(access, [b'r', _, _, b'p']) && !is_clocks).then(|| Area {
         start,
         end,
         may_be_heap: access.starts_with(b"rw") && inode == b"0",
@@ -137,5 +139,11 @@ mod tests {
         };
         let read = with_areas(c"/proc/self/maps", || (words_at(end - 2 * WORD, 8), try_read_word(end)));
         assert_eq!(read, Some((&[0, 0][..], None)));
+    }
+
+    #[test]
+    fn the_kernels_clocks_are_not_read() {
+        assert!(parse_area(b"7f00-7f20 r--p 00000000 00:00 0          [vvar]").is_none());
+        assert!(parse_area(b"7f20-7f40 r-xp 00000000 00:00 0          [vdso]").is_some());
     }
 }
