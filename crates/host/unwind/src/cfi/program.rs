@@ -186,14 +186,20 @@ impl CfiRow {
             }
             _ => return None,
         };
+        // libffi's call on aarch64 saves its registers above its frame, in room that its caller has made. That
+        // caller is found by its frame pointer, so the frame may as well end above them.
+        let raised = match (base, self.return_address) {
+            (Base::Fp, Saved::AtCfa(offset @ 0..)) => offset.checked_add(8)?,
+            _ => 0,
+        };
         let words_below = |saved| match saved {
             Saved::Unchanged => Some(0),
-            Saved::AtCfa(offset) => bytes_to_words(offset.checked_neg()?),
+            Saved::AtCfa(offset) => bytes_to_words(raised.checked_sub(offset)?),
             Saved::AtFp | Saved::Lost => None,
         };
         UnwindRule::new(FrameLayout {
             base,
-            words: bytes_to_words(offset)?,
+            words: bytes_to_words(offset.checked_add(raised)?)?,
             saved_fp: if base == Base::Realigned { 0 } else { words_below(self.fp)? },
             saved_return: words_below(self.return_address)?,
         })

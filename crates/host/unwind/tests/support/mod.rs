@@ -105,7 +105,7 @@ impl Walker {
             true
         });
         let here = expected.iter().position(|&(_, sp)| sp == regs.sp).unwrap();
-        let expected: Vec<_> =
+        let mut expected: Vec<_> =
             expected.drain(here + 1..).filter(|&(ip, _)| ip != 0).take(MAX_FRAMES - 1).collect();
 
         let found = self.stack.words().iter().zip(self.stack.pointers()).rev().skip(1);
@@ -113,6 +113,10 @@ impl Walker {
         // The frame after the signal trampoline made no call.
         if let Some(trampoline) = expected.iter().position(|&(ip, _)| is_sigreturn(ip)) {
             found[trampoline + 1].0 -= 1;
+            // In place of its stack pointer, libgcc there gives the address of the saved registers.
+            if cfg!(target_arch = "aarch64") {
+                expected[trampoline + 1].1 = found[trampoline + 1].1;
+            }
         }
         assert_eq!(found, expected);
     }
