@@ -259,9 +259,11 @@ impl Image {
             Event::Map { address, length, backing, stack, object, offset, object_resident } => {
                 let (tally, _) = self.stacks.tally_of(stack).ok_or(EventParseError)?;
                 // Which part of a file is in memory is unknown, so only a mapping of all of it gains by that.
+                // A file may be rounded up to a huge page, but the largest of those would excuse any mapping.
+                let slack = huge_page_size().min(2 << 20);
                 let is_whole = offset == 0
                     && object_resident
-                        <= checked_range(address, length)?.end.next_multiple_of(huge_page_size()) - address;
+                        <= checked_range(address, length)?.end.next_multiple_of(slack) - address;
                 let (object, object_resident) =
                     ((object != 0).then_some((object, offset)), if is_whole { object_resident } else { 0 });
                 self.add_mapping(

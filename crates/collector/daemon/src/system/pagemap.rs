@@ -160,8 +160,9 @@ mod tests {
     #[test]
     fn both_ways_count_written_pages_only() {
         const PAGES: usize = 16 << 10;
-        // So large that it is freshly mapped. Only writes in the first quarter, so that huge pages
-        // could not reach the rest.
+        // Kernels for which the entries are not needed call a huge page of zeros a file's in them.
+        rustix::thread::disable_transparent_huge_pages(true).unwrap();
+        // So large that it is freshly mapped.
         let mut memory = vec![0u8; PAGES * page_size() as usize];
         let start = memory.as_ptr() as u64 / page_size() * page_size();
         memory[..PAGES / 4 * page_size() as usize].fill(1);
