@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -8,10 +9,15 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import sharing  # noqa: E402
-from support.browser import browser, open_report  # noqa: E402, F401
-from support.product import LEAKSCAN, SHIM, execute  # noqa: E402
+from support.product import LEAKSCAN, PROCESSOR, SHIM, execute  # noqa: E402
 from support.pythons import unavailable  # noqa: E402
 from support.suites import UNSHARE  # noqa: E402
+
+# The emulated machine has no browser. A test that needs one fails there.
+if importlib.util.find_spec("playwright"):
+    from support.browser import browser, open_report  # noqa: F401
+
+collect_ignore = [] if PROCESSOR == "aarch64" else ["aarch64"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.attaching import SOURCES, RunningJob, attached
 from support.jobs import stop, wait_until
-from support.native import build, build_once
+from support.native import build_once
 from support.product import LEAKSCAN, SHIM, blamed, execute, leakscan, line_of, report
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
@@ -105,7 +105,7 @@ def test_yama_is_named_where_it_is_on(public, scope, remedy):
 @pytest.mark.parametrize("is_rootless", [False, True], ids=["root", "rootless"])
 def test_from_the_host_into_a_container(public, unshare, is_rootless):
     """It has its own processes, network and /tmp, and its program is not among the host's files."""
-    build(STEERED, public)
+    shutil.copy(build_once(STEERED), public)
     os.chmod(public, 0o777)
     inside = (
         "mount -t tmpfs none /mnt && cp steered /mnt && mount -t tmpfs none /tmp && cd / && exec /mnt/steered"

@@ -3,7 +3,7 @@
 import pytest
 from support import pythons
 from support.native import build
-from support.product import KIB, MIB, PROGRAMS, ROOT, blamed, execute, leakscan, line_of, record
+from support.product import KIB, MIB, PAGE, PROGRAMS, ROOT, blamed, execute, leakscan, line_of, record
 
 CUDA = PROGRAMS / "cuda"
 SHARED = ("-shared", "-fPIC")
@@ -158,7 +158,7 @@ def test_dlsym_answers_as_before_in_a_process_without_cuda(tmp_path):
     source = CUDA / "lookups.c"
     argv = [build(source, tmp_path), build(source, tmp_path, *SHARED, "-DPLUGIN", name="plugin.so")]
     usual = execute(argv).stdout
-    assert "default in_plugin: found" in usual and "next page size: 4096" in usual
+    assert "default in_plugin: found" in usual and f"next page size: {PAGE}" in usual
     assert record(tmp_path, argv).host.stdout == usual
 
 

@@ -4,9 +4,10 @@ import re
 import subprocess
 
 import pytest
+from support import glibc
 from support.hosts import MODES, NAMES, Host
 from support.native import build
-from support.product import PROGRAMS, SHIM, execute, preload, user_env
+from support.product import PROCESSOR, PROGRAMS, SHIM, execute, preload, user_env
 from support.sharing import once_per_run
 
 
@@ -59,18 +60,20 @@ def test_library_brings_no_runtime_of_its_own():
     assert not re.findall(r"__tls_get_addr|_Unwind_\w*|__cxa_thread_atexit\w*|rust_\w*", symbols)
     needed = set(re.findall(r"NEEDED.*\[(.*)\]", execute(["readelf", "-d", SHIM]).stdout))
     assert "libc.so.6" in needed
-    assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
+    assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", glibc.LOADER}
 
 
 def test_library_has_no_floating_point_arithmetic():
     """Any such instruction can set the host's flags, or trap. Moves and bitwise operations cannot."""
     listing = execute(["objdump", "--disassemble", "--no-show-raw-insn", SHIM]).stdout
     instructions = set(re.findall(r"^ *\w+:\t(\w+)", listing, re.MULTILINE))
-    assert "movups" in instructions
-    arithmetic = r"v?(add|sub|mul|div|sqrt|min|max|round|u?comi|cmp[a-z]*|hadd|hsub|addsub|dp)[sp][sd]"
-    assert {
-        name for name in instructions if re.fullmatch(rf"{arithmetic}|v?(cvt|f|ldmxcsr).*", name)
-    } == set()
+    x86 = r"v?(add|sub|mul|div|sqrt|min|max|round|u?comi|cmp[a-z]*|hadd|hsub|addsub|dp)[sp][sd]"
+    move, arithmetic = {
+        "x86_64": ("movups", rf"{x86}|v?(cvt|f|ldmxcsr).*"),
+        "aarch64": ("stp", r"f(?!mov).*|[su]cvtf"),
+    }[PROCESSOR]
+    assert move in instructions
+    assert {name for name in instructions if re.fullmatch(arithmetic, name)} == set()
 
 
 def test_a_thread_that_is_never_joined_keeps_little_more(tmp_path):

@@ -1,9 +1,11 @@
 """--holders in C and C++: what is in reach, what is lost, and whose members the blocks are."""
 
 from support.native import build
-from support.product import PROGRAMS, blamed, line_of, record
+from support.product import PROCESSOR, PROGRAMS, blamed, line_of, record
 
 HERE = PROGRAMS / "holders"
+# For aarch64, GCC does not say where those variables are.
+KNOWS_THREAD_LOCAL_TYPES = PROCESSOR == "x86_64"
 
 
 class Scanned:
@@ -48,7 +50,7 @@ def test_every_kind_of_root_and_container(tmp_path):
             "interior": "g_listeners → vector → Widget",
             "expired": "g_watched → vector → expired weak_ptr → Payload",
             "static": "remember::seen → map → vector",
-            "thread-local": "t_log (thread-local) → vector → string",
+            "thread-local": "t_log (thread-local) → vector" + " → string" * KNOWS_THREAD_LOCAL_TYPES,
             "local": "history in main() → map → string",
             "other thread": "results in work() → list → Payload",
         }

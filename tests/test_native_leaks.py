@@ -2,11 +2,10 @@
 
 import pytest
 from support.native import build, build_once
-from support.product import MIB, PROGRAMS, blamed, line_of, preload, record
+from support.product import MIB, PAGE, PROGRAMS, blamed, line_of, preload, record
 
 NATIVE = PROGRAMS / "native"
 ENTRY_POINTS = NATIVE / "entry_points.cpp"
-PAGE = 4096
 HEAP = "malloc calloc realloc reallocarray posix_memalign aligned_alloc memalign new valloc pvalloc"
 LEAKS = {
     **dict.fromkeys([*HEAP.split(), "failed realloc"], ("heap", 300_000)),

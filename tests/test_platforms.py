@@ -26,7 +26,7 @@ def test_no_other_hooked_function_has_versions_that_differ(version):
     for name in ("libc.so.6", "libdl.so.2", "libpthread.so.0"):
         own = execute(["cc", f"-print-file-name={name}"]).stdout.strip()
         library = glibc.sysroot(version) / "lib64" / name if version else own
-        expected = {"posix_spawn", "posix_spawnp"} if name == "libc.so.6" else set()
+        expected = glibc.CHANGED_FUNCTIONS if name == "libc.so.6" else set()
         assert hooked & glibc.symbols_with_several_behaviours(library) == expected
 
 

@@ -8,7 +8,7 @@ import json
 
 import pytest
 from support import leaks
-from support.product import MIB, ROOT, blamed, leakscan, report
+from support.product import KIB, MIB, ROOT, blamed, leakscan, report
 
 TRACE, BASELINE = ROOT / "tests/data/trace-v1.bin", ROOT / "tests/data/baseline-schema1.json"
 
@@ -64,6 +64,15 @@ def test_a_recording_of_the_first_release_gates_as_it_did():
     leakscan("check", trace, "--baseline", baseline)
     leakscan("check", trace, "--max-growth", "1MiB", "--max-peak", "32MiB")
     leakscan("check", trace, "--max-growth", "1023KiB", status=1)
+
+
+def test_a_recording_from_aarch64_counts_that_machines_pages():
+    """Each epoch kept 1 MiB, and wrote one byte of a new mapping. Pages had 64 KiB."""
+    findings = report(ROOT / "tests/data/recorded-aarch64.bin")["findings"]
+    assert [(blamed(it), it["bytes_per_epoch"], it["holder"]["path"]) for it in findings] == [
+        (("job.c", 9), MIB, "kept → array"),
+        (("job.c", 10), 64 * KIB, None),
+    ]
 
 
 def test_no_key_of_schema_1_is_gone():

@@ -9,8 +9,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
+        runner: [ubuntu-latest, ubuntu-24.04-arm]
         command: [.ci/run, scripts/test-packages]
-    runs-on: ubuntu-latest
+        # The ARM runner has 4 KiB pages, so larger ones are emulated.
+        include:
+          - runner: ubuntu-latest
+            command: scripts/test-aarch64
+    runs-on: ${{ matrix.runner }}
     # Debian, since Ubuntu has Chromium only as a snap.
     container:
       image: rust:1.95-bookworm

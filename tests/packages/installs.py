@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import native, pythons
-from support.product import PROGRAMS, ROOT, blamed, execute, line_of
+from support.product import PROCESSOR, PROGRAMS, ROOT, blamed, execute, line_of
 
 LEAK = PROGRAMS / "views/leak.c"
 JOB = PROGRAMS / "views/job.py"
@@ -72,7 +72,7 @@ def test_cargo_installs_it_from_git(tmp_path):
 
 
 def test_the_wheel_is_whole_and_needs_only_glibc_2_17(wheel, tmp_path):
-    assert re.search(r"-py3-none-.*manylinux2014_x86_64", wheel.name)
+    assert re.search(rf"-py3-none-.*manylinux2014_{PROCESSOR}", wheel.name)
     zipfile.ZipFile(wheel).extractall(tmp_path)
     assert (tmp_path / "leakscan/include/leakscan.h").read_text() == (
         ROOT / "shim/include/leakscan.h"

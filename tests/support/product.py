@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ BUILD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "r
 LEAKSCAN = BUILD / "leakscan"
 SHIM = BUILD / "libleakshim.so"
 KIB, MIB = 1 << 10, 1 << 20
+PAGE = os.sysconf("SC_PAGESIZE")
+PROCESSOR = platform.machine()
 
 
 def user_env(extra=None):

@@ -10,10 +10,13 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from support.product import PROCESSOR
+
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "leakscan-tests"
 UV = Path(sys.executable).with_name("uv")
 
 VERSIONS = (*(f"3.{minor}" for minor in range(6, 16)), "3.13t", "3.14t")
+TORCH_PYTHON = "3.13"
 
 # Every framework test shares this one environment, so that CI installs it once.
 FRAMEWORKS = (
@@ -23,7 +26,7 @@ FRAMEWORKS = (
     "numpy==2.4.6",
     "pillow",
     "scipy",
-    "tensorflow-cpu==2.22.0",
+    "tensorflow-cpu==2.22.0" if PROCESSOR == "x86_64" else "tensorflow==2.22.0",
     "torch==2.16.0",
     "torchdata",
     "transformers",
@@ -70,6 +73,10 @@ def interpreter(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     for found in pyenv.glob(f"versions/{version}.*[0-9]/bin/python"):
         return found
+    return conda_python(version)
+
+
+def conda_python(version):
     packages = [f"python={version.rstrip('t')}"] + (["python-freethreading"] if version.endswith("t") else [])
     return conda(f"python-{version}", *packages) / "bin/python"
 
@@ -102,3 +109,14 @@ def frameworks():
 def servers():
     """An interpreter with uvicorn, gunicorn, FastAPI, Flask and Django."""
     return environment("django", "fastapi", "flask", "gunicorn", "httptools", "uvicorn", "uvicorn-worker")
+
+
+def torch_for_aarch64():
+    """A folder for PYTHONPATH with PyTorch for TORCH_PYTHON. Later releases need gigabytes of CUDA."""
+    target = ["--python-platform", "aarch64-manylinux_2_28", "--python-version", TORCH_PYTHON]
+
+    def make(folder):
+        install = [UV, "pip", "install", "-q", "--python", sys.executable, *target, "--target", folder]
+        subprocess.run([*install, "torch==2.10.0"], check=True)
+
+    return cached("torch-2.10-aarch64", make)

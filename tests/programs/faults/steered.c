@@ -40,9 +40,9 @@ static void half_write(int survive) {
     struct range ring = shared(1);
     void *block = opaque(malloc(1 << 20));
     if (survive) signal(SIGSEGV, leap);
-    mprotect(ring.start + 4096, ring.bytes - 4096, PROT_READ);
+    mprotect(ring.start + PAGE, ring.bytes - PAGE, PROT_READ);
     if (!sigsetjmp(landing, 1)) free(block);
-    mprotect(ring.start + 4096, ring.bytes - 4096, PROT_READ | PROT_WRITE);
+    mprotect(ring.start + PAGE, ring.bytes - PAGE, PROT_READ | PROT_WRITE);
 }
 
 static void children(int execute) {

@@ -54,11 +54,22 @@ static void copy_on_write(int epoch) {
 static void system_call(int epoch) {
     long address;
     // Not through libc, which a preload could intercept.
+#ifdef __aarch64__
+    register long number __asm__("x8") = SYS_mmap, result __asm__("x0") = 0, length __asm__("x1") = STEP;
+    register long access __asm__("x2") = ACCESS, flags __asm__("x3") = PRIVATE, file __asm__("x4") = -1;
+    register long offset __asm__("x5") = 0;
+    __asm__ volatile("svc 0"
+                     : "+r"(result)
+                     : "r"(number), "r"(length), "r"(access), "r"(flags), "r"(file), "r"(offset)
+                     : "memory");
+    address = result;
+#else
     register long flags __asm__("r10") = PRIVATE, file __asm__("r8") = -1, offset __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "=a"(address)
                      : "0"((long)SYS_mmap), "D"(0L), "S"((long)STEP), "d"((long)ACCESS), "r"(flags), "r"(file), "r"(offset)
                      : "rcx", "r11", "memory");
+#endif
     escaped = memset((void *)address, epoch + 1, STEP);
 }
 

@@ -16,12 +16,20 @@ struct node {
 static atomic_int asked, done;
 struct node *g_kept;
 
+#ifdef __aarch64__
+#define SAVED_REGISTER "x28"
+#define RELAX "yield"
+#else
+#define SAVED_REGISTER "r15"
+#define RELAX "pause"
+#endif
+
 // It never blocks, so the kernel cannot say where its stack ends.
 static void *spin(void *unused) {
     struct node *volatile on_stack = NULL;
-    register struct node *in_register __asm__("r15") = NULL;
+    register struct node *in_register __asm__(SAVED_REGISTER) = NULL;
     for (int epoch = 0; epoch <= EPOCHS; epoch++) {
-        while (asked <= epoch) __asm__ volatile("pause" : "+r"(in_register));
+        while (asked <= epoch) __asm__ volatile(RELAX : "+r"(in_register));
         for (int step = 0; step < STEPS; step++) {
             struct node *node = calloc(1, sizeof *node);  // running thread
             node->next = on_stack;

@@ -23,9 +23,9 @@ static void *resume_all(void *unused) {
 }
 
 int main(void) {
-    char inside[BYTES], *guarded = mmap(NULL, BYTES + 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(guarded + 4096, BYTES, PROT_READ | PROT_WRITE);
-    char *stacks[COUNT] = {guarded + 4096, malloc(BYTES), inside};
+    char inside[BYTES], *guarded = mmap(NULL, BYTES + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(guarded + PAGE, BYTES, PROT_READ | PROT_WRITE);
+    char *stacks[COUNT] = {guarded + PAGE, malloc(BYTES), inside};
     for (volatile int index = 0; index < COUNT; index++) {
         memset(stacks[index], 0x5a, BYTES);
         getcontext(&contexts[index]);

@@ -23,6 +23,7 @@
             _exit(99);                                                        \
         }                                                                     \
     } while (0)
+#define PAGE ((size_t)sysconf(_SC_PAGESIZE))
 #define KEEP_FRAME __attribute__((noipa, unused, optimize("no-optimize-sibling-calls")))
 
 // Hides a value from the optimiser, which would remove or fold allocations.

@@ -21,9 +21,9 @@ static void handle(int signal) {
 int main(void) {
     // What the kernel needs, and the traditional SIGSTKSZ, above a guard page.
     size_t bytes = getauxval(AT_MINSIGSTKSZ) + 8192;
-    char *guard = mmap(NULL, 4096 + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(guard, 4096, PROT_NONE);
-    CHECK(sigaltstack(&(stack_t){.ss_sp = guard + 4096, .ss_size = bytes}, NULL) == 0);
+    char *guard = mmap(NULL, PAGE + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(guard, PAGE, PROT_NONE);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = guard + PAGE, .ss_size = bytes}, NULL) == 0);
     for (int flags = 0; flags <= SA_ONSTACK; flags += SA_ONSTACK) {
         sigaction(SIGALRM, &(struct sigaction){.sa_handler = handle, .sa_flags = flags | SA_RESTART}, NULL);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);

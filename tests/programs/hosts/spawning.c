@@ -38,7 +38,7 @@ int main(int argc, char **argv) {
     CHECK(execve("/no/such/program", again, opaque((void *)8)) == -1);
     CHECK(WEXITSTATUS(system("exit 5")) == 5);
 
-    child = syscall(SYS_fork);
+    child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (child == 0) churn(50), _exit(8);
     CHECK(status_of(child) == 8);
     static char stack[64 << 10] __attribute__((aligned(16)));

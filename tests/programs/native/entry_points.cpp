@@ -12,7 +12,8 @@
 extern "C" void free_sized(void *, size_t) __attribute__((weak));
 extern "C" void free_aligned_sized(void *, size_t, size_t) __attribute__((weak));
 
-constexpr size_t PAGE = 4096, PIECE = 3000, PIECES = 100;
+static const size_t PAGE = sysconf(_SC_PAGESIZE);
+constexpr size_t PIECE = 3000, PIECES = 100;
 constexpr int RW = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS;
 
 __attribute__((noipa)) static char *touch(void *block, size_t size) {

@@ -18,11 +18,12 @@ static void *write_until_cancelled(void *cleaned) {
 }
 
 int main(void) {
-    char *page = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *bad = page + 4096;
+    size_t size = sysconf(_SC_PAGESIZE);
+    char *page = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *bad = page + size;
     char *volatile null = NULL;
     int count, cleaned = 0;
     pthread_t thread;
-    mprotect(bad, 4096, PROT_NONE);
+    mprotect(bad, size, PROT_NONE);
 
     /* The kernel refuses these politely. */
     printf("%zd", write(1, bad, 10));

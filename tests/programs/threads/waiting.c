@@ -45,7 +45,7 @@ int main(int argc, char **argv) {
         if (is("callback")) kept = pool_make(2 * MIB, make);
         if (is("asleep") || is("busy")) {
             pool_submit(2 * MIB);
-            do is("asleep") ? usleep(20000) : getppid();
+            do is("asleep") ? usleep(20000) : rand();
             while (!pool_last);
         }
         pthread_barrier_wait(&epoch_ends);
