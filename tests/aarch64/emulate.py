@@ -108,7 +108,11 @@ def run_on_machine(root: Path, build: Path, boot: Boot) -> list[str]:
         ]
         lines = [shlex.join(command) for command in commands]
         for unit in boot.units:
-            steps = [["cd", unit.crate], ["env", f"TMPDIR={output}", unit.program, "-q"], ["touch", output / unit.program.name]]
+            steps = [
+                ["cd", unit.crate],
+                ["env", f"TMPDIR={output}", unit.program, "-q"],
+                ["touch", output / unit.program.name],
+            ]
             lines.append(" && ".join(shlex.join(map(str, step)) for step in steps))
         lines.append(shlex.join(["cd", str(ROOT)]))
         pytest += ["--durations=20", f"--basetemp={output}/tests", f"--junitxml={output}/results.xml"]

@@ -35,7 +35,7 @@ def test_signed_return_addresses_hide_no_holder(tmp_path):
     holders = {
         "main thread's frame": "history in main() → linked list → node",
         "sleeping thread's frame": "results in work() → linked list → node",
-        # GCC does not say here where a thread-local variable is, so only its symbol is known, and not its type.
+        # GCC does not say here where a thread-local variable is, so its type is not known.
         "thread-local": "t_kept (thread-local) → linked nodes",
     }
     found = record_signed(tmp_path, "standard", "--holders")
