@@ -7,5 +7,4 @@ mod waits;
 
 pub use registers::{LINK_REGISTER, Registers, STACK_POINTER, without_signature};
 pub use saved::{RED_ZONE, SavedRegisters, has_shadow_stack, restore_thread, save_thread, vector_bytes};
-pub use stub::stub;
 pub use waits::{BeforeStop, FRAGILE_WAITS, OLDER_WAITS};

@@ -5,12 +5,7 @@ use std::mem::offset_of;
 use crate::call::CallFrame;
 
 // It is copied into the process, and runs with `x19` and `sp` at its `CallFrame`.
-std::arch::global_asm!(
-    ".pushsection .rodata",
-    ".balign 4",
-    ".globl leakscan_stub_start, leakscan_stub_signal_return, leakscan_stub_end",
-    ".hidden leakscan_stub_start, leakscan_stub_signal_return, leakscan_stub_end",
-    "leakscan_stub_start:",
+crate::arch::define_stub!(
     "mov x0, {block}", "add x1, x19, {to_block}", "add x2, x19, {blocked}", "mov x3, 8",
     "mov x8, {sigprocmask}", "svc 0",
     // `rt_sigreturn` sets these two as well.
@@ -47,6 +42,7 @@ std::arch::global_asm!(
     // Unlike a sleep, `ppoll` leaves the kernel's note on how to resume the interrupted call alone.
     "mov x0, 0", "mov x1, 0", "add x2, x19, {patience}", "mov x3, 0", "mov x8, {ppoll}", "svc 0",
     "ldr x0, [x19, {is_restarting}]", "cbnz x0, 7f",
+    ".globl leakscan_stub_signal_return", ".hidden leakscan_stub_signal_return",
     "leakscan_stub_signal_return:",
     "add sp, x19, {saved}", "mov x8, {sigreturn}", "svc 0",
     // That would discard the note. But `restart_syscall` takes no arguments, which leaves `x0` free for the jump.
@@ -59,32 +55,10 @@ std::arch::global_asm!(
     "ldp x25, x26, [x0, 200]", "ldp x27, x28, [x0, 216]", "ldp x29, x30, [x0, 232]",
     // Nothing is read once the stack pointer has moved, since a handler may then overwrite it. Unlike `br`, `ret`
     // may go to an instruction that is not marked as a branch's target.
-    "ldp x8, x0, [x0, 248]", "mov sp, x8", "mov x8, {restart}", "ret x0",
-    "leakscan_stub_end:",
-    ".popsection",
-    sigprocmask = const libc::SYS_rt_sigprocmask,
+    "ldp x8, x0, [x0, 248]", "mov sp, x8", "mov x8, {restart}", "ret x0";
     sigaltstack = const libc::SYS_sigaltstack,
     sigreturn = const libc::SYS_rt_sigreturn,
     restart = const libc::SYS_restart_syscall,
-    ppoll = const libc::SYS_ppoll,
-    block = const libc::SIG_BLOCK,
-    set_mask = const libc::SIG_SETMASK,
-    is_running = const offset_of!(CallFrame, is_running),
-    was_called = const offset_of!(CallFrame, was_called),
-    result = const offset_of!(CallFrame, result),
-    explanation = const offset_of!(CallFrame, explanation),
-    to_block = const offset_of!(CallFrame, signals_to_block),
-    blocked = const offset_of!(CallFrame, signals_blocked_before),
-    patience = const offset_of!(CallFrame, patience),
-    errno_location = const offset_of!(CallFrame, essentials.errno_location),
-    dlerror_distance = const offset_of!(CallFrame, essentials.dlerror_distance),
-    try_lock = const offset_of!(CallFrame, essentials.try_lock),
-    unlock = const offset_of!(CallFrame, essentials.unlock),
-    lock = const offset_of!(CallFrame, essentials.lock),
-    second_lock = const offset_of!(CallFrame, second_lock),
-    explain = const offset_of!(CallFrame, explain),
-    function = const offset_of!(CallFrame, function),
-    arguments = const offset_of!(CallFrame, arguments),
     saved = const offset_of!(CallFrame, saved),
     is_restarting = const offset_of!(CallFrame, saved.is_restarting),
     signal_stack = const offset_of!(CallFrame, saved.signal_stack),
@@ -93,20 +67,10 @@ std::arch::global_asm!(
     records = const offset_of!(CallFrame, saved.records),
 );
 
-unsafe extern "C" {
-    static leakscan_stub_start: u8;
-    static leakscan_stub_signal_return: u8;
-    static leakscan_stub_end: u8;
-}
-
-/// The stub's machine code, which runs at any address.
-pub fn stub() -> &'static [u8] {
-    let (start, end) = (&raw const leakscan_stub_start, &raw const leakscan_stub_end);
-    // SAFETY: the two labels above enclose it, in read-only data.
-    unsafe { std::slice::from_raw_parts(start, end as usize - start as usize) }
-}
-
 /// Where in the stub it has the kernel restore the thread.
 pub fn signal_return_offset() -> u64 {
-    &raw const leakscan_stub_signal_return as u64 - &raw const leakscan_stub_start as u64
+    unsafe extern "C" {
+        static leakscan_stub_signal_return: u8;
+    }
+    &raw const leakscan_stub_signal_return as u64 - crate::arch::stub().as_ptr() as u64
 }

@@ -5,11 +5,7 @@ use std::mem::offset_of;
 use crate::call::CallFrame;
 
 // It is copied into the process, and runs with `rbx` and `rsp` at its `CallFrame`.
-std::arch::global_asm!(
-    ".pushsection .rodata",
-    ".globl leakscan_stub_start, leakscan_stub_end",
-    ".hidden leakscan_stub_start, leakscan_stub_end",
-    "leakscan_stub_start:",
+crate::arch::define_stub!(
     "mov eax, {sigprocmask}", "mov edi, {block}", "lea rsi, [rbx + {to_block}]", "lea rdx, [rbx + {blocked}]",
     "mov r10d, 8", "syscall",
     "cld",
@@ -53,41 +49,8 @@ std::arch::global_asm!(
     "2:",
     "test rdi, rdi", "jz 3f", "push rdi", "call rax", "pop rdi", "test eax, eax",
     "3:",
-    "ret",
-    "leakscan_stub_end:",
-    ".popsection",
-    sigprocmask = const libc::SYS_rt_sigprocmask,
-    ppoll = const libc::SYS_ppoll,
-    block = const libc::SIG_BLOCK,
-    set_mask = const libc::SIG_SETMASK,
-    is_running = const offset_of!(CallFrame, is_running),
-    was_called = const offset_of!(CallFrame, was_called),
-    result = const offset_of!(CallFrame, result),
-    explanation = const offset_of!(CallFrame, explanation),
-    to_block = const offset_of!(CallFrame, signals_to_block),
-    blocked = const offset_of!(CallFrame, signals_blocked_before),
-    patience = const offset_of!(CallFrame, patience),
-    errno_location = const offset_of!(CallFrame, essentials.errno_location),
-    dlerror_distance = const offset_of!(CallFrame, essentials.dlerror_distance),
-    try_lock = const offset_of!(CallFrame, essentials.try_lock),
-    unlock = const offset_of!(CallFrame, essentials.unlock),
-    lock = const offset_of!(CallFrame, essentials.lock),
-    second_lock = const offset_of!(CallFrame, second_lock),
-    explain = const offset_of!(CallFrame, explain),
-    function = const offset_of!(CallFrame, function),
-    arguments = const offset_of!(CallFrame, arguments),
+    "ret";
     has_xsave = const offset_of!(CallFrame, saved.has_xsave),
     popped = const offset_of!(CallFrame, saved.popped),
     vectors = const size_of::<CallFrame>(),
 );
-
-/// The stub's machine code, which runs at any address.
-pub fn stub() -> &'static [u8] {
-    unsafe extern "C" {
-        static leakscan_stub_start: u8;
-        static leakscan_stub_end: u8;
-    }
-    let (start, end) = (&raw const leakscan_stub_start, &raw const leakscan_stub_end);
-    // SAFETY: the two labels above enclose it, in read-only data.
-    unsafe { std::slice::from_raw_parts(start, end as usize - start as usize) }
-}
