@@ -28,15 +28,14 @@ macro_rules! define_thread_slot {
 }
 pub(crate) use define_thread_slot;
 
-/// `fork` without libc's handlers, and with a choice of the signal that the parent gets.
+/// `fork` without libc's handlers, and with `clone`'s flags, which include the signal that the parent gets.
 ///
 /// # Safety
-/// The child may only make system calls, and must not return from the caller.
-pub(crate) unsafe fn raw_fork(exit_signal: libc::c_int) -> libc::pid_t {
-    // SAFETY: with no flags and no stack, `clone` copies the process.
-    unsafe {
-        libc::syscall(libc::SYS_clone, exit_signal as usize, 0usize, 0usize, 0usize, 0usize) as libc::pid_t
-    }
+/// The flags must not share memory. The child has only this thread, may take no lock, and must never return to the
+/// job's code.
+pub(crate) unsafe fn raw_fork(flags: libc::c_int) -> libc::pid_t {
+    // SAFETY: with such flags and no stack, `clone` copies the process.
+    unsafe { libc::syscall(libc::SYS_clone, flags as usize, 0usize, 0usize, 0usize, 0usize) as libc::pid_t }
 }
 
 impl SavedCall {

@@ -110,11 +110,14 @@ pub(crate) unsafe fn take_copy(moment: Moment) {
         let orders =
             copy::Orders { request, run, number: request.copies.fetch_add(1, Relaxed).wrapping_add(1) };
         // The copy overwrites every frame inside this one, so a walk of its stack must begin here.
-        let (registers, mut cloned) = (arch::registers_here(), -libc::EAGAIN as isize);
+        let (registers, mut cloned) = (arch::registers_here(), -libc::EAGAIN);
         let mut is_copy = || {
             let flags = copy::clone_flags();
             // SAFETY: the copy goes straight to `copy`, which takes no lock and never returns.
-            cloned = unsafe { arch::clone_process(flags) };
+            cloned = match unsafe { arch::raw_fork(flags) } {
+                -1 => -sys::errno(),
+                pid => pid,
+            };
             if cloned == 0 {
                 // SAFETY: this is the fresh copy.
                 unsafe { copy::leave_host(orders, flags) };
@@ -126,7 +129,7 @@ pub(crate) unsafe fn take_copy(moment: Moment) {
             // SAFETY: this is the copy.
             unsafe { copy::serve(orders, runtime, objects) };
         }
-        let (pid, error) = (cloned.max(0) as u32, cloned.min(0).unsigned_abs() as u32);
+        let (pid, error) = (cloned.max(0) as u32, cloned.min(0).unsigned_abs());
         slot.store(pid, Relaxed);
         session::emit_event(&Event::Snapshot {
             number: orders.number,

@@ -90,26 +90,6 @@ pub(crate) fn registers_here() -> [u64; 13] {
     registers
 }
 
-/// `clone` without a new stack. Returns the kernel's result.
-///
-/// # Safety
-/// The flags must make a copy of the process, which then has only this thread and may take no lock.
-#[inline(always)]
-pub(crate) unsafe fn clone_process(flags: libc::c_int) -> isize {
-    let result;
-    // SAFETY: the caller's promise.
-    unsafe {
-        asm!(
-            "svc 0",
-            in("x8") libc::SYS_clone,
-            inout("x0") flags as isize => result,
-            in("x1") 0usize, in("x2") 0usize, in("x3") 0usize, in("x4") 0usize,
-            options(nostack),
-        );
-    }
-    result
-}
-
 /// The word before a block of glibc's `malloc`.
 ///
 /// # Safety

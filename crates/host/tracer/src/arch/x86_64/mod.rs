@@ -75,26 +75,6 @@ pub(crate) fn registers_here() -> [u64; 8] {
     registers
 }
 
-/// `clone` without a new stack. Returns the kernel's result.
-///
-/// # Safety
-/// The flags must make a copy of the process, which then has only this thread and may take no lock.
-#[inline(always)]
-pub(crate) unsafe fn clone_process(flags: libc::c_int) -> isize {
-    let result;
-    // SAFETY: the caller's promise.
-    unsafe {
-        asm!(
-            "syscall",
-            inout("rax") libc::SYS_clone as isize => result,
-            in("rdi") flags as usize, in("rsi") 0usize, in("rdx") 0usize, in("r10") 0usize, in("r8") 0usize,
-            out("rcx") _, out("r11") _,
-            options(nostack),
-        );
-    }
-    result
-}
-
 /// The word before a block of glibc's `malloc`.
 ///
 /// # Safety
