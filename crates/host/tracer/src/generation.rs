@@ -4,6 +4,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use leakscan_protocol::StackId;
+use leakscan_unwind::Table;
 
 use crate::session;
 use crate::state;
@@ -14,7 +15,7 @@ const DEFINED_SLOTS: usize = 1 << 16;
 #[repr(C)]
 pub struct SentStacks {
     /// Ids that the collector knows. An id that was pushed out is simply defined again.
-    defined: [AtomicU64; DEFINED_SLOTS],
+    defined: Table<AtomicU64, DEFINED_SLOTS>,
     generation: AtomicU64,
 }
 
@@ -41,10 +42,13 @@ impl Generation {
     #[inline(always)]
     pub fn is_defined(self, id: StackId) -> bool {
         // Pairs with `mark_defined`, so that what this thread writes follows the definition.
-        state::current().sent_stacks.defined[id.0 as usize % DEFINED_SLOTS].load(Acquire) == id.0 ^ self.0
+        let is_it = |entry: &AtomicU64| (entry.load(Acquire) == id.0 ^ self.0).then_some(());
+        state::current().sent_stacks.defined.find(id.0, is_it).is_some()
     }
 
     pub fn mark_defined(self, id: StackId) {
-        state::current().sent_stacks.defined[id.0 as usize % DEFINED_SLOTS].store(id.0 ^ self.0, Release);
+        let defined = &state::current().sent_stacks.defined;
+        let place = defined.place_for_new(id.0, |entry| entry.load(Relaxed) == 0);
+        defined.get(place).store(id.0 ^ self.0, Release);
     }
 }

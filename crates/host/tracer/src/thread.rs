@@ -24,6 +24,7 @@ pub(crate) struct ThreadState {
     pub waiters: crate::waiters::PerThread,
     /// One more than the index of the workspace that it used last.
     pub workspace: Cell<usize>,
+    pub last_stack: crate::stacks::LastStack,
     /// Counts calls of `realloc`, so that a caller can tell whether one happened beneath it.
     pub reallocs: Cell<u32>,
     /// One more than the index of the slot that has its unfinished lines of output.

@@ -10,9 +10,10 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::arch::SHIM_USES_FP;
-use crate::memory::{LiveStack, ReadMemory};
+use crate::memory::{LiveStack, load_word};
+use crate::table::{Place, Table};
 
-const SET_BITS: u32 = 14;
+const NODES: usize = 1 << 15;
 /// A node's slots come in groups of this many, which fill a word.
 const GROUP: usize = 4;
 const NODE_GROUPS: usize = 7;
@@ -26,8 +27,10 @@ const IS_LAST: u64 = 1;
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Fingerprint(pub u64);
 
-/// A slot's distance from the [`origin`], in words. Never zero.
+/// A slot's distance from the [`origin`], in words. From one to [`MAX_OFFSET`].
 pub(crate) type SlotOffset = u16;
+/// It leaves an offset's top bit free, so that one addition checks a whole group.
+pub(crate) const MAX_OFFSET: SlotOffset = SlotOffset::MAX / 2;
 
 /// An address below every slot. A saved frame pointer can be the very word that the stack pointer points at.
 #[inline(always)]
@@ -43,38 +46,72 @@ struct Node {
 }
 
 /// The slots of the stacks that were remembered. Valid when zeroed.
-pub struct SlotTrie([[Node; 2]; 1 << SET_BITS]);
+pub struct SlotTrie(Table<Node, NODES>);
+
+/// The places of a stack's first nodes. As a guess at those of another stack, any value is valid.
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+pub struct TriePath(pub u64);
+
+impl TriePath {
+    const NODES: u32 = u64::BITS / Place::BITS;
+
+    #[inline(always)]
+    fn place(self, depth: u32) -> Place {
+        self.0.unbounded_shr(depth * Place::BITS) as Place
+    }
+
+    #[inline(always)]
+    fn with_place(self, depth: u32, place: Place) -> Self {
+        Self(self.0 | u64::from(place).unbounded_shl(depth * Place::BITS))
+    }
+}
 
 impl Node {
-    fn offsets(&self) -> impl Iterator<Item = SlotOffset> {
-        self.groups.iter().flat_map(|group| unpack(group.load(Relaxed)))
+    /// If it is the node that follows that hash, whether it is the last.
+    #[inline(always)]
+    fn follows(&self, hash: u64) -> Option<bool> {
+        let tag = self.tag.load(Relaxed);
+        (tag | IS_LAST == hash | IS_LAST).then_some(tag & IS_LAST != 0)
+    }
+
+    #[inline(always)]
+    fn groups(&self) -> impl Iterator<Item = u64> {
+        self.groups.iter().map(|group| group.load(Relaxed))
+    }
+
+    /// How many of its slots are the first ones of those groups too.
+    fn count_shared(&self, groups: [u64; NODE_GROUPS]) -> usize {
+        let difference =
+            self.groups().zip(groups).map(|(own, other)| own ^ other).enumerate().find(|it| it.1 != 0);
+        difference.map_or(NODE_SLOTS, |(index, bits)| {
+            index * GROUP + (bits.trailing_zeros() / SlotOffset::BITS) as usize
+        })
     }
 }
 
 impl SlotTrie {
+    /// Begins to load those nodes.
     #[inline(always)]
-    fn set_for(&self, hash: u64) -> Option<&[Node; 2]> {
-        self.0.get((hash >> (u64::BITS - SET_BITS)) as usize)
-    }
-
-    /// The node that follows that hash, and whether it is the last.
-    #[inline(always)]
-    fn find_node(&self, hash: u64) -> Option<(&Node, bool)> {
-        self.set_for(hash)?.iter().find_map(|node| {
-            let tag = node.tag.load(Relaxed);
-            (tag | IS_LAST == hash | IS_LAST).then_some((node, tag & IS_LAST != 0))
-        })
+    pub fn prefetch(&self, path: TriePath) {
+        (0..TriePath::NODES).for_each(|depth| self.0.prefetch(path.place(depth)));
     }
 
     /// Reads the slots that remembered stacks with this start had.
     #[inline(always)]
-    pub(crate) fn read_stack(&self, start: u64, stack: &mut LiveStack) -> Option<Fingerprint> {
-        let mut hash = start;
-        for _ in 0..MAX_SLOTS {
-            let (node, is_last) = self.find_node(hash)?;
-            hash = extend_hash(hash, node.groups.iter().map(|group| group.load(Relaxed)), stack)?;
+    pub(crate) fn read_stack(
+        &self,
+        start: u64,
+        guess: TriePath,
+        stack: &LiveStack,
+    ) -> Option<(Fingerprint, TriePath)> {
+        let (mut hash, mut path) = (start, TriePath::default());
+        for depth in 0..MAX_SLOTS as u32 {
+            let (place, is_last) =
+                self.0.find_from_guess(guess.place(depth), hash, |node| node.follows(hash))?;
+            hash = extend_hash(hash, self.0.get(place).groups(), stack)?;
+            path = path.with_place(depth, place);
             if is_last {
-                return Some(Fingerprint(hash));
+                return Some((Fingerprint(hash), path));
             }
         }
         None
@@ -85,63 +122,97 @@ impl SlotTrie {
         &self,
         start: u64,
         mut offsets: &[SlotOffset],
-        stack: &mut LiveStack,
+        stack: &LiveStack,
     ) -> Option<Fingerprint> {
         let mut hash = start;
         while !offsets.is_empty() {
-            let known = self.find_node(hash).map(|(node, _)| node);
+            let known = self.0.find(hash, |node| node.follows(hash)).map(|(place, _)| self.0.get(place));
+            let (mut length, mut groups) = (offsets.len().min(NODE_SLOTS), pack(offsets));
             // A node that other stacks pass through is cut where this one leaves them.
-            let shared =
-                known.map_or(0, |node| node.offsets().zip(offsets).take_while(|(a, b)| a == *b).count());
-            let length = if shared == 0 { offsets.len().min(NODE_SLOTS) } else { shared };
-            let (own, rest) = offsets.split_at_checked(length)?;
-            let mut groups = [0; NODE_GROUPS];
-            groups.iter_mut().zip(own.chunks(GROUP)).for_each(|(group, offsets)| *group = pack(offsets));
+            if let Some(shared) =
+                known.map(|node| node.count_shared(groups)).filter(|it| (1..length).contains(it))
+            {
+                (length, groups) = (shared, pack(offsets.get(..shared)?));
+            }
+            let rest = offsets.get(length..)?;
 
-            let node = known.or_else(|| self.node_to_replace(hash, start))?;
+            let node = known.unwrap_or_else(|| {
+                self.0.get(self.0.place_for_new(hash, |node| node.tag.load(Relaxed) == 0))
+            });
             node.groups.iter().zip(groups).for_each(|(stored, group)| stored.store(group, Relaxed));
             node.tag.store(hash & !IS_LAST | u64::from(rest.is_empty()), Relaxed);
             (hash, offsets) = (extend_hash(hash, groups.into_iter(), stack)?, rest);
         }
         Some(Fingerprint(hash))
     }
-
-    fn node_to_replace(&self, hash: u64, start: u64) -> Option<&Node> {
-        let [first, second] = self.set_for(hash)?;
-        let (first_tag, second_tag) = (first.tag.load(Relaxed), second.tag.load(Relaxed));
-        // The choice changes with each replacement, so two nodes that are in use come to rest side by side.
-        let takes_second = second_tag == 0 || mix(first_tag ^ start, second_tag ^ hash) >> 63 == 0;
-        Some(if first_tag != 0 && takes_second { second } else { first })
-    }
 }
 
-fn pack(offsets: &[SlotOffset]) -> u64 {
-    let filled = offsets.iter().chain(offsets.last().into_iter().cycle()).take(GROUP);
-    filled.zip((0..).step_by(16)).fold(0, |group, (offset, shift)| group | u64::from(*offset) << shift)
-}
-
-#[inline(always)]
-fn unpack(group: u64) -> [SlotOffset; GROUP] {
-    [group as u16, (group >> 16) as u16, (group >> 32) as u16, (group >> 48) as u16]
+/// The groups of a node that begins with those slots.
+fn pack(offsets: &[SlotOffset]) -> [u64; NODE_GROUPS] {
+    let join = |group: [SlotOffset; GROUP]| {
+        group.iter().rfold(0, |word, offset| word << SlotOffset::BITS | u64::from(*offset))
+    };
+    let (whole, rest) = offsets.as_chunks::<GROUP>();
+    let filled = rest.last().map(|last| core::array::from_fn(|index| *rest.get(index).unwrap_or(last)));
+    let mut groups = whole.iter().copied().chain(filled).map(join);
+    core::array::from_fn(|_| groups.next().unwrap_or(0))
 }
 
 #[inline(always)]
 pub(crate) fn mix(a: u64, b: u64) -> u64 {
-    let product = u128::from(a ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(b ^ 0x8bb8_4b93_962e_acc9);
+    mix_keyed(a ^ 0x2d35_8dcc_aa6c_78a5, b)
+}
+
+/// The same, for an `a` whose bits look random already.
+#[inline(always)]
+fn mix_keyed(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b ^ 0x8bb8_4b93_962e_acc9);
     product as u64 ^ (product >> 64) as u64
 }
 
 /// Adds those slots and their values to a hash. No load or product waits for another.
 #[inline(always)]
-fn extend_hash(hash: u64, groups: impl Iterator<Item = u64>, stack: &mut LiveStack) -> Option<u64> {
-    let mut sum = 0u64;
+fn extend_hash(hash: u64, groups: impl Iterator<Item = u64>, stack: &LiveStack) -> Option<u64> {
+    const EACH: u64 = u64::MAX / SlotOffset::MAX as u64;
+    let (origin, mut sum) = (origin(stack.sp()), 0u64);
+    let last_offset = (stack.last_word().wrapping_sub(origin) / 8).min(MAX_OFFSET.into());
+    let up_to_top_bit = (u64::from(MAX_OFFSET) - last_offset) * EACH;
     for group in groups.take_while(|group| *group != 0) {
-        let mut read = |offset: SlotOffset| stack.read(origin(stack.sp()) + 8 * u64::from(offset));
-        let [a, b, c, d] = unpack(group);
+        if (group | group.wrapping_add(up_to_top_bit)) & (u64::from(!MAX_OFFSET) * EACH) != 0 {
+            return None;
+        }
+        // SAFETY: groups are stored whole, so no offset is zero, and none is beyond the last. So the slot lies
+        // between the stack pointer and the top of the stack.
+        let read = |index: u32| unsafe {
+            load_word(origin + 8 * u64::from((group >> (index * SlotOffset::BITS)) as SlotOffset))
+        };
         let position = group.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         sum = sum
-            .wrapping_add(mix(read(a)? ^ position, read(b)?))
-            .wrapping_add(mix(read(c)? ^ !position, read(d)?));
+            .wrapping_add(mix_keyed(read(0) ^ position, read(1)))
+            .wrapping_add(mix_keyed(read(2).wrapping_sub(position), read(3)));
     }
     Some(mix(hash, sum))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::StackBounds;
+
+    #[test]
+    fn a_node_of_a_deeper_stack_reads_nothing_beyond_the_top() {
+        let words = [0u64; 8];
+        let (sp, high) = (words.as_ptr_range().start as u64, words.as_ptr_range().end as u64);
+        let last = ((high - 8 - origin(sp)) / 8) as SlotOffset;
+        let is_read = |offsets: [SlotOffset; GROUP]| {
+            let stack = LiveStack::new(sp, StackBounds { low: sp, high });
+            stack.and_then(|stack| extend_hash(0, pack(&offsets).into_iter(), &stack)).is_some()
+        };
+        assert!(is_read([1, last, last, last]));
+        for beyond in [last + 1, MAX_OFFSET, MAX_OFFSET + 1, SlotOffset::MAX] {
+            for place in 0..GROUP {
+                assert!(!is_read(core::array::from_fn(|index| if index == place { beyond } else { 1 })));
+            }
+        }
+    }
 }

@@ -46,12 +46,14 @@ mod prefetch;
 mod registers;
 mod rule;
 mod stack;
+mod table;
 mod unwinder;
 
-pub use fingerprint::{Fingerprint, SlotTrie};
+pub use fingerprint::{Fingerprint, SlotTrie, TriePath};
 pub use memory::StackBounds;
 pub use modules::{MAX_MODULES, ModuleInfo};
 pub use other_thread::{CopyWords, OtherStack};
 pub use registers::Registers;
 pub use stack::{MAX_FRAMES, NativeStack, split_word};
+pub use table::{Place, Table};
 pub use unwinder::Unwinder;

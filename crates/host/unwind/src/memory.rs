@@ -38,6 +38,12 @@ impl LiveStack {
     pub fn sp(&self) -> u64 {
         self.sp
     }
+
+    /// The address of the outermost word that may be read.
+    #[inline(always)]
+    pub fn last_word(&self) -> u64 {
+        self.sp + self.reach
+    }
 }
 
 impl ReadMemory for LiveStack {

@@ -7,7 +7,7 @@ use leakscan_loader::{ObjectFinder, Probed};
 
 use crate::arch::{self, UnwindRule};
 use crate::cache::{RuleCache, is_plausible};
-use crate::fingerprint::{Fingerprint, MAX_SLOTS, SlotOffset, SlotTrie, mix, origin};
+use crate::fingerprint::{Fingerprint, MAX_OFFSET, MAX_SLOTS, SlotOffset, SlotTrie, TriePath, mix, origin};
 use crate::memory::{LiveStack, StackBounds};
 use crate::modules::{ModuleInfo, ModuleTable};
 use crate::registers::Registers;
@@ -67,20 +67,21 @@ impl Unwinder {
     }
 
     /// The fingerprint of the stack that a walk from `regs` would find, if `trie` has its slots. Otherwise it
-    /// is None, or one that [`Self::remember_stack`] never gave.
+    /// is None, or one that [`Self::remember_stack`] never gave. A right `guess` at the path makes it faster.
     #[inline(always)]
     pub fn recognize_stack(
         &self,
         regs: Registers,
         bounds: StackBounds,
         trie: &SlotTrie,
-    ) -> Option<Fingerprint> {
+        guess: TriePath,
+    ) -> Option<(Fingerprint, TriePath)> {
         let (start, _) = self.start_of_fingerprint(regs, bounds)?;
-        trie.read_stack(start, &mut LiveStack::new(regs.sp, bounds)?)
+        trie.read_stack(start, guess, &LiveStack::new(regs.sp, bounds)?)
     }
 
     /// Adds the slots of `stack`, which was just walked from `regs`, and gives its fingerprint. None for a
-    /// stack that is very deep, or could not be walked to its end.
+    /// stack that has hundreds of frames, takes over 256 KiB, or could not be walked to its end.
     pub fn remember_stack(
         &self,
         regs: Registers,
@@ -90,9 +91,9 @@ impl Unwinder {
     ) -> Option<Fingerprint> {
         let (start, context) = self.start_of_fingerprint(regs, bounds)?;
         let offset_of = |address: u64| {
-            let distance =
-                address.checked_sub(origin(regs.sp)).filter(|bytes| *bytes != 0 && bytes % 8 == 0)?;
-            SlotOffset::try_from(distance / 8).ok()
+            let distance = address.wrapping_sub(origin(regs.sp));
+            let is_near = (8..=8 * u64::from(MAX_OFFSET)).contains(&distance) && distance.is_multiple_of(8);
+            is_near.then_some((distance / 8) as SlotOffset)
         };
         // Sorted by their use, so that each slot follows from those before it, whatever the stack's outer end is.
         let (mut offsets, mut uses, mut count) = ([0; MAX_SLOTS], [0; MAX_SLOTS], 0usize);
@@ -107,7 +108,7 @@ impl Unwinder {
             (*offsets.get_mut(place)?, *uses.get_mut(place)?) = (offset, used_at);
             count += 1;
         }
-        trie.add_stack(start, offsets.get(..count)?, &mut LiveStack::new(regs.sp, bounds)?)
+        trie.add_stack(start, offsets.get(..count)?, &LiveStack::new(regs.sp, bounds)?)
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, SlotTrie, StackBounds, split_word};
+use leakscan_unwind::{MAX_FRAMES, NativeStack, Registers, SlotTrie, StackBounds, TriePath, split_word};
 use support::arch::{FRAME_CALL, FRAME_CODE, OWN_FLAGS};
 use support::{Frame, Library, Walker, both_unwinders, compile, thread_bounds, through};
 
@@ -80,14 +80,16 @@ fn a_fingerprint_stands_for_one_stack_and_recognizes_it_again() {
         // SAFETY: it is valid when zeroed.
         let trie = unsafe { Box::<SlotTrie>::new_zeroed().assume_init() };
         let (mut seed, mut recognized, mut stacks) = (1, 0, HashMap::new());
+        let mut guess = TriePath::default();
         for _ in 0..5000 {
             let depth = random(&mut seed) % 4;
             let pick = |_| (kinds[random(&mut seed) as usize % 3], 16 * (1 + random(&mut seed) as usize % 2));
             let frames: Vec<_> = (0..depth).map(pick).chain([innermost]).collect();
             nest(&frames, &mut || {
                 let (regs, unwinder, bounds) = (Registers::here(), walker.unwinder, walker.bounds);
-                let known =
-                    unwinder.recognize_stack(regs, bounds, &trie).and_then(|print| stacks.get(&print));
+                let found = unwinder.recognize_stack(regs, bounds, &trie, guess);
+                let known = found.and_then(|(print, _)| stacks.get(&print));
+                guess = found.map_or(guess, |(_, path)| path);
                 walker.walk(regs);
                 if let Some(words) = known {
                     assert_eq!(words, walker.stack.words());

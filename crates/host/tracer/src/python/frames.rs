@@ -61,7 +61,10 @@ pub fn python_fingerprint() -> Option<u64> {
     let Some(thread) = thread else { return Some(0) };
     // SAFETY: the state is this thread's, and finalization waits for the workspace.
     let links = unsafe { python.layout.frame_links(thread) }.take(MAX_WORDS);
-    Some(links.fold(StackId::NONE.extend(destroyed), |hash, link| hash.extend(link.position)).0)
+    // Two hashes take turns, so that each step need not wait for the one before.
+    let start = (StackId::NONE, StackId::NONE.extend(destroyed));
+    let (first, second) = links.fold(start, |(first, second), link| (second, first.extend(link.position)));
+    Some(first.extend(second.0.rotate_left(21)).0)
 }
 
 /// The interpreter, the calling thread's state if it has one, and the count of destroyed code objects. None

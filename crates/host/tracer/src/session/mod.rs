@@ -69,18 +69,22 @@ struct Connection {
     rings: RingSet<'static>,
 }
 
+/// That memory's first pages, while tracing.
+#[inline(always)]
+fn shared_pages() -> Option<(*const RunPage, *const Channel)> {
+    // Pairs with the store in `begin_tracing`.
+    let is_tracing = state::current().session.phase.load(Acquire) == TRACING;
+    // SAFETY: the statics are atomic words.
+    is_tracing.then(|| unsafe { (arch::load_static_word!(RUN) as _, arch::load_static_word!(CHANNEL) as _) })
+}
+
 #[inline(always)]
 fn connection() -> Option<Connection> {
-    // Pairs with the store in `begin_tracing`.
-    if state::current().session.phase.load(Acquire) != TRACING {
-        return None;
-    }
-    // SAFETY: the statics are atomic words, and both were mapped before the phase was set.
+    let (run, channel) = shared_pages()?;
+    // SAFETY: the static is an atomic word, and both were mapped before the phase was set.
     unsafe {
-        let channel = arch::load_static_word!(CHANNEL) as *const Channel;
-        let run = arch::load_static_word!(RUN) as *const RunPage;
         let rings = Channel::rings(channel, arch::load_static_word!(CHANNEL_BYTES))?;
-        Some(Connection { run: &*run, channel: &*channel, rings })
+        Some(Connection { run: run.as_ref()?, channel: channel.as_ref()?, rings })
     }
 }
 
@@ -107,7 +111,8 @@ pub(crate) fn check_collector() {
 /// The run's settings, while tracing.
 #[inline(always)]
 pub fn settings() -> Option<&'static Settings> {
-    connection().map(|link| &link.run.settings)
+    // SAFETY: it was mapped before the phase was set.
+    Some(&unsafe { shared_pages()?.0.as_ref() }?.settings)
 }
 
 /// See [`Channel::generation`].
@@ -118,7 +123,9 @@ pub(crate) fn collector_generation() -> u32 {
 /// What the collector asks of this process, and the page that tells whether it is still there.
 #[inline(always)]
 pub(crate) fn holder_request() -> Option<(&'static HolderRequest, &'static RunPage)> {
-    connection().map(|link| (&link.channel.holder_request, link.run))
+    let (run, channel) = shared_pages()?;
+    // SAFETY: both were mapped before the phase was set.
+    unsafe { Some((&channel.as_ref()?.holder_request, run.as_ref()?)) }
 }
 
 /// Whether the caller is a `vfork` child, which shares this state with its parent.

@@ -1,15 +1,22 @@
 //! The ids of stacks that repeat, by their fingerprints, so that they need not be walked again.
+//!
+//! A training step has thousands of stacks, and uses most of them once, so their entries have left the
+//! processor's caches by the next step. But they come in the same order. So each entry says where the stack
+//! that followed it is, and that is loaded while the job runs on to its next allocation.
 
-use core::sync::atomic::AtomicU64;
+use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU16, AtomicU64};
 
 use leakscan_protocol::{MemoryKind, StackId};
-use leakscan_unwind::{Fingerprint, SlotTrie};
+use leakscan_unwind::{Fingerprint, Place, SlotTrie, Table, TriePath};
 
 use crate::generation::Generation;
 
-const SET_BITS: u32 = 13;
-const WAYS: usize = 4;
+const ENTRIES: usize = 1 << 15;
+/// Only one wrong guess in this many is corrected, since threads would slow each other by writing to entries
+/// that all of them read. It is prime, so as not to fall in step with a loop.
+const CORRECTION_PERIOD: u8 = 13;
 
 /// All that decides a stack's id, and the generation in which the collector was told of it.
 #[derive(Clone, Copy)]
@@ -25,42 +32,88 @@ impl StackKey {
 
 /// Threads may write an entry at the same time. The key is stored XORed with the id, so an entry that is half
 /// of one write and half of another matches no key.
+#[repr(align(32))]
 struct Entry {
     key_xor_id: AtomicU64,
     /// Stored with release after the definition, so that whoever acquires it writes after that too.
     id: AtomicU64,
+    /// The [`Position`] of the stack that followed.
+    next_path: AtomicU64,
+    next_entry: AtomicU16,
 }
 
-#[repr(align(64))]
-struct EntrySet([Entry; WAYS]);
+impl Entry {
+    #[inline(always)]
+    fn next(&self) -> Position {
+        Position { path: TriePath(self.next_path.load(Relaxed)), entry: self.next_entry.load(Relaxed) }
+    }
+
+    #[inline(always)]
+    fn set_next(&self, next: Position) {
+        self.next_path.store(next.path.0, Relaxed);
+        self.next_entry.store(next.entry, Relaxed);
+    }
+}
+
+/// Where a stack's nodes and its entry are. It is only ever a guess, so any value is valid.
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+pub struct Position {
+    pub path: TriePath,
+    entry: Place,
+}
+
+/// Which stack a thread had last. Valid when zeroed.
+pub struct LastStack {
+    entry: Cell<Place>,
+    until_correction: Cell<u8>,
+}
 
 /// Valid when zeroed.
 pub struct KnownStacks {
     pub slots: SlotTrie,
-    sets: [EntrySet; 1 << SET_BITS],
+    entries: Table<Entry, ENTRIES>,
 }
 
 impl KnownStacks {
+    /// Where the thread's next stack is likely to be.
     #[inline(always)]
-    fn set_for(&self, key: StackKey) -> &[Entry; WAYS] {
-        &self.sets[(key.0 >> (u64::BITS - SET_BITS)) as usize].0
+    pub fn guess_next(&self, last: &LastStack) -> Position {
+        self.entries.get(last.entry.get()).next()
     }
 
+    /// The id of the thread's next stack, whose fingerprint was read along `path`.
     #[inline(always)]
-    pub fn find_stack(&self, key: StackKey) -> Option<StackId> {
-        self.set_for(key).iter().find_map(|entry| {
+    pub fn find_next(&self, last: &LastStack, key: StackKey, path: TriePath) -> Option<StackId> {
+        let previous = self.entries.get(last.entry.get());
+        let guess = previous.next();
+        let (entry, id) = self.entries.find_from_guess(guess.entry, key.0, |entry| {
             let id = entry.id.load(Acquire);
             (entry.key_xor_id.load(Relaxed) == key.0 ^ id).then_some(StackId(id))
-        })
+        })?;
+        if last.entry.replace(entry) != entry {
+            let next = self.entries.get(entry).next();
+            self.slots.prefetch(next.path);
+            self.entries.prefetch(next.entry);
+        }
+
+        let found = Position { path, entry };
+        if found != guess {
+            let left = last.until_correction.get();
+            last.until_correction.set(left.checked_sub(1).unwrap_or(CORRECTION_PERIOD - 1));
+            if left == 0 || guess == Position::default() {
+                previous.set_next(found);
+            }
+        }
+        Some(id)
     }
 
-    pub fn add_stack(&self, key: StackKey, id: StackId) {
-        let set = self.set_for(key);
-        // The place changes with each replacement, so stacks that are in use come to rest side by side.
-        let place = set.iter().fold(id, |place, entry| place.extend(entry.key_xor_id.load(Relaxed)));
-        let empty = set.iter().find(|entry| entry.id.load(Relaxed) == 0);
-        let entry = empty.unwrap_or(&set[place.0 as usize % WAYS]);
+    /// Adds the thread's next stack, which was not found.
+    pub fn add_next(&self, last: &LastStack, key: StackKey, id: StackId) {
+        // Racing threads may have stored a node twice, and the guess may lead to the copy that is out of date.
+        self.entries.get(last.entry.get()).set_next(Position::default());
+        let entry = self.entries.get(self.entries.place_for_new(key.0, |entry| entry.id.load(Relaxed) == 0));
         entry.id.store(id.0, Release);
         entry.key_xor_id.store(key.0 ^ id.0, Relaxed);
+        entry.set_next(Position::default());
     }
 }

@@ -5,10 +5,10 @@ mod known;
 mod prefixes;
 mod workspaces;
 
-pub use known::KnownStacks;
 use known::StackKey;
+pub use known::{KnownStacks, LastStack};
 use leakscan_protocol::{Event, MemoryKind, NativeFrame, StackId};
-use leakscan_unwind::{Fingerprint, Registers};
+use leakscan_unwind::{Fingerprint, Registers, TriePath};
 use workspaces::{Claim, Workspace};
 pub use workspaces::{WorkspacePool, wait_for_walks};
 
@@ -26,9 +26,11 @@ pub fn identify_stack(memory: MemoryKind, size: usize) -> StackId {
         (Registers::here(), thread::stack_bounds(thread), waiters::origin(thread, memory));
     // Python's frames may be read only with a workspace, for which finalization waits.
     let walk = python::is_present().then(|| StackWalk(Claim::new(thread)));
-    if let Some(native) = UNWINDER.recognize_stack(regs, bounds, &known.slots)
+    let guess = known.guess_next(&thread.last_stack);
+    if let Some((native, path)) = UNWINDER.recognize_stack(regs, bounds, &known.slots, guess.path)
         && let Some(python) = walk.as_ref().map_or(Some(0), StackWalk::python_fingerprint)
-        && let Some(id) = known.find_stack(StackKey::new(native, python, creator, memory))
+        && let Some(id) =
+            known.find_next(&thread.last_stack, StackKey::new(native, python, creator, memory), path)
     {
         return id;
     }
@@ -88,7 +90,9 @@ impl StackWalk {
         let bounds = thread::stack_bounds(thread::current());
         let import = self.0.is_held().then(|| python::import_fingerprint(size)).flatten();
         let import = import.map(|python| StackKey::new(Fingerprint(0), python, creator, memory));
-        if let Some(id) = import.and_then(|key| known.find_stack(key)) {
+        if let Some(id) =
+            import.and_then(|key| known.find_next(&thread::current().last_stack, key, TriePath::default()))
+        {
             return id;
         }
         self.walk_from(regs);
@@ -101,7 +105,7 @@ impl StackWalk {
             Some(StackKey::new(native, python, creator, memory))
         });
         if let Some(key) = key.filter(|_| generation.0 == Generation::current().0) {
-            known.add_stack(key, id);
+            known.add_next(&thread::current().last_stack, key, id);
         }
         id
     }
