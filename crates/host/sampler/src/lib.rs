@@ -9,6 +9,8 @@
 //!
 //! The chance of each draw is fixed before it is made, and a recorded block carries the product of the two.
 //! So sums of weighted blocks are unbiased, however the [`Budget`] and the [`Sites`] move the chances.
+//!
+//! [`SampledBlocks`] then tells which releases need a record.
 
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -19,10 +21,12 @@ mod countdowns;
 mod decision;
 mod effort;
 mod random;
+mod sampled_blocks;
 mod sites;
 
 pub use budget::Budget;
 pub use countdowns::{Countdowns, Domain};
 pub use decision::{Candidate, Sample, Sampler};
 pub use effort::Effort;
+pub use sampled_blocks::SampledBlocks;
 pub use sites::{Fate, SiteIndex, Sites};

@@ -7,19 +7,19 @@
 //! Threads may race and sites may push each other out. A wrong score wastes or saves some time, and biases
 //! nothing.
 
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use leakscan_protocol::StackId;
+use crate::random::Random;
 
 const WAYS: usize = 4;
 const SETS: usize = 1 << 14;
 
 // From the top, an entry holds a tag, one flag, a count of alarms and a signed score.
-const TAG_SHIFT: u32 = 17;
-const HAS_CHURNED: u32 = 1 << 16;
-const SCORE_BITS: u32 = 12;
-const SCORE_MASK: u32 = (1 << SCORE_BITS) - 1;
-const MOST_ALARMS: u32 = 15;
+const TAG_SHIFT: u32 = 32;
+const HAS_CHURNED: u64 = 1 << 23;
+const SCORE_BITS: u32 = i16::BITS;
+const SCORE_MASK: u64 = (1 << SCORE_BITS) - 1;
+const MOST_ALARMS: u64 = (HAS_CHURNED >> SCORE_BITS) - 1;
 
 const ALLOCATION: i32 = -7;
 /// A site's score falls while more than one block in this many survives.
@@ -27,10 +27,11 @@ const RELEASE: i32 = 8;
 /// A new site reaches this after this many recorded blocks have died.
 const SHORT_LIVED: i32 = 2 * RELEASE;
 const CEILING: i32 = SHORT_LIVED + RELEASE;
-const FLOOR: i32 = 256 * ALLOCATION;
 /// A site is taken to keep its blocks once this many have not died. Each such alarm raises the number by one,
-/// which a leak keeps up with, and a site with a few blocks always in use does not.
-const FIRST_ALARM: u32 = 3;
+/// which a leak keeps up with, and a site with a pool of blocks in use does not.
+const FIRST_ALARM: u64 = 3;
+/// It is far below the last alarm, so that a leaking site stays known as one when it frees a batch of blocks.
+const FLOOR: i32 = (FIRST_ALARM + MOST_ALARMS + 256) as i32 * ALLOCATION;
 
 /// What has become of a site's recorded blocks.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -55,28 +56,27 @@ pub(crate) struct Site {
 pub struct SiteIndex(pub u16);
 
 /// Valid when zeroed.
-#[repr(align(16))]
-pub struct Sites([AtomicU32; SETS * WAYS]);
+#[repr(align(32))]
+pub struct Sites([AtomicU64; SETS * WAYS]);
 
 const _: () = assert!(SETS * WAYS == 1 << u16::BITS);
 
 #[inline(always)]
-fn score_of(entry: u32) -> i32 {
-    (entry << (u32::BITS - SCORE_BITS)) as i32 >> (u32::BITS - SCORE_BITS)
+fn score_of(entry: u64) -> i32 {
+    (entry as i16).into()
 }
 
 impl Sites {
     #[inline(always)]
     #[expect(clippy::indexing_slicing, reason = "there is an entry for every index")]
-    fn entry(&self, site: SiteIndex) -> &AtomicU32 {
+    fn entry(&self, site: SiteIndex) -> &AtomicU64 {
         &self.0[usize::from(site.0)]
     }
 
     /// Finds the site of a stack, by its hash, or adds it.
     #[inline(always)]
-    pub(crate) fn find_site(&self, stack: u64) -> Site {
-        let (first, tag) = (stack as usize % SETS * WAYS, (stack >> 32) as u32 >> TAG_SHIFT);
-        let mut tags = 0;
+    pub(crate) fn find_site(&self, stack: u64, random: &Random) -> Site {
+        let (first, tag) = (stack as usize % SETS * WAYS, stack >> TAG_SHIFT);
         for index in (first..first + WAYS).map(|index| SiteIndex(index as u16)) {
             let entry = self.entry(index).load(Relaxed);
             if entry >> TAG_SHIFT == tag {
@@ -86,22 +86,21 @@ impl Sites {
                     has_churned: entry & HAS_CHURNED != 0,
                 };
             }
-            tags += entry >> TAG_SHIFT;
         }
-        // The place changes with each replacement, so sites that are in use come to rest side by side.
-        let index = SiteIndex((first + StackId(stack).extend(tags.into()).0 as usize % WAYS) as u16);
+        // The place is drawn, so sites that are in use push each other out only until all have room.
+        let index = SiteIndex((first + random.next_bits() as usize % WAYS) as u16);
         self.entry(index).store(tag << TAG_SHIFT, Relaxed);
         Site { index, fate: Fate::Unknown, has_churned: false }
     }
 
     #[inline(always)]
-    fn judge_site(&self, site: SiteIndex, entry: u32) -> Fate {
+    fn judge_site(&self, site: SiteIndex, entry: u64) -> Fate {
         let (score, alarms) = (score_of(entry), entry >> SCORE_BITS & MOST_ALARMS);
         let at_rest = if entry & HAS_CHURNED != 0 { CEILING } else { 0 };
         if score >= SHORT_LIVED {
             Fate::ShortLived
         } else if score <= at_rest + (FIRST_ALARM + alarms) as i32 * ALLOCATION {
-            self.entry(site).store(entry + (u32::from(alarms < MOST_ALARMS) << SCORE_BITS), Relaxed);
+            self.entry(site).store(entry + (u64::from(alarms < MOST_ALARMS) << SCORE_BITS), Relaxed);
             Fate::Kept
         } else {
             Fate::Unknown
@@ -113,7 +112,7 @@ impl Sites {
         let entry = self.entry(site).load(Relaxed);
         let score = (score_of(entry) + change).clamp(FLOOR, CEILING);
         let has_churned = if score >= SHORT_LIVED { HAS_CHURNED } else { 0 };
-        self.entry(site).store(entry & !SCORE_MASK | has_churned | score as u32 & SCORE_MASK, Relaxed);
+        self.entry(site).store(entry & !SCORE_MASK | has_churned | score as u64 & SCORE_MASK, Relaxed);
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leakscan_protocol::{LARGE_BLOCK, StackId};
-use leakscan_sampler::{Budget, Candidate, Countdowns, Domain, Sample, Sampler, Sites};
+use leakscan_sampler::{Budget, Candidate, Countdowns, Domain, Fate, Sample, Sampler, Sites};
 
 const CANDIDATE_COST: Duration = Duration::from_nanos(300);
 const SECOND: u64 = 1_000_000_000;
@@ -129,9 +129,8 @@ fn so_is_a_site_that_keeps_a_few_of_its_own_blocks() {
 
 #[test]
 fn a_site_that_was_harmless_for_an_hour_is_sampled_nearly_like_a_new_one_once_it_leaks() {
-    let mut samples = (0, 0);
-    for seed in 0..10 {
-        let [old, new] = [LEAK, LEAK + 1].map(|site| {
+    let [old, new] = [LEAK, LEAK + 1].map(|site| {
+        let run = |seed| {
             let mut job = Job::new(seed, 1000);
             for _ in 0..60 {
                 job.now_ns += 60 * SECOND;
@@ -139,11 +138,12 @@ fn a_site_that_was_harmless_for_an_hour_is_sampled_nearly_like_a_new_one_once_it
             }
             job.churn(LEAK, 1000, 1_000_000);
             job.leak_in_churn(site, 1000, 4000, 200)
-        });
-        assert!(old.error().abs() < 0.25 * old.exact, "seed {seed}: {} of {}", old.estimate, old.exact);
-        samples = (samples.0 + old.samples, samples.1 + new.samples);
-    }
-    assert!(3 * samples.0 > 2 * samples.1, "{samples:?}");
+        };
+        (0..200).map(run).collect::<Vec<Kept>>()
+    });
+    assert_unbiased_and_honest(&old);
+    let samples = [old, new].map(|runs| runs.iter().map(|run| run.samples).sum::<u32>());
+    assert!(3 * samples[0] > 2 * samples[1], "{samples:?}");
 }
 
 #[test]
@@ -157,6 +157,47 @@ fn churn_costs_a_small_share_of_the_time_whatever_its_size() {
         let share = spent as f64 / (job.now_ns - started) as f64;
         assert!(share > 0.0 && share < 0.02, "{size} bytes: {share}");
     }
+}
+
+#[test]
+fn sites_that_renew_a_pool_of_blocks_cost_little_more_than_those_that_hold_none() {
+    let [alone, in_pool] = [1, 4096].map(|slots| {
+        let (mut job, mut choice) = (Job::new(1, 30), StackId::NONE);
+        let mut pool: Vec<Option<Sample>> = (0..slots).map(|_| None).collect();
+        for _ in 0..4_000_000 {
+            choice = choice.extend(1);
+            let (slot, site, size) = (choice.0 as usize % slots, choice.0 >> 58, 16 << (choice.0 >> 32 & 3));
+            pool[slot].take().inspect(|sample| job.sites.note_release(sample.site));
+            pool[slot] = job.allocate(site, size);
+        }
+        job.candidates
+    });
+    assert!(in_pool < 2 * alone, "{in_pool} against {alone}");
+}
+
+#[test]
+fn a_site_that_frees_most_of_each_batch_is_known_to_keep_the_rest() {
+    let mut job = Job::new(1, 1_000_000);
+    let mut run_step = || {
+        let batch: Vec<Sample> = (0..200).filter_map(|_| job.allocate(LEAK, 1000)).collect();
+        batch.iter().take(150).for_each(|sample| job.sites.note_release(sample.site));
+        batch.iter().filter(|sample| sample.fate == Fate::Kept).count()
+    };
+    let known: Vec<_> = (0..20).map(|_| run_step()).collect();
+    assert_eq!(known[10..], [200; 10]);
+}
+
+#[test]
+fn thousands_of_sites_that_take_turns_are_all_found_to_be_short_lived() {
+    let mut job = Job::new(1, 1_000_000);
+    let mut count_unknown = || {
+        let samples = (0..8000).filter_map(|site| {
+            job.allocate(site, 1000).inspect(|sample| job.sites.note_release(sample.site))
+        });
+        samples.filter(|sample| sample.fate != Fate::ShortLived).count()
+    };
+    let unknown: Vec<_> = (0..60).map(|_| count_unknown()).collect();
+    assert!(unknown[59] < 40, "{unknown:?}");
 }
 
 #[test]

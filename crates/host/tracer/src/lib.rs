@@ -5,7 +5,7 @@
 //! 1. The hook asks the [`sampler`] whether to record it. Usually not, and the hook is done.
 //! 2. Otherwise [`blocks`] calls the [`real`] allocator, and has `stacks` walk the native stack and
 //!    `python` the interpreter's. A stack is sent once, and is an id from then on.
-//! 3. `sampled_blocks` remembers the address, so that only the frees of recorded blocks are recorded.
+//! 3. `SampledBlocks` remembers the address, so that only the frees of recorded blocks are recorded.
 //! 4. [`session`] writes the event to the ring that it shares with the collector.
 //!
 //! [`mappings`], [`thread_start`], [`exec`], [`cuda`] and [`torch`] record the rarer calls, and [`output`]
@@ -31,7 +31,6 @@ pub mod output;
 pub mod process;
 mod python;
 pub mod real;
-mod sampled_blocks;
 pub mod sampler;
 pub mod session;
 mod shared_files;

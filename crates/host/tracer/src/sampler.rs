@@ -4,9 +4,8 @@ use core::time::Duration;
 
 use leakscan_protocol::{Sampling, StackId};
 pub use leakscan_sampler::Domain;
-use leakscan_sampler::{Budget, Candidate, Fate, Sample, Sampler, SiteIndex};
+use leakscan_sampler::{Budget, Candidate, Fate, Sample, SampledBlocks, Sampler, SiteIndex};
 
-use crate::sampled_blocks::SampledBlocks;
 use crate::{python, state, sys, thread};
 
 /// A fork child inherits it, so that workers which restart every epoch do not each spend the allowance.

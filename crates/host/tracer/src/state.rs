@@ -3,7 +3,7 @@
 use leakscan_loader::PAGE_SIZES;
 
 use crate::sys::{page_size, syscall};
-use crate::{arch, generation, modules, output, python, sampled_blocks, session, snapshot, stacks};
+use crate::{arch, generation, modules, output, python, session, snapshot, stacks};
 
 /// The loader may not honour an alignment beyond the size of a page, so padding makes up for larger pages.
 type Padding = [u8; PAGE_SIZES[1] - PAGE_SIZES[0]];
@@ -17,7 +17,7 @@ pub(crate) struct State {
     pub lines: output::LinePool,
     pub python: python::PerProcess,
     pub copies: snapshot::Copies,
-    pub sampled: sampled_blocks::SampledBlocks,
+    pub sampled: leakscan_sampler::SampledBlocks,
     pub sites: leakscan_sampler::Sites,
     pub known_stacks: stacks::KnownStacks,
     pub sent_stacks: generation::SentStacks,

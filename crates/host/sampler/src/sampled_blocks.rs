@@ -4,14 +4,20 @@
 //! behind it, and only a hit there lowers a counter. Both keep neighbouring addresses together, so
 //! that the heap's locality carries over and a small heap touches few pages.
 
+use core::iter::once;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use leakscan_loader::untagged;
-use leakscan_sampler::SiteIndex;
+use leakscan_protocol::StackId;
+
+use crate::sites::SiteIndex;
 
 const FILTER_BYTES: usize = 1 << 22;
 const BUCKETS: usize = 1 << 16;
+/// An import fills a few buckets in a hundred. An address that finds all of its own full costs an event at every
+/// later free, and makes its site seem to keep blocks.
+const HASHED_BUCKETS: u32 = 4;
 /// A counter that reaches this value keeps it, and every free that maps to that counter is recorded.
 const SATURATED: u8 = 0b11;
 /// A slot has a block's site above its address.
@@ -56,6 +62,7 @@ impl SampledBlocks {
     /// How many blocks the table holds before it starts to overflow.
     pub const SOFT_CAPACITY: usize = BUCKETS * 3;
 
+    /// Begins to follow blocks. With `exact`, every block counts as recorded.
     pub fn start_tracking(&self, exact: bool) {
         if exact {
             self.filter[0].store(u8::MAX, Relaxed);
@@ -81,7 +88,7 @@ impl SampledBlocks {
         Counter { byte, shift: address >> 3 & 0b110 }
     }
 
-    /// Tests four counters at once, which takes fewer instructions than picking one.
+    /// False if the block surely was not recorded. It tests four counters at once, which takes fewer instructions than picking one.
     #[inline(always)]
     pub fn may_hold(&self, address: usize) -> bool {
         self.counter_for(address).byte.load(Relaxed) != 0
@@ -95,10 +102,13 @@ impl SampledBlocks {
             || (count != 0 && self.slots_for(address).any(|slot| is_slot_of(address, slot.load(Relaxed))))
     }
 
+    /// How many blocks are in the table.
+    #[inline(always)]
     pub fn live_count(&self) -> usize {
         self.live.load(Relaxed)
     }
 
+    /// Remembers a block that is being recorded.
     #[inline(always)]
     pub fn insert(&self, address: usize, site: SiteIndex) {
         if self.mask.load(Relaxed) != 0 {
@@ -146,17 +156,46 @@ impl SampledBlocks {
         })
     }
 
-    /// An address may be in two buckets: one that it shares with neighbouring addresses, and one chosen by a hash.
+    /// An address is in the bucket that it shares with its neighbours, or else in one that a hash chooses.
     #[inline(always)]
+    #[expect(clippy::indexing_slicing, reason = "the remainder is below the length")]
     fn slots_for(&self, address: usize) -> impl Iterator<Item = &AtomicU64> {
         let address = untagged(address);
-        let scatter = |value: usize| value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-        let bucket = |index: usize| &self.buckets[index % BUCKETS].0;
-        bucket((address >> 8).wrapping_add(scatter(address >> 18))).iter().chain(bucket(scatter(address)))
+        let scatter = |value: usize| value.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let of_neighbours = (address >> 8).wrapping_add(scatter(address >> 18) >> 48);
+        let hash = StackId::NONE.extend(address as u64).0 as usize;
+        let hashed = (0..HASHED_BUCKETS).map(move |choice| hash >> (choice * BUCKETS.ilog2()));
+        once(of_neighbours).chain(hashed).flat_map(|index| &self.buckets[index % BUCKETS].0)
     }
 }
 
 #[inline(always)]
 fn is_slot_of(address: usize, slot: u64) -> bool {
     (!slot ^ address as u64) << (u64::BITS - SITE_SHIFT) == 0
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use super::*;
+
+    #[test]
+    fn blocks_find_room_after_an_import_has_left_many() {
+        // SAFETY: it is valid when zeroed.
+        let blocks = unsafe { std::boxed::Box::<SampledBlocks>::new_zeroed().assume_init() };
+        blocks.start_tracking(false);
+        // As in pymalloc's pools, each of which has blocks of one size side by side.
+        let pool = |index: usize| (index << 14..(index + 1) << 14).step_by(32 + 16 * (index % 8));
+        let kept = (1 << 32..).flat_map(pool).take(SampledBlocks::SOFT_CAPACITY * 5 / 4);
+        kept.clone().for_each(|address| blocks.insert(address, SiteIndex(1)));
+        let is_lost = |address: &usize| {
+            let mut site = None;
+            blocks.insert(*address, SiteIndex(2));
+            assert!(blocks.remove(*address, |found| site = Some(found.0)));
+            site != Some(2) || blocks.holds(*address)
+        };
+        let lost = kept.clone().map(|address| address + 16).filter(is_lost).count();
+        assert!(lost < kept.count() / 1000, "{lost}");
+    }
 }
