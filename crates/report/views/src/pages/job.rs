@@ -119,8 +119,8 @@ fn precision_sentence(report: &Report) -> Option<String> {
             RateUnit::for_report(report).format_rate(least)
         )
     });
-    let sampled =
-        (!report.exact).then_some("Sizes by line are estimated from a sample, and ± is their 95% range.");
+    let sampled = (!report.exact)
+        .then_some("Sizes by line are estimated from a sample. Where a ± follows one, it is the 95% range.");
     least.into_iter().chain(sampled.map(str::to_owned)).reduce(|first, second| format!("{first} {second}"))
 }
 
