@@ -39,6 +39,8 @@ def memray(*flags: str) -> Profiler:
 JEMALLOC = ctypes.util.find_library("jemalloc")
 PROFILERS = {
     "leakscan": leakscan(),
+    # All the hooks, and next to no samples.
+    "leakscan-floor": leakscan("--sample", "1GiB"),
     "leakscan-exact": leakscan("--exact"),
     "heaptrack": Profiler(
         ["heaptrack", "-o", "trace"],
