@@ -79,16 +79,16 @@ impl SampledBlocks {
 
     #[inline(always)]
     fn counter_for(&self, address: usize) -> Counter<'_> {
-        // A byte covers a cache line of the heap, so a job's frees touch few of the filter's lines.
-        // glibc's arenas are aligned to a quarter of the filter's span, so without the second term every
-        // fourth would share the same counters.
-        let index = (address >> 6) + (address >> 9);
+        // A byte covers 8/9 of a cache line of the heap, so a job's frees touch few of the filter's lines. With a
+        // whole line, every fourth of glibc's aligned arenas would share the same counters.
+        let index = address.wrapping_mul(9) >> 9;
         // SAFETY: the mask is below the length.
         let byte = unsafe { self.filter.get_unchecked(index & self.mask.load(Relaxed)) };
         Counter { byte, shift: address >> 3 & 0b110 }
     }
 
-    /// False if the block surely was not recorded. It tests four counters at once, which takes fewer instructions than picking one.
+    /// False if the block surely was not recorded. It tests four counters at once, which takes fewer
+    /// instructions than picking one.
     #[inline(always)]
     pub fn may_hold(&self, address: usize) -> bool {
         self.counter_for(address).byte.load(Relaxed) != 0
