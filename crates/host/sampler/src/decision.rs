@@ -67,7 +67,7 @@ impl Sampler<'_> {
     pub fn decide(&self, candidate: Candidate, stack: u64) -> Option<Sample> {
         let Candidate { domain, size, chance } = candidate;
         let thinning = self.budget.thinning(domain, size, self.now_ns)?;
-        let Site { index: site, fate, has_churned } = self.sites.find_site(stack, &self.countdowns.random);
+        let Site { index: site, fate, has_churned } = self.sites.find_site(stack);
 
         let of_site = if fate == Fate::ShortLived { thinning.wanted.min(thinning.limit) } else { 0 };
         let total = chance.max(Chance::from_halvings(of_site));

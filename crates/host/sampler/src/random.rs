@@ -62,7 +62,7 @@ impl Random {
     }
 
     #[inline(always)]
-    pub fn next_bits(&self) -> u64 {
+    fn next_bits(&self) -> u64 {
         self.0.set(self.0.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
         let bits = self.0.get();
         let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);

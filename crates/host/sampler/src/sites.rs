@@ -9,10 +9,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::random::Random;
-
-const WAYS: usize = 4;
-const SETS: usize = 1 << 14;
+use leakscan_table::{Place, Table};
 
 // From the top, an entry holds a tag, one flag, a count of alarms and a signed score.
 const TAG_SHIFT: u32 = 32;
@@ -53,13 +50,10 @@ pub(crate) struct Site {
 
 /// A site's place in the table, to be kept with each of its recorded blocks.
 #[derive(Clone, Copy, Default)]
-pub struct SiteIndex(pub u16);
+pub struct SiteIndex(pub Place);
 
 /// Valid when zeroed.
-#[repr(align(32))]
-pub struct Sites([AtomicU64; SETS * WAYS]);
-
-const _: () = assert!(SETS * WAYS == 1 << u16::BITS);
+pub struct Sites(Table<AtomicU64, { 1 << Place::BITS }>);
 
 #[inline(always)]
 fn score_of(entry: u64) -> i32 {
@@ -68,29 +62,22 @@ fn score_of(entry: u64) -> i32 {
 
 impl Sites {
     #[inline(always)]
-    #[expect(clippy::indexing_slicing, reason = "there is an entry for every index")]
     fn entry(&self, site: SiteIndex) -> &AtomicU64 {
-        &self.0[usize::from(site.0)]
+        self.0.get(site.0)
     }
 
     /// Finds the site of a stack, by its hash, or adds it.
     #[inline(always)]
-    pub(crate) fn find_site(&self, stack: u64, random: &Random) -> Site {
-        let (first, tag) = (stack as usize % SETS * WAYS, stack >> TAG_SHIFT);
-        for index in (first..first + WAYS).map(|index| SiteIndex(index as u16)) {
-            let entry = self.entry(index).load(Relaxed);
-            if entry >> TAG_SHIFT == tag {
-                return Site {
-                    index,
-                    fate: self.judge_site(index, entry),
-                    has_churned: entry & HAS_CHURNED != 0,
-                };
-            }
-        }
-        // The place is drawn, so sites that are in use push each other out only until all have room.
-        let index = SiteIndex((first + random.next_bits() as usize % WAYS) as u16);
-        self.entry(index).store(tag << TAG_SHIFT, Relaxed);
-        Site { index, fate: Fate::Unknown, has_churned: false }
+    pub(crate) fn find_site(&self, stack: u64) -> Site {
+        let new = stack << TAG_SHIFT;
+        let read = |entry: &AtomicU64| Some(entry.load(Relaxed)).filter(|it| (it ^ new) >> TAG_SHIFT == 0);
+        let (place, entry) = self.0.find(stack, read).unwrap_or_else(|| {
+            let (place, entry) = self.0.make_room(stack, |entry| entry.load(Relaxed) == 0);
+            entry.store(new, Relaxed);
+            (place, new)
+        });
+        let index = SiteIndex(place);
+        Site { index, fate: self.judge_site(index, entry), has_churned: entry & HAS_CHURNED != 0 }
     }
 
     #[inline(always)]

@@ -1,10 +1,10 @@
-//! Remembers which stacks the collector has been sent, so that each is defined once.
+//! Remembers which stacks and code objects the collector has been sent, so that each is defined once.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use leakscan_protocol::StackId;
-use leakscan_unwind::Table;
+use leakscan_table::Table;
 
 use crate::session;
 use crate::state;
@@ -48,7 +48,6 @@ impl Generation {
 
     pub fn mark_defined(self, id: StackId) {
         let defined = &state::current().sent_stacks.defined;
-        let place = defined.place_for_new(id.0, |entry| entry.load(Relaxed) == 0);
-        defined.get(place).store(id.0 ^ self.0, Release);
+        defined.make_room(id.0, |entry| entry.load(Relaxed) == 0).1.store(id.0 ^ self.0, Release);
     }
 }

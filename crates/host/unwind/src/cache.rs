@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 
 use leakscan_loader::{ADDRESS_BITS, CODE_ALIGNMENT_BITS};
 
-use crate::arch::{self, UnwindRule};
+use crate::arch::UnwindRule;
 use crate::modules::MAX_MODULES;
 
 const SET_BITS: u32 = 15;
@@ -47,7 +47,7 @@ impl RuleCache {
 
     #[inline(always)]
     pub fn prefetch(&self, location: CacheIndex) {
-        arch::prefetch(self.0.as_ptr().wrapping_add(location.0.into()));
+        leakscan_table::prefetch(self.0.as_ptr().wrapping_add(location.0.into()));
     }
 
     #[inline(always)]

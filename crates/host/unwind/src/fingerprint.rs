@@ -9,9 +9,10 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use leakscan_table::{Place, Table, mix, mix_keyed};
+
 use crate::arch::SHIM_USES_FP;
 use crate::memory::{LiveStack, load_word};
-use crate::table::{Place, Table};
 
 const NODES: usize = 1 << 15;
 /// A node's slots come in groups of this many, which fill a word.
@@ -136,9 +137,7 @@ impl SlotTrie {
             }
             let rest = offsets.get(length..)?;
 
-            let node = known.unwrap_or_else(|| {
-                self.0.get(self.0.place_for_new(hash, |node| node.tag.load(Relaxed) == 0))
-            });
+            let node = known.unwrap_or_else(|| self.0.make_room(hash, |node| node.tag.load(Relaxed) == 0).1);
             node.groups.iter().zip(groups).for_each(|(stored, group)| stored.store(group, Relaxed));
             node.tag.store(hash & !IS_LAST | u64::from(rest.is_empty()), Relaxed);
             (hash, offsets) = (extend_hash(hash, groups.into_iter(), stack)?, rest);
@@ -156,18 +155,6 @@ fn pack(offsets: &[SlotOffset]) -> [u64; NODE_GROUPS] {
     let filled = rest.last().map(|last| core::array::from_fn(|index| *rest.get(index).unwrap_or(last)));
     let mut groups = whole.iter().copied().chain(filled).map(join);
     core::array::from_fn(|_| groups.next().unwrap_or(0))
-}
-
-#[inline(always)]
-pub(crate) fn mix(a: u64, b: u64) -> u64 {
-    mix_keyed(a ^ 0x2d35_8dcc_aa6c_78a5, b)
-}
-
-/// The same, for an `a` whose bits look random already.
-#[inline(always)]
-fn mix_keyed(a: u64, b: u64) -> u64 {
-    let product = u128::from(a) * u128::from(b ^ 0x8bb8_4b93_962e_acc9);
-    product as u64 ^ (product >> 64) as u64
 }
 
 /// Adds those slots and their values to a hash. No load or product waits for another.

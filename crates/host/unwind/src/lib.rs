@@ -46,7 +46,6 @@ mod prefetch;
 mod registers;
 mod rule;
 mod stack;
-mod table;
 mod unwinder;
 
 pub use fingerprint::{Fingerprint, SlotTrie, TriePath};
@@ -55,5 +54,4 @@ pub use modules::{MAX_MODULES, ModuleInfo};
 pub use other_thread::{CopyWords, OtherStack};
 pub use registers::Registers;
 pub use stack::{MAX_FRAMES, NativeStack, split_word};
-pub use table::{Place, Table};
 pub use unwinder::Unwinder;

@@ -4,10 +4,11 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use leakscan_loader::{ObjectFinder, Probed};
+use leakscan_table::mix;
 
 use crate::arch::{self, UnwindRule};
 use crate::cache::{RuleCache, is_plausible};
-use crate::fingerprint::{Fingerprint, MAX_OFFSET, MAX_SLOTS, SlotOffset, SlotTrie, TriePath, mix, origin};
+use crate::fingerprint::{Fingerprint, MAX_OFFSET, MAX_SLOTS, SlotOffset, SlotTrie, TriePath, origin};
 use crate::memory::{LiveStack, StackBounds};
 use crate::modules::{ModuleInfo, ModuleTable};
 use crate::registers::Registers;

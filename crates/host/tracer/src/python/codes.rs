@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use leakscan_cpython::{CodeObject, PyStr};
-use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord};
+use leakscan_protocol::{Event, MAX_TEXT_BYTES, PythonWord, StackId};
 
 use super::interpreter::{Dealloc, Interpreter};
 use crate::generation::Generation;
@@ -15,7 +15,6 @@ use crate::once::Once;
 use crate::{session, state, sys};
 
 const SET_BITS: u32 = 11;
-const DEFINED_SLOTS: usize = 1 << 13;
 const NAME_BYTES: usize = 512;
 const FILE_BYTES: usize = 4096;
 
@@ -24,8 +23,6 @@ pub struct CodeCache {
     /// Two to a set, or two functions of one stack could push each other out at every allocation.
     sets: [[CacheEntry; 2]; 1 << SET_BITS],
     replaces_second: AtomicBool,
-    /// Fingerprints that the collector knows. One that was pushed out is simply defined again.
-    defined: [AtomicU64; DEFINED_SLOTS],
 }
 
 /// Threads may write an entry at the same time. The key is stored XORed with the fingerprint, so an entry
@@ -157,9 +154,8 @@ impl CodeKind {
 pub fn send_definition(code: CodeObject, minor: u8, generation: Generation) -> u64 {
     let fingerprint = (CodeKind::of_code(code) as u64) << (u64::BITS - CodeKind::BITS)
         | code.fingerprint() >> CodeKind::BITS;
-    let defined = &state::current().python.codes.defined[fingerprint as usize % DEFINED_SLOTS];
-    // The load pairs with the store, which follows the definition.
-    if defined.load(Acquire) != fingerprint ^ generation.0 {
+    let hash = StackId::NONE.extend(fingerprint);
+    if !generation.is_defined(hash) {
         let (mut name, mut file) = ([0; NAME_BYTES], [0; FILE_BYTES]);
         session::emit_event(&Event::PythonCode {
             id: id_of(fingerprint),
@@ -169,7 +165,7 @@ pub fn send_definition(code: CodeObject, minor: u8, generation: Generation) -> u
             file: encode_utf8(code.file(), &mut file),
             lines: sys::at_most(code.line_table(), MAX_TEXT_BYTES - NAME_BYTES - FILE_BYTES),
         });
-        defined.store(fingerprint ^ generation.0, Release);
+        generation.mark_defined(hash);
     }
     fingerprint
 }

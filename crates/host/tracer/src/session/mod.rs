@@ -71,21 +71,24 @@ struct Connection {
 
 /// That memory's first pages, while tracing.
 #[inline(always)]
-fn shared_pages() -> Option<(*const RunPage, *const Channel)> {
+fn shared_pages() -> Option<(&'static RunPage, &'static Channel)> {
     // Pairs with the store in `begin_tracing`.
-    let is_tracing = state::current().session.phase.load(Acquire) == TRACING;
-    // SAFETY: the statics are atomic words.
-    is_tracing.then(|| unsafe { (arch::load_static_word!(RUN) as _, arch::load_static_word!(CHANNEL) as _) })
+    (state::current().session.phase.load(Acquire) == TRACING).then_some(())?;
+    // SAFETY: the statics are atomic words, and both were mapped before the phase was set.
+    unsafe {
+        let (run, channel) = (arch::load_static_word!(RUN), arch::load_static_word!(CHANNEL));
+        (run as *const RunPage).as_ref().zip((channel as *const Channel).as_ref())
+    }
 }
 
 #[inline(always)]
 fn connection() -> Option<Connection> {
     let (run, channel) = shared_pages()?;
-    // SAFETY: the static is an atomic word, and both were mapped before the phase was set.
-    unsafe {
-        let rings = Channel::rings(channel, arch::load_static_word!(CHANNEL_BYTES))?;
-        Some(Connection { run: run.as_ref()?, channel: channel.as_ref()?, rings })
-    }
+    // The rings lie beyond what the reference covers.
+    let mapping = core::ptr::with_exposed_provenance(core::ptr::from_ref(channel).addr());
+    // SAFETY: the static is an atomic word, and says how much is mapped there.
+    let rings = unsafe { Channel::rings(mapping, arch::load_static_word!(CHANNEL_BYTES))? };
+    Some(Connection { run, channel, rings })
 }
 
 /// Whether events are being recorded. The first call finds the real functions and joins the run.
@@ -111,8 +114,7 @@ pub(crate) fn check_collector() {
 /// The run's settings, while tracing.
 #[inline(always)]
 pub fn settings() -> Option<&'static Settings> {
-    // SAFETY: it was mapped before the phase was set.
-    Some(&unsafe { shared_pages()?.0.as_ref() }?.settings)
+    shared_pages().map(|(run, _)| &run.settings)
 }
 
 /// See [`Channel::generation`].
@@ -123,9 +125,7 @@ pub(crate) fn collector_generation() -> u32 {
 /// What the collector asks of this process, and the page that tells whether it is still there.
 #[inline(always)]
 pub(crate) fn holder_request() -> Option<(&'static HolderRequest, &'static RunPage)> {
-    let (run, channel) = shared_pages()?;
-    // SAFETY: both were mapped before the phase was set.
-    unsafe { Some((&channel.as_ref()?.holder_request, run.as_ref()?)) }
+    shared_pages().map(|(run, channel)| (&channel.holder_request, run))
 }
 
 /// Whether the caller is a `vfork` child, which shares this state with its parent.

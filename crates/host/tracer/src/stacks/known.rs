@@ -9,7 +9,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU16, AtomicU64};
 
 use leakscan_protocol::{MemoryKind, StackId};
-use leakscan_unwind::{Fingerprint, Place, SlotTrie, Table, TriePath};
+use leakscan_table::{Place, Table};
+use leakscan_unwind::{Fingerprint, SlotTrie, TriePath};
 
 use crate::generation::Generation;
 
@@ -81,16 +82,21 @@ impl KnownStacks {
         self.entries.get(last.entry.get()).next()
     }
 
-    /// The id of the thread's next stack, whose fingerprint was read along `path`.
+    /// The id of the thread's next stack, whose fingerprint was read along `path` after that `guess`.
     #[inline(always)]
-    pub fn find_next(&self, last: &LastStack, key: StackKey, path: TriePath) -> Option<StackId> {
-        let previous = self.entries.get(last.entry.get());
-        let guess = previous.next();
+    pub fn find_next(
+        &self,
+        last: &LastStack,
+        guess: Position,
+        key: StackKey,
+        path: TriePath,
+    ) -> Option<StackId> {
         let (entry, id) = self.entries.find_from_guess(guess.entry, key.0, |entry| {
             let id = entry.id.load(Acquire);
             (entry.key_xor_id.load(Relaxed) == key.0 ^ id).then_some(StackId(id))
         })?;
-        if last.entry.replace(entry) != entry {
+        let previous = last.entry.replace(entry);
+        if previous != entry {
             let next = self.entries.get(entry).next();
             self.slots.prefetch(next.path);
             self.entries.prefetch(next.entry);
@@ -101,7 +107,7 @@ impl KnownStacks {
             let left = last.until_correction.get();
             last.until_correction.set(left.checked_sub(1).unwrap_or(CORRECTION_PERIOD - 1));
             if left == 0 || guess == Position::default() {
-                previous.set_next(found);
+                self.entries.get(previous).set_next(found);
             }
         }
         Some(id)
@@ -111,7 +117,7 @@ impl KnownStacks {
     pub fn add_next(&self, last: &LastStack, key: StackKey, id: StackId) {
         // Racing threads may have stored a node twice, and the guess may lead to the copy that is out of date.
         self.entries.get(last.entry.get()).set_next(Position::default());
-        let entry = self.entries.get(self.entries.place_for_new(key.0, |entry| entry.id.load(Relaxed) == 0));
+        let (_, entry) = self.entries.make_room(key.0, |entry| entry.id.load(Relaxed) == 0);
         entry.id.store(id.0, Release);
         entry.key_xor_id.store(key.0 ^ id.0, Relaxed);
         entry.set_next(Position::default());

@@ -30,7 +30,7 @@ pub fn identify_stack(memory: MemoryKind, size: usize) -> StackId {
     if let Some((native, path)) = UNWINDER.recognize_stack(regs, bounds, &known.slots, guess.path)
         && let Some(python) = walk.as_ref().map_or(Some(0), StackWalk::python_fingerprint)
         && let Some(id) =
-            known.find_next(&thread.last_stack, StackKey::new(native, python, creator, memory), path)
+            known.find_next(&thread.last_stack, guess, StackKey::new(native, python, creator, memory), path)
     {
         return id;
     }
@@ -90,8 +90,9 @@ impl StackWalk {
         let bounds = thread::stack_bounds(thread::current());
         let import = self.0.is_held().then(|| python::import_fingerprint(size)).flatten();
         let import = import.map(|python| StackKey::new(Fingerprint(0), python, creator, memory));
+        let last = &thread::current().last_stack;
         if let Some(id) =
-            import.and_then(|key| known.find_next(&thread::current().last_stack, key, TriePath::default()))
+            import.and_then(|key| known.find_next(last, known.guess_next(last), key, TriePath::default()))
         {
             return id;
         }
@@ -105,7 +106,7 @@ impl StackWalk {
             Some(StackKey::new(native, python, creator, memory))
         });
         if let Some(key) = key.filter(|_| generation.0 == Generation::current().0) {
-            known.add_next(&thread::current().last_stack, key, id);
+            known.add_next(last, key, id);
         }
         id
     }

@@ -114,9 +114,3 @@ pub(crate) fn is_signal_return(address: u64) -> bool {
     let next = (address | 3) + 1;
     holds_value(next, 0xd280_1168) && holds_value(next + 4, 0xd400_0001)
 }
-
-#[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    // SAFETY: it is only a hint, whatever the address.
-    unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
-}

@@ -84,10 +84,3 @@ pub(crate) fn without_signature(word: u64) -> u64 {
 pub(crate) fn is_signal_return(_address: u64) -> bool {
     false
 }
-
-#[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: it is only a hint, and every x86-64 processor has it.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
-}

@@ -1,9 +1,13 @@
 //! A hash table of fixed size that threads share, in which new entries push out old ones.
 
+#![no_std]
+#![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod arch;
+
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::arch;
-use crate::fingerprint::mix;
+pub use arch::prefetch;
 
 /// An entry is in one of this many places, from the one that its hash names.
 const WAYS: u32 = 4;
@@ -11,7 +15,8 @@ const WAYS: u32 = 4;
 /// The index of an entry. Any value is a valid one.
 pub type Place = u16;
 
-/// Valid when zeroed, if `T` is. An entry must tell for itself whether it is the one sought.
+/// Valid when zeroed, if `T` is. A hash's top bits choose its places, and an entry must tell for itself whether it is
+/// the one sought.
 #[repr(C)]
 pub struct Table<T, const N: usize> {
     entries: [T; N],
@@ -30,7 +35,7 @@ impl<T, const N: usize> Table<T, N> {
     /// Begins to load the entry in that place.
     #[inline(always)]
     pub fn prefetch(&self, place: Place) {
-        arch::prefetch(self.get(place));
+        prefetch(self.get(place));
     }
 
     #[inline(always)]
@@ -55,19 +60,31 @@ impl<T, const N: usize> Table<T, N> {
         read(self.get(guess)).map(|found| (guess, found)).or_else(|| self.find(hash, read))
     }
 
-    /// Where to write a new entry. If no place is empty, one is drawn, so entries that are in use push each
-    /// other around only until all have room. Earlier places are likelier, since they are found sooner.
-    pub fn place_for_new(&self, hash: u64, is_empty: impl Fn(&T) -> bool) -> Place {
-        self.find(hash, |entry| is_empty(entry).then_some(())).map_or_else(
-            || {
-                // Threads may race and draw alike, which does no harm.
-                let count = self.replacements.load(Relaxed).wrapping_add(1);
-                self.replacements.store(count, Relaxed);
-                Self::place_of(hash, mix(hash, count).trailing_zeros().min(WAYS - 1))
-            },
-            |(place, ())| place,
-        )
+    /// The entry to write a new one over, and its place. If none is empty, one is drawn, so entries that are in use
+    /// push each other around only until all have room. Earlier places are likelier, since they are found sooner.
+    pub fn make_room(&self, hash: u64, is_empty: impl Fn(&T) -> bool) -> (Place, &T) {
+        let draw = || {
+            // Threads may race and draw alike, which does no harm.
+            let count = self.replacements.load(Relaxed).wrapping_add(1);
+            self.replacements.store(count, Relaxed);
+            Self::place_of(hash, mix(hash, count).trailing_zeros().min(WAYS - 1))
+        };
+        let place = self.find(hash, |entry| is_empty(entry).then_some(())).map_or_else(draw, |(at, ())| at);
+        (place, self.get(place))
     }
+}
+
+/// A hash of two words.
+#[inline(always)]
+pub fn mix(a: u64, b: u64) -> u64 {
+    mix_keyed(a ^ 0x2d35_8dcc_aa6c_78a5, b)
+}
+
+/// The same, for an `a` whose bits look random already.
+#[inline(always)]
+pub fn mix_keyed(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b ^ 0x8bb8_4b93_962e_acc9);
+    product as u64 ^ (product >> 64) as u64
 }
 
 #[cfg(test)]
@@ -82,7 +99,7 @@ mod tests {
             let is_missing =
                 table.find(*hash, |entry| (entry.load(Relaxed) == *hash).then_some(())).is_none();
             if is_missing {
-                table.get(table.place_for_new(*hash, |_| false)).store(*hash, Relaxed);
+                table.make_room(*hash, |_| false).1.store(*hash, Relaxed);
             }
             is_missing
         };
