@@ -78,23 +78,31 @@ impl ObjectFinder {
         self.find_object.store(function as usize, Relaxed);
     }
 
+    /// What `_dl_find_object` finds, if glibc has that function.
+    fn ask_loader(&self, address: u64) -> Option<Option<FoundObject>> {
+        // SAFETY: the value is null or `_dl_find_object`, which has this type.
+        let find_object =
+            unsafe { core::mem::transmute::<usize, Option<FindObject>>(self.find_object.load(Relaxed)) }?;
+        let mut found = FoundObject::default();
+        // SAFETY: `found` is as large as the function expects. The address is only compared.
+        Some((unsafe { find_object(address, &mut found) } == 0).then_some(found))
+    }
+
+    /// True if it can tell at once that no object holds `address`.
+    pub fn rules_out(&self, address: u64) -> bool {
+        matches!(self.ask_loader(address), Some(None))
+    }
+
     /// What `read` makes of the object that holds `address`. Without `_dl_find_object` it is given the
     /// objects on either side, so it must return none for one that does not hold the address.
     pub fn find_object<T>(&self, address: u64, read: impl Fn(LoadedObject) -> Option<T>) -> Option<T> {
-        // SAFETY: the value is null or `_dl_find_object`, which has this type.
-        let find_object =
-            unsafe { core::mem::transmute::<usize, Option<FindObject>>(self.find_object.load(Relaxed)) };
-        let Some(find_object) = find_object else {
+        let Some(answer) = self.ask_loader(address) else {
             // The bias does not say where an object is, but its dynamic section lies inside it.
             let above = || loaded_objects().min_by_key(|object| object.dynamic.wrapping_sub(address));
             let below = || loaded_objects().min_by_key(|object| address.wrapping_sub(object.dynamic));
             return (0..LIST_SEARCHES).find_map(|_| above().and_then(&read).or_else(|| read(below()?)));
         };
-        let mut found = FoundObject::default();
-        // SAFETY: `found` is as large as the function expects. The address is only compared.
-        if unsafe { find_object(address, &mut found) } != 0 {
-            return None;
-        }
+        let found = answer?;
         let object = LoadedObject::read_link(found.link_map, &mut Probed::default())?;
         read(LoadedObject { start: Some(found.start), ..object })
     }

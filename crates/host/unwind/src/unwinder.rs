@@ -211,7 +211,8 @@ impl Unwinder {
     /// stay out of the cache.
     pub(crate) fn rule_in_module(&self, return_address: u64) -> Option<(u16, UnwindRule)> {
         let address = Some(return_address.wrapping_sub(1)).filter(|address| is_plausible(*address))?;
-        let compute = || (self.module_of(address) != 0).then(|| self.compute_rule(address));
+        let is_in_module = || !self.finder.rules_out(address) && self.module_of(address) != 0;
+        let compute = || is_in_module().then(|| self.compute_rule(address));
         self.cache.get(address).or_else(compute).filter(|(module, _)| *module != 0)
     }
 

@@ -1,30 +1,32 @@
 //! Reads the Python frames of a thread that waits for this one.
 
+use core::cell::Cell;
+
 use leakscan_cpython::{CodeBounds, CodeCopy, OtherFrames};
 use leakscan_protocol::{NativeFrame, PythonWord};
+use leakscan_table::{Table, mix};
 use leakscan_unwind::CopyWords;
 
 use super::interpreter::{self, Interpreter};
 use super::{MAX_WORDS, codes};
 use crate::generation::Generation;
 
-const KNOWN_BITS: u32 = 8;
-/// A code object is read again after this long, since another may have taken its address.
-const KNOWN_NS: u64 = 4_000_000;
+const KNOWN_CODES: usize = 256;
 
 /// Room for that stack. Valid when zeroed.
 pub struct OtherPythonStack {
     /// Written from the end.
     words: [u64; MAX_WORDS],
     frames: OtherFrames,
-    known: [KnownCode; 1 << KNOWN_BITS],
+    /// Reading a code object takes seven system calls.
+    known: Table<Cell<KnownCode>, KNOWN_CODES>,
     code: CodeCopy,
 }
 
 #[derive(Clone, Copy)]
 struct KnownCode {
-    address: usize,
-    until_ns: u64,
+    /// A hash of its address and of the context in which it was read.
+    key: u64,
     id: u64,
     bounds: CodeBounds,
 }
@@ -45,6 +47,11 @@ impl OtherPythonStack {
         copy: &mut impl CopyWords,
     ) -> Option<usize> {
         let (mut state, mut start) = ([0], MAX_WORDS);
+        // The count is read before the frames, so it rises if any code that they run is destroyed. Where the
+        // interpreter does not report that, what is read holds for this look only.
+        // SAFETY: it is loaded.
+        let destroyed = python.stays_loaded().then(|| unsafe { codes::count_destroyed(python) }).flatten();
+        let context = mix(Generation::current().0, destroyed.unwrap_or(!now_ns));
         copy(state_at, &mut state).then_some(())?;
         self.frames.start(python.layout, state[0] as usize, copy);
         for _ in 1..MAX_WORDS {
@@ -52,7 +59,7 @@ impl OtherPythonStack {
                 break;
             }
             let Some(frame) = self.frames.step(python.layout, copy) else { continue };
-            let code = self.code_at(python, frame.code, now_ns, copy)?;
+            let code = self.code_at(python, frame.code, context, copy)?;
             if let offset @ Some(_) = frame.offset(code.bounds) {
                 start -= 1;
                 *self.words.get_mut(start)? = PythonWord::Frame { code: code.id, offset }.encode();
@@ -66,21 +73,18 @@ impl OtherPythonStack {
         &mut self,
         python: &Interpreter,
         address: usize,
-        now_ns: u64,
+        context: u64,
         copy: &mut impl CopyWords,
     ) -> Option<KnownCode> {
-        let known =
-            &mut self.known[address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - KNOWN_BITS)];
-        if known.address != address || now_ns >= known.until_ns {
-            let (code, bounds) = self.code.fill(python.layout, python.api.code_type, address, copy)?;
-            let id = codes::id_of(codes::send_definition(
-                code,
-                python.layout.version.minor,
-                Generation::current(),
-            ));
-            *known = KnownCode { address, until_ns: now_ns + KNOWN_NS, id, bounds };
+        let key = mix(context, address as u64);
+        if let Some((_, known)) = self.known.find(key, |entry| Some(entry.get()).filter(|it| it.key == key)) {
+            return Some(known);
         }
-        Some(*known)
+        let (code, bounds) = self.code.fill(python.layout, python.api.code_type, address, copy)?;
+        let fingerprint = codes::send_definition(code, python.layout.version.minor, Generation::current());
+        let known = KnownCode { key, id: codes::id_of(fingerprint), bounds };
+        self.known.make_room(key, |entry| entry.get().key == 0).1.set(known);
+        Some(known)
     }
 }
 
