@@ -2,7 +2,8 @@
 //!
 //! A walk's result depends only on where it starts and on the stack slots that it reads. So a hash of those
 //! slots and their values, the fingerprint, stands for the whole stack. Which slots to read is remembered in a
-//! trie: each node lists the next few, and the hash so far leads to the next node.
+//! trie: each node lists the next few, and a hash of what has been read leads to the next node. After a full node
+//! only its last slots lead on, so stacks that differ further in share their outer nodes.
 //!
 //! Threads share the trie and may tear its nodes. That only costs a walk, since the slots' positions are part
 //! of the hash: a fingerprint that was read with wrong ones equals none that a walk gave.
@@ -11,7 +12,6 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leakscan_table::{Place, Table, mix, mix_keyed};
 
-use crate::arch::SHIM_USES_FP;
 use crate::memory::{LiveStack, load_word};
 
 const NODES: usize = 1 << 15;
@@ -28,15 +28,22 @@ const IS_LAST: u64 = 1;
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Fingerprint(pub u64);
 
-/// A slot's distance from the [`origin`], in words. From one to [`MAX_OFFSET`].
+/// A slot's distance from the [`origin`], in words. From one to [`MAX_OFFSET`], which is the stack's last word.
 pub(crate) type SlotOffset = u16;
-/// It leaves an offset's top bit free, so that one addition checks a whole group.
-pub(crate) const MAX_OFFSET: SlotOffset = SlotOffset::MAX / 2;
+/// It leaves an offset's top bit free, so that one subtraction checks a whole group.
+const MAX_OFFSET: SlotOffset = SlotOffset::MAX / 2;
 
-/// An address below every slot. A saved frame pointer can be the very word that the stack pointer points at.
 #[inline(always)]
-pub(crate) fn origin(sp: u64) -> u64 {
-    sp.wrapping_sub(if SHIM_USES_FP { 8 } else { 0 })
+fn origin(stack: &LiveStack) -> u64 {
+    (stack.last_word() & !7).wrapping_sub(8 * u64::from(MAX_OFFSET))
+}
+
+/// None for an address that is too far from the top of the stack, or is no slot.
+#[inline(always)]
+pub(crate) fn offset_of(address: u64, stack: &LiveStack) -> Option<SlotOffset> {
+    let distance = address.wrapping_sub(origin(stack));
+    let is_near = (8..=8 * u64::from(MAX_OFFSET)).contains(&distance) && distance.is_multiple_of(8);
+    is_near.then_some((distance / 8) as SlotOffset)
 }
 
 #[repr(C, align(64))]
@@ -68,11 +75,11 @@ impl TriePath {
 }
 
 impl Node {
-    /// If it is the node that follows that hash, whether it is the last.
+    /// If it is the node that follows that key, whether it is the last.
     #[inline(always)]
-    fn follows(&self, hash: u64) -> Option<bool> {
+    fn follows(&self, key: u64) -> Option<bool> {
         let tag = self.tag.load(Relaxed);
-        (tag | IS_LAST == hash | IS_LAST).then_some(tag & IS_LAST != 0)
+        (tag | IS_LAST == key | IS_LAST).then_some(tag & IS_LAST != 0)
     }
 
     #[inline(always)]
@@ -105,14 +112,15 @@ impl SlotTrie {
         guess: TriePath,
         stack: &LiveStack,
     ) -> Option<(Fingerprint, TriePath)> {
-        let (mut hash, mut path) = (start, TriePath::default());
+        let (mut reading, mut path) = (Reading { key: start, sum: start }, TriePath::default());
         for depth in 0..MAX_SLOTS as u32 {
+            let key = reading.key;
             let (place, is_last) =
-                self.0.find_from_guess(guess.place(depth), hash, |node| node.follows(hash))?;
-            hash = extend_hash(hash, self.0.get(place).groups(), stack)?;
+                self.0.find_from_guess(guess.place(depth), key, |node| node.follows(key))?;
+            reading = reading.add_node(self.0.get(place).groups(), stack)?;
             path = path.with_place(depth, place);
             if is_last {
-                return Some((Fingerprint(hash), path));
+                return Some((Fingerprint(reading.sum), path));
             }
         }
         None
@@ -125,9 +133,10 @@ impl SlotTrie {
         mut offsets: &[SlotOffset],
         stack: &LiveStack,
     ) -> Option<Fingerprint> {
-        let mut hash = start;
+        let mut reading = Reading { key: start, sum: start };
         while !offsets.is_empty() {
-            let known = self.0.find(hash, |node| node.follows(hash)).map(|(place, _)| self.0.get(place));
+            let key = reading.key;
+            let known = self.0.find(key, |node| node.follows(key)).map(|(place, _)| self.0.get(place));
             let (mut length, mut groups) = (offsets.len().min(NODE_SLOTS), pack(offsets));
             // A node that other stacks pass through is cut where this one leaves them.
             if let Some(shared) =
@@ -137,12 +146,12 @@ impl SlotTrie {
             }
             let rest = offsets.get(length..)?;
 
-            let node = known.unwrap_or_else(|| self.0.make_room(hash, |node| node.tag.load(Relaxed) == 0).1);
+            let node = known.unwrap_or_else(|| self.0.make_room(key, |node| node.tag.load(Relaxed) == 0).1);
             node.groups.iter().zip(groups).for_each(|(stored, group)| stored.store(group, Relaxed));
-            node.tag.store(hash & !IS_LAST | u64::from(rest.is_empty()), Relaxed);
-            (hash, offsets) = (extend_hash(hash, groups.into_iter(), stack)?, rest);
+            node.tag.store(key & !IS_LAST | u64::from(rest.is_empty()), Relaxed);
+            (reading, offsets) = (reading.add_node(groups.into_iter(), stack)?, rest);
         }
-        Some(Fingerprint(hash))
+        Some(Fingerprint(reading.sum))
     }
 }
 
@@ -157,28 +166,41 @@ fn pack(offsets: &[SlotOffset]) -> [u64; NODE_GROUPS] {
     core::array::from_fn(|_| groups.next().unwrap_or(0))
 }
 
-/// Adds those slots and their values to a hash. No load or product waits for another.
-#[inline(always)]
-fn extend_hash(hash: u64, groups: impl Iterator<Item = u64>, stack: &LiveStack) -> Option<u64> {
-    const EACH: u64 = u64::MAX / SlotOffset::MAX as u64;
-    let (origin, mut sum) = (origin(stack.sp()), 0u64);
-    let last_offset = (stack.last_word().wrapping_sub(origin) / 8).min(MAX_OFFSET.into());
-    let up_to_top_bit = (u64::from(MAX_OFFSET) - last_offset) * EACH;
-    for group in groups.take_while(|group| *group != 0) {
-        if (group | group.wrapping_add(up_to_top_bit)) & (u64::from(!MAX_OFFSET) * EACH) != 0 {
-            return None;
+/// Hashes of the slots that have been read, and of their values.
+#[derive(Clone, Copy)]
+struct Reading {
+    /// Of those that lead to the next node.
+    key: u64,
+    /// Of all.
+    sum: u64,
+}
+
+impl Reading {
+    /// Reads a node's slots. No load or product waits for another.
+    #[inline(always)]
+    fn add_node(self, groups: impl Iterator<Item = u64>, stack: &LiveStack) -> Option<Self> {
+        const EACH: u64 = u64::MAX / SlotOffset::MAX as u64;
+        let words_above_sp = (stack.last_word() & !7).checked_sub(stack.sp())? / 8;
+        let first_offsets = u64::from(MAX_OFFSET).saturating_sub(words_above_sp).max(1) * EACH;
+        let (origin, mut sum, mut last, mut count) = (origin(stack), 0u64, 0, 0);
+        for group in groups.take_while(|group| *group != 0) {
+            if (group | group.wrapping_sub(first_offsets)) & (u64::from(!MAX_OFFSET) * EACH) != 0 {
+                return None;
+            }
+            // SAFETY: no offset is below the first or above the last, so the slot lies between the stack pointer
+            // and the top of the stack.
+            let read = |index: u32| unsafe {
+                let offset = (group >> (index * SlotOffset::BITS)) as SlotOffset;
+                load_word(origin.wrapping_add(8 * u64::from(offset)))
+            };
+            let position = group.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            last = mix_keyed(read(0) ^ position, read(1))
+                .wrapping_add(mix_keyed(read(2).wrapping_sub(position), read(3)));
+            (sum, count) = (sum.wrapping_add(last), count + 1);
         }
-        // SAFETY: groups are stored whole, so no offset is zero, and none is beyond the last. So the slot lies
-        // between the stack pointer and the top of the stack.
-        let read = |index: u32| unsafe {
-            load_word(origin + 8 * u64::from((group >> (index * SlotOffset::BITS)) as SlotOffset))
-        };
-        let position = group.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        sum = sum
-            .wrapping_add(mix_keyed(read(0) ^ position, read(1)))
-            .wrapping_add(mix_keyed(read(2).wrapping_sub(position), read(3)));
+        let key = if count == NODE_GROUPS { last } else { mix(self.key, sum) };
+        Some(Self { key, sum: self.sum.wrapping_add(sum) })
     }
-    Some(mix(hash, sum))
 }
 
 #[cfg(test)]
@@ -187,18 +209,18 @@ mod tests {
     use crate::StackBounds;
 
     #[test]
-    fn a_node_of_a_deeper_stack_reads_nothing_beyond_the_top() {
+    fn a_node_of_a_deeper_stack_reads_nothing_below_the_stack_pointer() {
         let words = [0u64; 8];
         let (sp, high) = (words.as_ptr_range().start as u64, words.as_ptr_range().end as u64);
-        let last = ((high - 8 - origin(sp)) / 8) as SlotOffset;
+        let stack = LiveStack::new(sp, StackBounds { low: sp, high }).unwrap();
+        let first = offset_of(sp, &stack).unwrap();
         let is_read = |offsets: [SlotOffset; GROUP]| {
-            let stack = LiveStack::new(sp, StackBounds { low: sp, high });
-            stack.and_then(|stack| extend_hash(0, pack(&offsets).into_iter(), &stack)).is_some()
+            Reading { key: 0, sum: 0 }.add_node(pack(&offsets).into_iter(), &stack).is_some()
         };
-        assert!(is_read([1, last, last, last]));
-        for beyond in [last + 1, MAX_OFFSET, MAX_OFFSET + 1, SlotOffset::MAX] {
+        assert!(is_read([first, first, MAX_OFFSET, first]));
+        for beyond in [0, 1, first - 1, MAX_OFFSET + 1, SlotOffset::MAX] {
             for place in 0..GROUP {
-                assert!(!is_read(core::array::from_fn(|index| if index == place { beyond } else { 1 })));
+                assert!(!is_read(core::array::from_fn(|index| if index == place { beyond } else { first })));
             }
         }
     }

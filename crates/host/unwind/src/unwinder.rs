@@ -8,7 +8,7 @@ use leakscan_table::mix;
 
 use crate::arch::{self, UnwindRule};
 use crate::cache::{RuleCache, is_plausible};
-use crate::fingerprint::{Fingerprint, MAX_OFFSET, MAX_SLOTS, SlotOffset, SlotTrie, TriePath, origin};
+use crate::fingerprint::{Fingerprint, MAX_SLOTS, SlotTrie, TriePath, offset_of};
 use crate::memory::{LiveStack, StackBounds};
 use crate::modules::{ModuleInfo, ModuleTable};
 use crate::registers::Registers;
@@ -91,15 +91,12 @@ impl Unwinder {
         trie: &SlotTrie,
     ) -> Option<Fingerprint> {
         let (start, context) = self.start_of_fingerprint(regs, bounds)?;
-        let offset_of = |address: u64| {
-            let distance = address.wrapping_sub(origin(regs.sp));
-            let is_near = (8..=8 * u64::from(MAX_OFFSET)).contains(&distance) && distance.is_multiple_of(8);
-            is_near.then_some((distance / 8) as SlotOffset)
-        };
+        let memory = LiveStack::new(regs.sp, bounds)?;
         // Sorted by their use, so that each slot follows from those before it, whatever the stack's outer end is.
         let (mut offsets, mut uses, mut count) = ([0; MAX_SLOTS], [0; MAX_SLOTS], 0usize);
         for (slot, used_at) in stack.slots_read(context)? {
-            let (offset, used_at, mut place) = (offset_of(slot)?, offset_of(used_at)?, count);
+            let (offset, used_at, mut place) =
+                (offset_of(slot, &memory)?, offset_of(used_at, &memory)?, count);
             while let Some(before) = place.checked_sub(1).filter(|before| uses.get(*before) > Some(&used_at))
             {
                 (*offsets.get_mut(place)?, *uses.get_mut(place)?) =
@@ -109,7 +106,7 @@ impl Unwinder {
             (*offsets.get_mut(place)?, *uses.get_mut(place)?) = (offset, used_at);
             count += 1;
         }
-        trie.add_stack(start, offsets.get(..count)?, &LiveStack::new(regs.sp, bounds)?)
+        trie.add_stack(start, offsets.get(..count)?, &memory)
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ use leakscan_unwind::{Fingerprint, SlotTrie, TriePath};
 
 use crate::generation::Generation;
 
-const ENTRIES: usize = 1 << 15;
+const ENTRIES: usize = 1 << 16;
 /// Only one wrong guess in this many is corrected, since threads would slow each other by writing to entries
 /// that all of them read. It is prime, so as not to fall in step with a loop.
 const CORRECTION_PERIOD: u8 = 13;
