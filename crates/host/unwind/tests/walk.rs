@@ -104,6 +104,40 @@ fn a_fingerprint_stands_for_one_stack_and_recognizes_it_again() {
 }
 
 #[test]
+fn more_deep_stacks_are_recognized_than_would_fit_with_nodes_of_their_own() {
+    const BITS: usize = 13;
+    let _turn = turn();
+    let innermost = (library(&["-DSAVES_FRAME_POINTER"]).frame("saves_frame_pointer"), 0);
+    let kinds = [(); 2].map(|()| (library(&[]).frame("plain"), 0));
+    let mut walker = Walker::new(both_unwinders()[0]);
+    // SAFETY: it is valid when zeroed.
+    let trie = unsafe { Box::<SlotTrie>::new_zeroed().assume_init() };
+    let (mut stacks, mut walks) = (HashMap::new(), [0; 4]);
+    for walks in &mut walks {
+        for number in 0..1 << BITS {
+            let inner = (0..BITS).map(|bit| kinds[number >> bit & 1]);
+            let frames: Vec<_> = [kinds[0]; 25].into_iter().chain(inner).chain([innermost]).collect();
+            nest(&frames, &mut || {
+                let (regs, unwinder, bounds) = (Registers::here(), walker.unwinder, walker.bounds);
+                let found = unwinder.recognize_stack(regs, bounds, &trie, TriePath::default());
+                match found.and_then(|(print, _)| stacks.get(&print)) {
+                    Some(known) => assert_eq!(*known, number),
+                    None => {
+                        *walks += 1;
+                        walker.walk(regs);
+                        stacks.insert(
+                            unwinder.remember_stack(regs, bounds, &walker.stack, &trie).unwrap(),
+                            number,
+                        );
+                    }
+                }
+            });
+        }
+    }
+    assert!(walks[3] < walks[0] / 100, "{walks:?}");
+}
+
+#[test]
 fn an_unchanged_stack_is_reused_whole() {
     let _turn = turn();
     let library = library(&[]);
