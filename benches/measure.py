@@ -6,11 +6,11 @@ import os
 import re
 import statistics
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -28,6 +28,8 @@ class Measurement:
     # Of the process and of all that it waited for, so with a profiler's own processes.
     cpu_seconds: float
     output: str
+    # When each epoch was announced, and last when the loop was over.
+    epoch_times: list[float]
     # Peak resident bytes of the process that was started, and of its largest child.
     own_peak: int
     child_peak: int
@@ -38,6 +40,12 @@ class Measurement:
     @property
     def loop_seconds(self) -> float:
         return float(re.findall(r"loop_seconds=([\d.]+)", self.output)[-1])
+
+    @property
+    def epoch_seconds(self) -> list[float]:
+        """The loop's time in parts. The first is all that the later epochs leave."""
+        later = [end - start for start, end in pairwise(self.epoch_times[1:])]
+        return [self.loop_seconds - sum(later), *later]
 
 
 def proc_text(pid: int, name: str) -> str:
@@ -67,19 +75,27 @@ def measure(argv: Sequence[str], folder: Path, env: Mapping[str, str] | None = N
                 for index, size in zip((is_child, 2 + is_child), peak_and_kept(watched)):
                     peaks[index] = max(peaks[index], size)
 
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(argv, cwd=folder, env={**ENV, **(env or {})}, stdout=log, stderr=log)
+    started, lines, epoch_times = time.perf_counter(), [], []
+    with subprocess.Popen(
+        argv,
+        cwd=folder,
+        env={**ENV, **(env or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    ) as process:
         threading.Thread(target=watch, args=(process.pid,)).start()
+        for line in process.stdout or ():
+            lines.append(line)
+            if re.match(r"Epoch \d+/|loop_seconds=", line):
+                epoch_times.append(time.perf_counter())
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = status = os.waitstatus_to_exitcode(status)
-        seconds = time.perf_counter() - started
-        done.set()
-        log.seek(0)
-        output = log.read()
+    seconds, output = time.perf_counter() - started, "".join(lines)
+    done.set()
     if status:
         raise SystemExit(f"{' '.join(argv)} ended with {status}:\n{output[-2000:]}")
-    return Measurement(seconds, usage.ru_utime + usage.ru_stime, output, *peaks)
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, output, epoch_times, *peaks)
 
 
 def spread(values: Sequence[float], unit: str = "") -> str:

@@ -71,6 +71,11 @@ def profile(profiler: Profiler, command: Sequence[str], results: Results) -> Mea
         return measured
 
 
+def undisturbed_seconds(runs: Sequence[Measurement]) -> float:
+    """Takes each epoch at its lower quartile, since other work and TensorFlow's own sleeps only ever add time."""
+    return sum(sorted(times)[len(times) // 4] for times in zip(*(run.epoch_seconds for run in runs)))
+
+
 def show(workload: str, name: str, results: Results) -> None:
     def median_mib(values: Sequence[int]) -> str:
         return f"{statistics.median(values) / MIB:.0f}"
@@ -82,13 +87,13 @@ def show(workload: str, name: str, results: Results) -> None:
     host_kept = [
         (under.child_kept if has_collector else under.own_kept) - plain.own_kept for plain, under in pairs
     ]
-    fastest_plain, fastest_under = (min(run.loop_seconds for run in runs) for runs in zip(*pairs))
+    quiet_plain, quiet_under = map(undisturbed_seconds, zip(*pairs))
     row(
         workload,
         name,
         len(pairs),
         spread([under.loop_seconds / plain.loop_seconds for plain, under in pairs], "x"),
-        f"{fastest_under / fastest_plain:.2f}x",
+        f"{quiet_under / quiet_plain:.2f}x",
         spread([under.seconds / plain.seconds for plain, under in pairs], "x"),
         spread([under.cpu_seconds / plain.cpu_seconds for plain, under in pairs], "x"),
         f"{results.trace_bytes / 1e6:.2f}",
@@ -108,7 +113,7 @@ def run(
     columns = (
         "Pairs",
         "Loop",
-        "Fastest loops",
+        "Undisturbed",
         "Whole run",
         "CPU time",
         "Trace, MB",
