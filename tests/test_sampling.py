@@ -101,3 +101,27 @@ def test_a_librarys_small_blocks_are_blamed_on_its_import(tmp_path):
 def test_other_imports_keep_whole_stacks(tmp_path, folder, script):
     found = functions_by_block_size(tmp_path, folder, script)
     assert "fill" in found["large"] and "fill" in found["small"]
+
+
+AFTER_IMPORT = """
+import torch
+kept = [None] * 2000
+for epoch in range(10):
+    print(f"Epoch {epoch + 1}/10", flush=True)
+    for index in range(200):
+        kept[epoch * 200 + index] = bytes(100)
+"""
+
+
+def test_a_frameworks_import_is_counted_and_leaves_room_for_the_samples_of_a_small_leak(tmp_path):
+    (tmp_path / "job.py").write_text(AFTER_IMPORT)
+    sampled, exact = (
+        record(tmp_path, [pythons.frameworks(), "job.py"], flags, name=name).report("--all", "--all-stacks")
+        for name, flags in [("sampled.bin", []), ("exact.bin", ["--exact"])]
+    )
+    leak, true_leak = sampled["findings"][0], exact["findings"][0]
+    assert blamed(leak) == blamed(true_leak)
+    assert leak["bytes_per_epoch"] == pytest.approx(true_leak["bytes_per_epoch"], rel=0.02)
+    assert leak["error_bytes"] < 0.02 * leak["bytes_per_epoch"]
+    live, truly_live = (sum(kept["bytes"] for kept in report["survivors"]) for report in (sampled, exact))
+    assert live == pytest.approx(truly_live, rel=0.1)

@@ -80,7 +80,7 @@ fn record_allocation(block: Pointer, candidate: Candidate, home: impl FnOnce(Poi
         }
         state::current().sampled.insert(block as usize, site);
         let (address, size) = (address_of(block), candidate.size as u64);
-        session::emit_event(&BlockEvent::Allocate { address, size, chance, home, stack });
+        session::emit_event(&BlockEvent::Allocate { address, size, chance, home, stack: stack.id });
     }
     crate::snapshot::poll();
 }

@@ -2,10 +2,11 @@
 
 use core::time::Duration;
 
-use leakscan_protocol::{Sampling, StackId};
+use leakscan_protocol::Sampling;
 pub use leakscan_sampler::Domain;
 use leakscan_sampler::{Budget, Candidate, Fate, Sample, SampledBlocks, Sampler, SiteIndex};
 
+use crate::stacks::BlamedStack;
 use crate::{python, state, sys, thread};
 
 /// A fork child inherits it, so that workers which restart every epoch do not each spend the allowance.
@@ -37,7 +38,7 @@ pub(crate) fn time_candidate(sampling: Sampling) -> Option<CandidateTimer> {
 
 /// Decides on an allocation that the fast path did not skip.
 #[inline(always)]
-pub(crate) fn decide(candidate: Candidate, stack: StackId, sampling: Sampling) -> Option<Sample> {
+pub(crate) fn decide(candidate: Candidate, stack: BlamedStack, sampling: Sampling) -> Option<Sample> {
     let countdowns = &thread::current().countdowns;
     // These modes follow no sites, so any block may be one that leaks.
     let as_drawn = Some(Sample { chance: candidate.chance, site: SiteIndex::default(), fate: Fate::Kept });
@@ -52,17 +53,23 @@ pub(crate) fn decide(candidate: Candidate, stack: StackId, sampling: Sampling) -
         return as_drawn;
     }
     let (sites, now_ns) = (&state::current().sites, sys::coarse_now().as_nanos() as u64);
-    let sampler = Sampler { countdowns, budget: &BUDGET, sites, now_ns, least_interval: interval_for_room() };
-    sampler.decide(candidate, stack.0)
+    let sampler =
+        Sampler { countdowns, budget: &BUDGET, sites, now_ns, least_interval: interval_for_room(stack) };
+    sampler.decide(candidate, stack.id.0)
 }
 
 /// A lower bound on the interval, which rises as the table of sampled blocks fills. A slow leak never
 /// exhausts the budget, but its samples would overflow that table.
 #[inline(always)]
-fn interval_for_room() -> u64 {
+fn interval_for_room(stack: BlamedStack) -> u64 {
     const BLOCKS_PER_DOUBLING: usize = 8192;
-    let excess = state::current().sampled.live_count().checked_sub(SampledBlocks::SOFT_CAPACITY);
-    excess.map_or(0, |excess| 256 << (excess / BLOCKS_PER_DOUBLING).min(16))
+    // A framework's import keeps a million small blocks. They would leave the job no room, and slow every `free`.
+    const ROOM_FOR_IMPORTS: usize = SampledBlocks::SOFT_CAPACITY / 16;
+    const IMPORT_INTERVAL: u64 = 16 << 10;
+    let live = state::current().sampled.live_count();
+    let of_import = if stack.ends_at_import && live > ROOM_FOR_IMPORTS { IMPORT_INTERVAL } else { 0 };
+    let excess = live.checked_sub(SampledBlocks::SOFT_CAPACITY);
+    excess.map_or(0, |excess| 256 << (excess / BLOCKS_PER_DOUBLING).min(16)).max(of_import)
 }
 
 #[cold]

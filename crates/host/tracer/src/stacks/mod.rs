@@ -17,10 +17,18 @@ use crate::modules::{self, UNWINDER};
 use crate::sys::{self, syscall};
 use crate::{python, session, state, thread, waiters};
 
-/// The id of the stack that allocates a block of that size. Only a stack that has not repeated yet is walked.
+/// The stack that a block is blamed on.
+#[derive(Clone, Copy, Default)]
+pub struct BlamedStack {
+    pub id: StackId,
+    /// It leaves out what the import of a library called.
+    pub ends_at_import: bool,
+}
+
+/// The stack that allocates a block of that size. Only a stack that has not repeated yet is walked.
 /// The thread must be muted.
 #[inline(always)]
-pub fn identify_stack(memory: MemoryKind, size: usize) -> StackId {
+pub fn identify_stack(memory: MemoryKind, size: usize) -> BlamedStack {
     let (thread, known) = (thread::current(), &state::current().known_stacks);
     let (regs, bounds, creator) =
         (Registers::here(), thread::stack_bounds(thread), waiters::origin(thread, memory));
@@ -32,7 +40,7 @@ pub fn identify_stack(memory: MemoryKind, size: usize) -> StackId {
         && let Some(id) =
             known.find_next(&thread.last_stack, guess, StackKey::new(native, python, creator, memory), path)
     {
-        return id;
+        return BlamedStack { id, ends_at_import: false };
     }
     walk.unwrap_or_else(|| StackWalk(Claim::new(thread))).walk_and_remember(regs, creator, memory, size)
 }
@@ -40,7 +48,7 @@ pub fn identify_stack(memory: MemoryKind, size: usize) -> StackId {
 /// The same, for a path that is seldom taken.
 #[cold]
 #[inline(never)]
-pub fn identify_stack_again(memory: MemoryKind, size: usize) -> StackId {
+pub fn identify_stack_again(memory: MemoryKind, size: usize) -> BlamedStack {
     identify_stack(memory, size)
 }
 
@@ -83,22 +91,22 @@ impl StackWalk {
         creator: StackId,
         memory: MemoryKind,
         size: usize,
-    ) -> StackId {
+    ) -> BlamedStack {
         let is_adopted = crate::attach::adopt_thread(&mut self);
         let creator = if is_adopted { waiters::origin(thread::current(), memory) } else { creator };
         let (known, generation) = (&state::current().known_stacks, Generation::current());
         let bounds = thread::stack_bounds(thread::current());
         let import = self.0.is_held().then(|| python::import_fingerprint(size)).flatten();
         let import = import.map(|python| StackKey::new(Fingerprint(0), python, creator, memory));
-        let last = &thread::current().last_stack;
+        let (last, ends_at_import) = (&thread::current().last_stack, import.is_some());
         if let Some(id) =
             import.and_then(|key| known.find_next(last, known.guess_next(last), key, TriePath::default()))
         {
-            return id;
+            return BlamedStack { id, ends_at_import };
         }
         self.walk_from(regs);
-        let Some((id, has_repeated)) = self.define_stack(creator, memory, import.is_some()) else {
-            return StackId::NONE;
+        let Some((id, has_repeated)) = self.define_stack(creator, memory, ends_at_import) else {
+            return BlamedStack::default();
         };
         let key = import.or_else(|| {
             let python = has_repeated.then(|| self.python_fingerprint())??;
@@ -108,7 +116,7 @@ impl StackWalk {
         if let Some(key) = key.filter(|_| generation.0 == Generation::current().0) {
             known.add_next(last, key, id);
         }
-        id
+        BlamedStack { id, ends_at_import }
     }
 
     /// The module of each frame, innermost first.
