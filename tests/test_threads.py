@@ -74,6 +74,12 @@ def test_python_lines_that_wait_for_a_pool(tmp_path, version):
     assert unawaited["blame"]["role"] == "library"
 
 
+def test_a_waiting_function_is_not_taken_for_one_that_had_its_address(tmp_path):
+    source = HERE / "short_lived_code.py"
+    report = record(tmp_path, [pythons.interpreter("3.11"), source, pool("-O2")]).report()
+    assert mib_by_line(retained(report)) == {line_of(source, "first"): 3, line_of(source, "other"): 2}
+
+
 def test_the_rayon_pool_of_tokenizers(tmp_path):
     source = HERE / "encoding.py"
     first = record(tmp_path, [pythons.frameworks(), source]).report()["findings"][0]
