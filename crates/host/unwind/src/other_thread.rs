@@ -39,8 +39,6 @@ pub struct OtherStack {
     links: [(u16, u16); ROOM],
     /// Outermost first, as in [`NativeStack::words`](crate::NativeStack::words).
     frames: [u64; MAX_FRAMES],
-    /// The index of each frame's word.
-    slots: [u16; MAX_FRAMES],
     frame_count: usize,
     /// The words that the current attempt has passed.
     path: [u16; MAX_FRAMES],
@@ -84,11 +82,6 @@ impl StackCopy {
         Registers::returning_through(self.address_of(index), address, rule, &mut &*self)
     }
 
-    fn frame_at(&self, unwinder: &Unwinder, index: usize) -> Option<u64> {
-        let return_address = without_signature(*self.words.get(index)?);
-        Some(frame_word(unwinder.rule_in_module(return_address)?.0, return_address))
-    }
-
     fn is_outermost(&self, regs: Registers) -> bool {
         regs.sp.saturating_add(TOP_BYTES) >= self.top
     }
@@ -115,9 +108,6 @@ impl OtherStack {
         library: u16,
         copy: &mut impl CopyWords,
     ) -> bool {
-        if self.copy.top == top && self.has_last_call(unwinder, library, copy) == Some(true) {
-            return true;
-        }
         (self.copy.top, self.copy.filled, self.frame_count) = (top, 0, 0);
         let code = unwinder.module_range(library);
         // A real call is seldom the only chain of frames, but it is the longest: it overwrites the others.
@@ -137,22 +127,6 @@ impl OtherStack {
                 return longest.0 > 0 && self.list_frames(unwinder, longest, library).is_some();
             }
         }
-    }
-
-    /// Whether the frames that were found last are all still in their places. A search would then find them
-    /// again, since a call from any of their functions but the library's overwrites one of them.
-    fn has_last_call(
-        &mut self,
-        unwinder: &Unwinder,
-        library: u16,
-        copy: &mut impl CopyWords,
-    ) -> Option<bool> {
-        let slots = self.slots.get(..self.frame_count)?;
-        let innermost = usize::from(*slots.last()?);
-        (split_word(*self.frames().last()?).0 == library).then_some(())?;
-        copy(self.copy.address_of(innermost), self.copy.words.get_mut(innermost..)?).then_some(())?;
-        let mut frames = slots.iter().zip(self.frames());
-        Some(frames.all(|(slot, frame)| self.copy.frame_at(unwinder, (*slot).into()) == Some(*frame)))
     }
 
     /// How many frames there are from a supposed return address outwards, if they reach the top.
@@ -214,8 +188,9 @@ impl OtherStack {
         library: u16,
     ) -> Option<()> {
         let frames = self.frames.get_mut(..usize::from(depth))?;
-        for (frame, slot) in frames.iter_mut().zip(&mut self.slots).rev() {
-            (*frame, *slot) = (self.copy.frame_at(unwinder, index)?, index as u16);
+        for frame in frames.iter_mut().rev() {
+            let return_address = without_signature(*self.copy.words.get(index)?);
+            *frame = frame_word(unwinder.rule_in_module(return_address)?.0, return_address);
             index = self.links.get(index)?.1.into();
         }
         self.frame_count = frames.iter().position(|frame| split_word(*frame).0 == library)? + 1;

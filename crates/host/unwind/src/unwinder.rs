@@ -82,7 +82,7 @@ impl Unwinder {
     }
 
     /// Adds the slots of `stack`, which was just walked from `regs`, and gives its fingerprint. None for a
-    /// stack that has hundreds of frames, takes over 256 KiB, or could not be walked to its end.
+    /// stack that has hundreds of frames, reaches over 256 KiB below the top of `bounds`, or could not be walked to its end.
     pub fn remember_stack(
         &self,
         regs: Registers,

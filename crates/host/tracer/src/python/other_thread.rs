@@ -12,6 +12,7 @@ use super::{MAX_WORDS, codes};
 use crate::generation::Generation;
 
 const KNOWN_CODES: usize = 256;
+const KNOWN_NS: u64 = 250_000_000;
 
 /// Room for that stack. Valid when zeroed.
 pub struct OtherPythonStack {
@@ -47,11 +48,7 @@ impl OtherPythonStack {
         copy: &mut impl CopyWords,
     ) -> Option<usize> {
         let (mut state, mut start) = ([0], MAX_WORDS);
-        // The count is read before the frames, so it rises if any code that they run is destroyed. Where the
-        // interpreter does not report that, what is read holds for this look only.
-        // SAFETY: it is loaded.
-        let destroyed = python.stays_loaded().then(|| unsafe { codes::count_destroyed(python) }).flatten();
-        let context = mix(Generation::current().0, destroyed.unwrap_or(!now_ns));
+        let began_in = code_context(python, now_ns);
         copy(state_at, &mut state).then_some(())?;
         self.frames.start(python.layout, state[0] as usize, copy);
         for _ in 1..MAX_WORDS {
@@ -59,7 +56,9 @@ impl OtherPythonStack {
                 break;
             }
             let Some(frame) = self.frames.step(python.layout, copy) else { continue };
-            let code = self.code_at(python, frame.code, context, copy)?;
+            let known = self.find_code(frame.code, code_context(python, now_ns));
+            // Its code may have been destroyed since the look began. The new entry is then never found.
+            let code = known.or_else(|| self.read_code(python, frame.code, began_in, copy))?;
             if let offset @ Some(_) = frame.offset(code.bounds) {
                 start -= 1;
                 *self.words.get_mut(start)? = PythonWord::Frame { code: code.id, offset }.encode();
@@ -69,7 +68,12 @@ impl OtherPythonStack {
         Some(start - 1)
     }
 
-    fn code_at(
+    fn find_code(&self, address: usize, context: u64) -> Option<KnownCode> {
+        let key = mix(context, address as u64);
+        Some(self.known.find(key, |entry| Some(entry.get()).filter(|known| known.key == key))?.1)
+    }
+
+    fn read_code(
         &mut self,
         python: &Interpreter,
         address: usize,
@@ -77,14 +81,21 @@ impl OtherPythonStack {
         copy: &mut impl CopyWords,
     ) -> Option<KnownCode> {
         let key = mix(context, address as u64);
-        if let Some((_, known)) = self.known.find(key, |entry| Some(entry.get()).filter(|it| it.key == key)) {
-            return Some(known);
-        }
         let (code, bounds) = self.code.fill(python.layout, python.api.code_type, address, copy)?;
         let fingerprint = codes::send_definition(code, python.layout.version.minor, Generation::current());
         let known = KnownCode { key, id: codes::id_of(fingerprint), bounds };
         self.known.make_room(key, |entry| entry.get().key == 0).1.set(known);
         Some(known)
+    }
+}
+
+/// While this stays the same, an address stands for the same code, which the collector knows. The time is part of
+/// it, since a frame that is garbage may lead to code that is dead.
+fn code_context(python: &Interpreter, now_ns: u64) -> u64 {
+    // SAFETY: it is loaded.
+    match python.stays_loaded().then(|| unsafe { codes::count_destroyed(python) }).flatten() {
+        Some(destroyed) => mix(Generation::current().0 ^ (now_ns / KNOWN_NS), destroyed),
+        None => now_ns,
     }
 }
 

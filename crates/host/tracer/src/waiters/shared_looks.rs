@@ -6,9 +6,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use leakscan_protocol::StackId;
 
 /// Looks may take one part in this many of the time: usually, and while the pools' blocks survive.
-const TIME_PER_LOOK: [u64; 2] = [400, 50];
+const TIME_PER_LOOK: [u64; 2] = [400, 40];
 /// Each of the two may first use this much at once.
-const ALLOWANCE_NS: u64 = 20_000_000;
+const ALLOWANCE_NS: u64 = 25_000_000;
 /// The higher share lasts this long after a survivor, so that it covers the move to the line that keeps blocks.
 const AFTER_SURVIVOR_NS: u64 = 1_000_000_000;
 const POOLS: usize = 32;
