@@ -117,9 +117,10 @@ impl KnownStacks {
     pub fn add_next(&self, last: &LastStack, key: StackKey, id: StackId) {
         // Racing threads may have stored a node twice, and the guess may lead to the copy that is out of date.
         self.entries.get(last.entry.get()).set_next(Position::default());
-        let (_, entry) = self.entries.make_room(key.0, |entry| entry.id.load(Relaxed) == 0);
+        let (place, entry) = self.entries.make_room(key.0, |entry| entry.id.load(Relaxed) == 0);
         entry.id.store(id.0, Release);
         entry.key_xor_id.store(key.0 ^ id.0, Relaxed);
         entry.set_next(Position::default());
+        last.entry.set(place);
     }
 }
