@@ -72,7 +72,7 @@ def profile(profiler: Profiler, command: Sequence[str], results: Results) -> Mea
 
 
 def undisturbed_seconds(runs: Sequence[Measurement]) -> float:
-    """Takes each epoch at its lower quartile, since other work and TensorFlow's own sleeps only ever add time."""
+    """Takes each epoch at its lower quartile, since other work and TensorFlow's sleeps only add time."""
     return sum(sorted(times)[len(times) // 4] for times in zip(*(run.epoch_seconds for run in runs)))
 
 

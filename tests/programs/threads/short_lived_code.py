@@ -1,4 +1,4 @@
-"""Waits for the pool of pool.c in two functions that are made anew each time, and so take each other's address."""
+"""Waits for the pool of pool.c in two short-lived functions, which take each other's address."""
 
 import ctypes
 import sys

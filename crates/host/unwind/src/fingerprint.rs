@@ -212,10 +212,12 @@ mod tests {
     fn a_node_of_a_deeper_stack_reads_nothing_below_the_stack_pointer() {
         let words = [0u64; 8];
         let (sp, high) = (words.as_ptr_range().start as u64, words.as_ptr_range().end as u64);
-        let stack = LiveStack::new(sp, StackBounds { low: sp, high }).unwrap();
-        let first = offset_of(sp, &stack).unwrap();
+        let first = MAX_OFFSET + 1 - words.len() as SlotOffset;
         let is_read = |offsets: [SlotOffset; GROUP]| {
-            Reading { key: 0, sum: 0 }.add_node(pack(&offsets).into_iter(), &stack).is_some()
+            let stack = LiveStack::new(sp, StackBounds { low: sp, high });
+            stack
+                .and_then(|it| Reading { key: 0, sum: 0 }.add_node(pack(&offsets).into_iter(), &it))
+                .is_some()
         };
         assert!(is_read([first, first, MAX_OFFSET, first]));
         for beyond in [0, 1, first - 1, MAX_OFFSET + 1, SlotOffset::MAX] {
