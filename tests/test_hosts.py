@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support import glibc
-from support.hosts import MODES, NAMES, Host
+from support.hosts import MODES, NAMES, Host, survivors_in
 from support.native import build
 from support.product import PROCESSOR, PROGRAMS, SHIM, execute, preload, user_env
 from support.sharing import once_per_run
@@ -28,6 +28,12 @@ def test_leak_sanitizer_still_finds_leaks(mode, tmp_path):
     program = host("sanitized").program
     errors = mode.record(tmp_path, [program, 1000], status=1).host.stderr
     assert int(re.search(r"leaked in (\d+) allocation", errors)[1]) >= 990
+
+
+@pytest.mark.parametrize("mode", MODES, ids=str)
+def test_recording_goes_on_at_any_depth_after_a_longjmp_out_of_a_hook(mode, tmp_path):
+    report = mode.record(tmp_path, [build(PROGRAMS / "leap_then_allocate.c", tmp_path)]).report("--all")
+    assert survivors_in(report, "keep_at_depth") == 100 * 1000
 
 
 @pytest.mark.parametrize("megabytes", [12, 40, 64, 256])

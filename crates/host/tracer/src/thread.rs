@@ -5,9 +5,9 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leakscan_protocol::StackId;
 use leakscan_sampler::Countdowns;
-use leakscan_unwind::StackBounds;
+use leakscan_unwind::{Registers, StackBounds};
 
-use crate::arch;
+use crate::{arch, session, stacks};
 
 /// Valid when zeroed. It must stay small: glibc puts it at the top of each thread's stack, so it adds to what
 /// a leaked thread keeps.
@@ -16,7 +16,7 @@ pub(crate) struct ThreadState {
     pub countdowns: Countdowns,
     activity: Cell<HookState>,
     /// The stack address at which `activity` began.
-    entered_at: Cell<usize>,
+    entered_at: Cell<u64>,
     /// Unknown for the main thread, and for threads that bypassed `pthread_create`.
     pub bounds: Cell<StackBounds>,
     /// The stack that started this thread.
@@ -31,6 +31,7 @@ pub(crate) struct ThreadState {
     pub line_slot: Cell<u8>,
     /// The attach in which its creator and role were set.
     pub adopted_in: Cell<u16>,
+    nested_hooks: Cell<u8>,
 }
 
 const _: () = assert!(size_of::<ThreadState>() <= 768);
@@ -57,22 +58,27 @@ pub(crate) fn current() -> &'static ThreadState {
 }
 
 impl ThreadState {
+    /// The calling function must not have begun one itself.
     #[inline(always)]
     pub fn activity(&self) -> HookState {
         match self.activity.get() {
             HookState::Outside => HookState::Outside,
-            _ => self.activity_unless_abandoned(),
+            _ => self.activity_unless_abandoned(Registers::here()),
         }
     }
 
-    /// A `longjmp` or an exception can leave a hook without ending its activity. That shows as a stack
-    /// pointer above the one at which the activity began, and the activity is then reset.
+    /// A `longjmp` or an exception can leave a hook without ending its activity. That shows at once in a later
+    /// hook that is no deeper. From further in only a walk can tell, and since hooks often do nest, few get one.
     #[cold]
     #[inline(never)]
-    fn activity_unless_abandoned(&self) -> HookState {
-        let (here, entered_at) = (stack_address(), self.entered_at.get());
-        let bounds = stack_bounds(self);
-        if bounds.low as usize <= entered_at && entered_at < here && here < bounds.high as usize {
+    fn activity_unless_abandoned(&self, hook: Registers) -> HookState {
+        const NESTED_HOOKS_PER_WALK: u8 = 16;
+        self.nested_hooks.set((self.nested_hooks.get() + 1) % NESTED_HOOKS_PER_WALK);
+        let (StackBounds { low, high }, entered_at) = (stack_bounds(self), self.entered_at.get());
+        let may_walk = || self.nested_hooks.get() == 0 && session::settings().is_some();
+        if [entered_at, hook.sp].iter().all(|address| (low..high).contains(address))
+            && (entered_at <= hook.sp || may_walk() && stacks::is_outside_calling_hooks(hook, entered_at))
+        {
             self.activity.set(HookState::Outside);
         }
         self.activity.get()
@@ -83,15 +89,10 @@ impl ThreadState {
     pub fn begin_activity(&'static self, activity: HookState) -> ActivityGuard {
         let before = self.activity.replace(activity);
         if before == HookState::Outside {
-            self.entered_at.set(stack_address());
+            self.entered_at.set(Registers::here().sp);
         }
         ActivityGuard { thread: self, before }
     }
-}
-
-#[inline(always)]
-fn stack_address() -> usize {
-    leakscan_unwind::Registers::here().sp as usize
 }
 
 /// An [`HookState`] in progress.

@@ -120,6 +120,7 @@ pub fn resolve_functions() {
 }
 
 #[cold]
+#[inline(never)]
 fn resolve_now() {
     if thread::current().activity() != thread::HookState::Outside {
         return;

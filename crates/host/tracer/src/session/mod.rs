@@ -139,6 +139,7 @@ pub(crate) fn sampling() -> Sampling {
 }
 
 #[cold]
+#[inline(never)]
 fn start_session() -> bool {
     real::resolve_functions();
     let session = &state::current().session;

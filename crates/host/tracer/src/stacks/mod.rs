@@ -52,6 +52,20 @@ pub fn identify_stack_again(memory: MemoryKind, size: usize) -> BlamedStack {
     identify_stack(memory, size)
 }
 
+/// Whether a walk from `hook` shows that a stack address lies in no frame of the shim's that called it.
+pub fn is_outside_calling_hooks(hook: Registers, address: u64) -> bool {
+    let (_errno, mut walk) = (sys::KeepErrno::new(), StackWalk(Claim::new(thread::current())));
+    walk.walk_from(hook);
+    let Some(Workspace { native, .. }) = walk.0.workspace() else { return false };
+    // A frame reaches from its own stack pointer up to its caller's.
+    let caller = native.pointers().iter().rposition(|pointer| *pointer > address);
+    match caller.and_then(|caller| native.words().get(caller + 1..)) {
+        Some([_hook]) => true,
+        Some([frame, ..]) => NativeFrame(*frame).module() != modules::shim_index(),
+        _ => false,
+    }
+}
+
 /// The calling thread's native stack. Empty in the unlikely event that no workspace is free.
 pub struct StackWalk(Claim);
 
