@@ -132,7 +132,10 @@ def test_long_chains_of_native_pointers_are_followed(tmp_path):
     assert holder_fields(holder(report, AWKWARD, "each")) == ("reachable", "chains", "list", "Chain")
     # One long chain could be chance, so only its first links are believed.
     alone = holder(report, AWKWARD, "alone")
-    assert "lead to it from cache" in alone["note"] if alone["state"] is None else alone["path"] == "cache"
+    if alone["state"] is None:
+        assert "lead to it from cache" in alone["note"]
+    else:
+        assert alone["path"] == "cache"
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.11", "3.13", "3.14t"])
