@@ -119,6 +119,14 @@ impl NativeStack {
         self.pointers.get(..self.len).unwrap_or_default()
     }
 
+    /// The index of the frame that holds a stack address, if it is among that many of the outermost.
+    #[inline(always)]
+    pub fn frame_holding(&self, address: u64, frames: usize) -> Option<usize> {
+        // A frame reaches from its own stack pointer up to its caller's.
+        let caller = self.pointers().get(..frames)?.iter().rposition(|pointer| *pointer > address)?;
+        Some(caller + 1).filter(|index| *index < frames)
+    }
+
     #[inline(always)]
     pub(crate) fn start_reuse_search(&self, context: WalkContext) -> ReuseSearch {
         ReuseSearch { candidates: if self.context == context { self.len } else { 0 }, failed: usize::MAX }

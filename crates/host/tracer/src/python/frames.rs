@@ -189,12 +189,7 @@ impl NativeCalls<'_> {
     fn claim_next_call(&mut self, address: Option<usize>) -> Option<usize> {
         let index =
             match address {
-                // A frame reaches from its own stack pointer up to its caller's.
-                Some(address) => {
-                    let pointers = self.native.pointers().get(..self.unclaimed)?;
-                    let caller = pointers.iter().rposition(|pointer| *pointer > address as u64)?;
-                    Some(caller + 1).filter(|index| *index < self.unclaimed)?
-                }
+                Some(address) => self.native.frame_holding(address as u64, self.unclaimed)?,
                 None => self.native.words().get(..self.unclaimed)?.iter().rposition(|word| {
                     self.python.evaluator.contains(&(NativeFrame(*word).address() as usize))
                 })?,

@@ -57,9 +57,8 @@ pub fn is_outside_calling_hooks(hook: Registers, address: u64) -> bool {
     let (_errno, mut walk) = (sys::KeepErrno::new(), StackWalk(Claim::new(thread::current())));
     walk.walk_from(hook);
     let Some(Workspace { native, .. }) = walk.0.workspace() else { return false };
-    // A frame reaches from its own stack pointer up to its caller's.
-    let caller = native.pointers().iter().rposition(|pointer| *pointer > address);
-    match caller.and_then(|caller| native.words().get(caller + 1..)) {
+    let index = native.frame_holding(address, native.words().len());
+    match index.and_then(|index| native.words().get(index..)) {
         Some([_hook]) => true,
         Some([frame, ..]) => NativeFrame(*frame).module() != modules::shim_index(),
         _ => false,
